@@ -1,0 +1,58 @@
+"""Fast, exact 3D machine-learning ops on NumPy arrays.
+
+The ops are in `open3dlike.ops`, and their named tuples in `open3dlike.return_types`.
+"""
+
+import os as _os
+import sys as _sys
+
+try:
+    from open3dlike._open3dlike import Op
+except ModuleNotFoundError:
+    # A checkout with nothing built in it shadows the installed package: use that one's binaries.
+    from pkgutil import extend_path as _extend_path
+
+    __path__ = _extend_path(__path__, __name__)
+    from open3dlike._open3dlike import Op
+
+from open3dlike._library import OWN_LIBRARY as _OWN_LIBRARY
+from open3dlike._library import load_library
+from open3dlike._open3dlike import (
+    Handle,
+    LibraryError,
+    OpError,
+    get_num_threads,
+    set_num_threads,
+    simd_level,
+)
+
+__version__ = "0.1.0"
+__all__ = [
+    "Handle",
+    "LibraryError",
+    "Op",
+    "OpError",
+    "get_include",
+    "get_library_dir",
+    "get_num_threads",
+    "load_library",
+    "ops",
+    "return_types",
+    "set_num_threads",
+    "simd_level",
+]
+
+ops = load_library(_OWN_LIBRARY)
+return_types = ops.return_types
+_sys.modules[ops.__name__] = ops
+_sys.modules[return_types.__name__] = return_types
+
+
+def get_include() -> str:
+    """The folder to give a compiler's -I, for `<open3dlike/op.h>` and `<open3dlike/runtime.h>`."""
+    return _os.path.join(_os.path.dirname(__file__), "include")
+
+
+def get_library_dir() -> str:
+    """The folder of `libopen3dlike_runtime.so` and `libopen3dlike_ops.so`, for C programs."""
+    return _os.path.dirname(_OWN_LIBRARY)

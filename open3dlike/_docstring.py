@@ -1,0 +1,105 @@
+"""An op's NumPy-style docstring, composed from its declaration."""
+
+import textwrap
+from keyword import iskeyword
+
+from open3dlike._open3dlike import Op
+from open3dlike.schema import Parameter, Schema
+
+_WIDTH = 88
+
+
+def compose(op: Op) -> str:
+    schema = op.schema
+    paragraphs = schema.doc.split("\n\n") if schema.doc else [f"The op `{schema}`."]
+    parts = [_wrap(paragraph) for paragraph in paragraphs]
+    sections = {
+        "Parameters": "\n".join(_entry(each, is_result=False) for each in schema.arguments),
+        "Returns": "\n".join(_entry(each, is_result=True) for each in schema.returns),
+        "Notes": _wrap(" ".join(_notes(schema))),
+        "Examples": schema.example,
+    }
+    parts += [f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items() if text]
+    return "\n\n".join(parts) + "\n"
+
+
+def _wrap(text: str, indent: str = "") -> str:
+    """Keeps the author's line breaks, and adds those that long lines need."""
+    return "\n".join(
+        textwrap.fill(
+            line, _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+        )
+        for line in text.splitlines()
+    )
+
+
+def _alternatives(words: tuple[str, ...]) -> str:
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _shape(text: str) -> str:
+    axes = text[1:-1].strip().replace("[*", "[").replace(", *", ", ").removeprefix("*")
+    return f"({axes},)" if axes and "," not in axes and "..." not in axes else f"({axes})"
+
+
+def _array_type(parameter: Parameter, is_result: bool) -> str:
+    text = "ndarray" if is_result else "array_like"
+    if parameter.dtype_from:
+        text += f" of {parameter.dtype_from}"
+    elif parameter.dtypes:
+        text += f" of {_alternatives(parameter.dtypes)}"
+    shapes = tuple(map(_shape, parameter.shapes)) + ("(0,)",) * parameter.may_be_absent
+    if parameter.condition:
+        return f"{text}, shape {shapes[0]} if {parameter.condition} else {shapes[1]}"
+    return f"{text}, shape {_alternatives(shapes)}" if shapes else text
+
+
+def _item_type(parameter: Parameter, is_result: bool) -> str:
+    if parameter.kind == "Tensor":
+        return _array_type(parameter, is_result)
+    if parameter.choices:
+        return "{" + ", ".join(map(repr, parameter.choices)) + "}"
+    if parameter.kind == "ScalarType":
+        return "{" + ", ".join(parameter.dtypes) + "}" if parameter.dtypes else "dtype"
+    return f"Handle({parameter.handle_tag})" if parameter.handle_tag else parameter.kind
+
+
+def _limits(parameter: Parameter) -> str:
+    if parameter.splits:
+        return f"Row splits {parameter.splits} {parameter.total} items."
+    low, high = parameter.low, parameter.high
+    words = ["finite"] if parameter.finite else []
+    if low and high:
+        words.append(f"in {'(['[low.included]}{low.value}, {high.value}{')]'[high.included]}")
+    elif low:
+        words.append(f"{'>=' if low.included else '>'} {low.value}")
+    elif high:
+        words.append(f"{'<=' if high.included else '<'} {high.value}")
+    return " and ".join(words)
+
+
+def _entry(parameter: Parameter, is_result: bool) -> str:
+    text = _item_type(parameter, is_result)
+    if parameter.is_list:
+        length = f"{parameter.list_length} " if parameter.list_length else ""
+        text = f"list of {length}{'None or ' if parameter.optional_items else ''}{text}"
+    if parameter.optional:
+        text += ", or None"
+    if parameter.has_default:
+        is_name = parameter.kind == "ScalarType" and not parameter.is_list
+        text += f", default {parameter.default if is_name else repr(parameter.default)}"
+    limits = _limits(parameter)
+    if limits and not parameter.splits:
+        limits = f"{'Always' if is_result else 'Must be'} {limits}."
+    name = parameter.name + "_" * iskeyword(parameter.name)
+    return f"{name} : {text}\n{_wrap(f'{parameter.doc} {limits}'.strip(), '    ')}".rstrip()
+
+
+def _notes(schema: Schema) -> list[str]:
+    notes = [
+        f"{name} is {_alternatives(dtypes) if dtypes else 'any dtype'}, the same throughout a call."
+        for name, dtypes in schema.type_variables.items()
+    ]
+    notes += [f"Requires ``{requirement}``." for requirement in schema.requirements]
+    notes += [f"`{each.op}` gives the gradient of `{each.argument}`." for each in schema.gradients]
+    return notes + ["The results come in a plain list."] * schema.list_result

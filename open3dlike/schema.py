@@ -1,0 +1,113 @@
+"""An op's parsed declaration, as `op.schema` gives it. docs/writing-ops.md has the language.
+
+Names are as declared: in Python, one that is a keyword has an underscore after it.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Kind = Literal["Tensor", "int", "float", "bool", "str", "ScalarType", "Handle"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bound:
+    """One end of a range."""
+
+    value: str  #: A number, or an expression in sizes.
+    included: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameter:
+    """An argument or a result. For a list, the rule holds for each item."""
+
+    name: str
+    type: str  #: As in the signature, such as "Tensor?[]".
+    kind: Kind
+    handle_tag: str | None
+    optional: bool
+    is_list: bool
+    optional_items: bool
+    list_length: int  #: 0 for any.
+    keyword_only: bool
+    has_default: bool
+    default: Any  #: A tuple for a list; NumPy's name for a dtype.
+    doc: str
+
+    rule: str  #: Its clause in the contract. The fields below are the parts of that.
+    dtypes: tuple[str, ...]  #: NumPy's names; empty for any.
+    dtype_from: str | None  #: A type variable, or a ScalarType argument.
+    role: Literal["data", "setting", "index"] | None
+    shapes: tuple[str, ...]  #: Alternatives; empty for any.
+    condition: str | None  #: The first shape applies if this holds, else the second.
+    may_be_absent: bool  #: Shape [0] means None.
+    finite: bool
+    low: Bound | None
+    high: Bound | None
+    splits: Literal["of", "within"] | None
+    total: str | None  #: The length that the splits divide.
+    unless: str | None  #: When the contents are not looked at.
+    choices: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientInput:
+    """What one argument of a gradient op is given, from the forward call."""
+
+    parameter: str
+    source: Literal["argument", "result", "size", "gradient"]
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gradient:
+    """The op that gives an argument's gradient. Arguments not in `inputs` go by name."""
+
+    argument: str
+    op: str
+    inputs: tuple[GradientInput, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema:
+    """All that is declared of an op. `str()` gives its signature."""
+
+    name: str
+    namespace: str
+    signature: str
+    contract: str
+    doc: str
+    example: str
+    arguments: tuple[Parameter, ...]
+    returns: tuple[Parameter, ...]
+    type_variables: dict[str, tuple[str, ...]]
+    requirements: tuple[str, ...]
+    gradients: tuple[Gradient, ...]
+    internal: bool
+    linear_time: bool
+    list_result: bool
+
+    def __str__(self) -> str:
+        return " ".join(line.strip() for line in self.signature.strip().splitlines())
+
+    def __hash__(self) -> int:
+        return hash((self.signature, self.contract))
+
+
+def _from_json(text: str) -> Schema:
+    def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
+
+    def parameter(fields: dict[str, Any]) -> Parameter:
+        bounds = {side: Bound(**fields[side]) for side in ("low", "high") if fields[side]}
+        return Parameter(**fields | bounds)
+
+    def gradient(fields: dict[str, Any]) -> Gradient:
+        inputs = tuple(GradientInput(**each) for each in fields.pop("inputs"))
+        return Gradient(inputs=inputs, **fields)
+
+    fields = json.loads(text, object_hook=with_tuples)
+    for key, make in ("arguments", parameter), ("returns", parameter), ("gradients", gradient):
+        fields[key] = tuple(map(make, fields[key]))
+    return Schema(**fields)

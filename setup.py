@@ -1,0 +1,99 @@
+"""Builds three binaries: the extension, the runtime for C programs, and the op library.
+
+CC and CFLAGS work as usual. For testing, each of these variables may be set to 1:
+
+OPEN3DLIKE_WERROR          warnings are errors
+OPEN3DLIKE_SANITIZE        AddressSanitizer and UndefinedBehaviorSanitizer
+OPEN3DLIKE_EMULATE_AVX512  the AVX-512 kernels, on SIMDe's headers, stand in for the AVX2 ones
+"""
+
+import hashlib
+import os
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+
+def is_on(switch: str) -> bool:
+    return os.environ.get(f"OPEN3DLIKE_{switch}") == "1"
+
+
+def files(folder: str, pattern: str) -> list[str]:
+    return sorted(map(str, Path(folder).rglob(pattern)))
+
+
+# Without contraction, every level rounds alike and so finds the same neighbours.
+FLAGS = ["-std=c11", "-O3", "-ffp-contract=off", "-fvisibility=hidden", "-Wall", "-Wextra"]
+FLAGS += ["-Iopen3dlike/include", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
+FLAGS += ["-Werror"] * is_on("WERROR")
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * is_on("SANITIZE")
+FLAGS += [*SANITIZE, "-O1", "-g", "-DARENA_SEPARATE_PIECES"] if SANITIZE else ["-g0"]
+
+AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+LEVELS = {"baseline": ["-DVEC_BYTES=16"]}
+if sysconfig.get_platform().endswith("x86_64"):
+    LEVELS |= {"avx2": ["-DVEC_BYTES=32", *AVX2], "avx512": ["-DVEC_BYTES=64", *AVX512]}
+    if is_on("EMULATE_AVX512"):
+        LEVELS["avx2"] = ["-DVEC_BYTES=64", "-DEMULATE_AVX512", "-Wno-psabi", "-O1", *AVX2]
+VARIANTS = [
+    [*flags, f"-DREAL_BYTES={size}", f"-DVARIANT_SUFFIX=f{8 * size}_{level}"]
+    for level, flags in LEVELS.items()
+    for size in (4, 8)
+]
+HEADERS = files("src", "*.h") + files("open3dlike/include", "*.h")
+RUNTIME = files("src/runtime", "*.c")
+
+
+class Library(Extension):
+    """A shared library that is no Python module, and is named accordingly."""
+
+
+class BuildBinaries(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        if isinstance(self.ext_map.get(fullname), Library):
+            return os.path.join(*fullname.split(".")) + ".so"
+        return super().get_ext_filename(fullname)
+
+    def compile_once(self, source: str, flags: list[str]) -> str:
+        """Objects are kept by their flags, so the runtime is compiled once for two binaries."""
+        key = hashlib.sha256(repr((self.compiler.compiler_so, flags)).encode()).hexdigest()[:12]
+        folder = os.path.join(self.build_temp, key)
+        [target] = self.compiler.object_filenames([source], output_dir=folder)
+        newest = max(map(os.path.getmtime, [source, *HEADERS]))
+        if not os.path.exists(target) or os.path.getmtime(target) < newest:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            self.compiler.compile([source], output_dir=folder, extra_postargs=flags)
+        return target
+
+    def build_extension(self, ext: Extension) -> None:
+        def variants(source: str) -> list[list[str]]:
+            if source.startswith("src/python"):
+                return [["-isystem", numpy.get_include()]]
+            return VARIANTS if source.endswith(".simd.c") else [[]]
+
+        jobs = [(source, FLAGS + flags) for source in ext.sources for flags in variants(source)]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            objects = list(pool.map(lambda job: self.compile_once(*job), jobs))
+        self.compiler.link_shared_object(
+            objects,
+            self.get_ext_fullpath(ext.name),
+            libraries=ext.libraries,
+            extra_postargs=SANITIZE,
+        )
+
+
+SYSTEM = ["m", "pthread", "dl"]
+setup(
+    ext_modules=[
+        Extension("open3dlike._open3dlike", files("src/python", "*.c") + RUNTIME, libraries=SYSTEM),
+        Library("open3dlike.libopen3dlike_runtime", RUNTIME, libraries=SYSTEM),
+        Library("open3dlike.libopen3dlike_ops", files("src/ops", "*.c"), libraries=["m"]),
+    ],
+    cmdclass={"build_ext": BuildBinaries},
+    options={"build_ext": {"force": True}},
+)

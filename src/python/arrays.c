@@ -1,0 +1,185 @@
+/* Any array-like object as an o3l_array. The runtime makes the copies that strides or dtypes need. */
+#include "extension.h"
+
+static const struct {
+    o3l_dtype dtype;
+    int number;
+} numpy_types[DTYPE_COUNT] = {
+    {O3L_F32, NPY_FLOAT32}, {O3L_F64, NPY_FLOAT64},   {O3L_I64, NPY_INT64},
+    {O3L_I32, NPY_INT32},   {O3L_I16, NPY_INT16},     {O3L_I8, NPY_INT8},
+    {O3L_U64, NPY_UINT64},  {O3L_U32, NPY_UINT32},    {O3L_U16, NPY_UINT16},
+    {O3L_U8, NPY_UINT8},    {O3L_BOOL, NPY_BOOL},     {O3L_F16, NPY_FLOAT16},
+    {O3L_C64, NPY_CFLOAT},  {O3L_C128, NPY_CDOUBLE},
+};
+
+o3l_dtype dtype_from_numpy(const PyArray_Descr *descr)
+{
+    int number = descr->type_num;
+    /* NumPy has two numbers for each 64-bit integer. */
+    if (number == NPY_LONGLONG || number == NPY_ULONGLONG)
+        return number == NPY_LONGLONG ? O3L_I64 : O3L_U64;
+    if (NPY_SIZEOF_LONG == 8 && (number == NPY_LONG || number == NPY_ULONG))
+        return number == NPY_LONG ? O3L_I64 : O3L_U64;
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        if (numpy_types[i].number == number)
+            return numpy_types[i].dtype;
+    return 0;
+}
+
+int dtype_to_numpy(o3l_dtype dtype)
+{
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        if (numpy_types[i].dtype == dtype)
+            return numpy_types[i].number;
+    return NPY_NOTYPE;
+}
+
+/* An attribute of a module, or NULL with no exception if nobody has imported that. */
+static PyObject *if_imported(const char *module_name, const char *attribute)
+{
+    PyObject *name = PyUnicode_FromString(module_name);
+    PyObject *module = name ? PyImport_GetModule(name) : NULL;
+    PyObject *found = module ? PyObject_GetAttrString(module, attribute) : NULL;
+    Py_XDECREF(module);
+    Py_XDECREF(name);
+    PyErr_Clear();
+    return found;
+}
+
+/* NumPy drops the masks of arrays inside a list, so look `depth` levels down. */
+static int has_masked(PyObject *is_masked, PyObject *object, int depth)
+{
+    if (PyArray_Check(object) && !PyArray_CheckExact(object)) {
+        PyObject *answer = PyObject_CallOneArg(is_masked, object);
+        int masked = answer ? PyObject_IsTrue(answer) : -1;
+        Py_XDECREF(answer);
+        return masked;
+    }
+    if (depth == 0 || !(PyList_Check(object) || PyTuple_Check(object)))
+        return 0;
+    PyObject *items = PySequence_Tuple(object);
+    int masked = items ? 0 : -1;
+    for (Py_ssize_t i = 0; !masked && i < PyTuple_GET_SIZE(items); i++)
+        masked = has_masked(is_masked, PyTuple_GET_ITEM(items, i), depth - 1);
+    Py_XDECREF(items);
+    return masked;
+}
+
+static int refuse_masked_within(struct python_call *call, struct place place, PyObject *object,
+                                int depth)
+{
+    PyObject *is_masked = if_imported("numpy.ma", "is_masked");
+    int masked = is_masked ? has_masked(is_masked, object, depth) : 0;
+    Py_XDECREF(is_masked);
+    if (masked > 0)
+        raise_about(call, place, call->op->state->op_error,
+                    "has masked entries; remove or fill them first");
+    return masked ? -1 : 0;
+}
+
+int refuse_masked(struct python_call *call, struct place place, PyObject *object)
+{
+    return PyArray_CheckExact(object) ? 0 : refuse_masked_within(call, place, object, 0);
+}
+
+static bool has_whole_strides(PyArrayObject *ndarray, int64_t item)
+{
+    for (int axis = 0; axis < PyArray_NDIM(ndarray); axis++)
+        if (PyArray_STRIDE(ndarray, axis) % item)
+            return false;
+    return true;
+}
+
+static int view_ndarray(struct python_call *call, struct place place, PyArrayObject *ndarray,
+                        o3l_array *array)
+{
+    o3l_dtype dtype = dtype_from_numpy(PyArray_DESCR(ndarray));
+    if (!dtype)
+        return raise_about(call, place, call->op->state->op_error, "has the unusable dtype %S",
+                           PyArray_DESCR(ndarray));
+    int64_t item = o3l_item_bytes(dtype);
+    if (!PyArray_ISNOTSWAPPED(ndarray) ||
+        (!PyArray_IS_C_CONTIGUOUS(ndarray) && !has_whole_strides(ndarray, item))) {
+        ndarray = (PyArrayObject *)PyArray_FromArray(
+            ndarray, PyArray_DescrFromType(dtype_to_numpy(dtype)),
+            NPY_ARRAY_CARRAY | NPY_ARRAY_ENSURECOPY | NPY_ARRAY_ENSUREARRAY);
+    } else {
+        Py_INCREF(ndarray); /* This also makes ndarray.resize refuse. */
+    }
+    if (keep_for_call(call, (PyObject *)ndarray) < 0)
+        return -1;
+
+    /* Our own copy of the shape, which another thread could reassign. */
+    int rank = PyArray_NDIM(ndarray);
+    int64_t *shape = frame_take(&call->frame, 2 * (size_t)rank * sizeof *shape);
+    if (!shape)
+        return raise_failure(call);
+    int64_t *strides = PyArray_IS_C_CONTIGUOUS(ndarray) ? NULL : shape + rank;
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = PyArray_DIM(ndarray, axis);
+        if (strides)
+            strides[axis] = PyArray_STRIDE(ndarray, axis) / item;
+    }
+    *array = (o3l_array){PyArray_DATA(ndarray), shape, strides, 0, rank, dtype, O3L_DEVICE_CPU, 0};
+    return 0;
+}
+
+static int refuse_tensor(struct python_call *call, struct place place, PyObject *object)
+{
+    PyObject *tensor_type = if_imported("torch", "Tensor");
+    bool is_tensor = tensor_type && PyType_Check(tensor_type) &&
+                     PyObject_TypeCheck(object, (PyTypeObject *)tensor_type);
+    Py_XDECREF(tensor_type);
+    return is_tensor ? raise_about(call, place, PyExc_TypeError,
+                                   "is a torch.Tensor, which ops do not take; pass tensor.numpy()")
+                     : 0;
+}
+
+/* Python's floats have no dtype of their own, so an op that only has float32 may round them. */
+static PyObject *round_literals(struct place place, PyObject *ndarray)
+{
+    dtype_set allowed = place.parameter->rule.dtypes;
+    if (PyArray_TYPE((PyArrayObject *)ndarray) != NPY_FLOAT64 || allowed & dtype_bit(O3L_F64) ||
+        !(allowed & dtype_bit(O3L_F32)))
+        return Py_NewRef(ndarray);
+    return PyArray_Cast((PyArrayObject *)ndarray, NPY_FLOAT32);
+}
+
+static int convert_foreign(struct python_call *call, struct place place, PyObject *object,
+                           o3l_array *array)
+{
+    bool is_nested = PyList_Check(object) || PyTuple_Check(object);
+    bool is_literal = is_nested || PyFloat_CheckExact(object) || PyLong_CheckExact(object);
+    if (object == Py_None || PyUnicode_Check(object) || PyBytes_Check(object))
+        return raise_wrong_kind(call, place, "an array", object);
+    if (!is_literal) {
+        if (refuse_tensor(call, place, object) < 0)
+            return -1;
+        if (PyObject_HasAttrString(object, "__dlpack__") &&
+            !PyObject_HasAttrString(object, "__array__"))
+            return convert_dlpack(call, place, object, array);
+    }
+    PyObject *converted = PyArray_FromAny(object, NULL, 0, 0, 0, NULL);
+    if (!converted)
+        return raise_unconvertible(call, place, "an array");
+    if (keep_for_call(call, converted) < 0)
+        return -1;
+    int rank = PyArray_NDIM((PyArrayObject *)converted);
+    if (!is_literal && !rank && PyArray_ISOBJECT((PyArrayObject *)converted))
+        return raise_wrong_kind(call, place, "an array", object);
+    if (refuse_masked_within(call, place, is_nested ? object : converted, rank) < 0)
+        return -1;
+    if (is_literal && keep_for_call(call, converted = round_literals(place, converted)) < 0)
+        return -1;
+    return view_ndarray(call, place, (PyArrayObject *)converted, array);
+}
+
+int convert_to_array(struct python_call *call, struct place place, PyObject *object,
+                     o3l_array *array)
+{
+    if (!PyArray_Check(object))
+        return convert_foreign(call, place, object, array);
+    if (refuse_masked(call, place, object) < 0)
+        return -1;
+    return view_ndarray(call, place, (PyArrayObject *)object, array);
+}

@@ -1,0 +1,78 @@
+#include "extension.h"
+
+int raise_status(const struct module_state *state, int status, const char *message)
+{
+    PyObject *type = status == O3L_BAD_VALUE     ? state->op_error
+                     : status == O3L_BAD_TYPE    ? PyExc_TypeError
+                     : status == O3L_NO_MEMORY   ? PyExc_MemoryError
+                     : status == O3L_BAD_LIBRARY ? state->library_error
+                                                 : PyExc_RuntimeError;
+    PyObject *text = PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
+    if (text)
+        PyErr_SetObject(type, text);
+    Py_XDECREF(text);
+    return -1;
+}
+
+int raise_failure(const struct python_call *call)
+{
+    return PyErr_Occurred()
+               ? -1
+               : raise_status(call->op->state, call->frame.status, call->frame.message);
+}
+
+/* NULL if none is pending. */
+static PyObject *take_exception(void)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (value && traceback)
+        PyException_SetTraceback(value, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return value;
+}
+
+int raise_about(const struct python_call *call, struct place place, PyObject *type,
+                const char *format, ...)
+{
+    PyObject *cause = take_exception(), *message = NULL, *error = NULL;
+    struct text name = LOCAL_TEXT(200);
+    text_add_place(&name, place);
+    va_list values;
+    va_start(values, format);
+    PyObject *rest = PyUnicode_FromFormatV(format, values);
+    va_end(values);
+    if (rest)
+        message = PyUnicode_FromFormat(cause ? "%s: %s %U: %S" : "%s: %s %U",
+                                       call->op->schema->name, name.data, rest, cause);
+    if (message)
+        error = PyObject_CallOneArg(type, message);
+    if (error && cause)
+        PyException_SetCause(error, Py_NewRef(cause));
+    if (error)
+        PyErr_SetObject(type, error);
+    Py_XDECREF(error);
+    Py_XDECREF(message);
+    Py_XDECREF(rest);
+    Py_XDECREF(cause);
+    return -1;
+}
+
+int raise_wrong_kind(const struct python_call *call, struct place place, const char *wanted,
+                     PyObject *given)
+{
+    return raise_about(call, place, PyExc_TypeError, "must be %s, got %s", wanted,
+                       given == Py_None ? "None" : Py_TYPE(given)->tp_name);
+}
+
+int raise_unconvertible(const struct python_call *call, struct place place, const char *wanted)
+{
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
+        return -1;
+    return raise_about(call, place,
+                       PyErr_ExceptionMatches(PyExc_TypeError) ? PyExc_TypeError
+                                                               : call->op->state->op_error,
+                       "cannot be read as %s", wanted);
+}

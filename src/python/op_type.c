@@ -1,0 +1,164 @@
+/* The type of every op's callable. What only introspection needs is made on first use, by
+ * functions of open3dlike._introspection, so that importing stays cheap. */
+#include "extension.h"
+
+#include <structmember.h>
+
+static PyObject *ask_python(const char *function, PyObject *op)
+{
+    PyObject *module = PyImport_ImportModule("open3dlike._introspection");
+    PyObject *answer = module ? PyObject_CallMethod(module, function, "O", op) : NULL;
+    Py_XDECREF(module);
+    return answer;
+}
+
+/* If two threads race, both get the first one's answer. */
+static PyObject *get_lazy(PyObject *self, void *function)
+{
+    PyObject *dict = ((struct op_object *)self)->dict, *value = NULL;
+    PyObject *key = PyUnicode_FromFormat("_cached_%s", (const char *)function);
+    if (key)
+        value = Py_XNewRef(PyDict_GetItemWithError(dict, key));
+    if (key && !value && !PyErr_Occurred()) {
+        PyObject *made = ask_python(function, self);
+        value = made ? Py_XNewRef(PyDict_SetDefault(dict, key, made)) : NULL;
+        Py_XDECREF(made);
+    }
+    Py_XDECREF(key);
+    return value;
+}
+
+PyObject *op_result_type(struct op_object *op)
+{
+    PyObject *type = op->result_type, *earlier = NULL;
+    if (type || !(type = ask_python("result_type", (PyObject *)op)))
+        return type;
+    if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, &PyTuple_Type))
+        PyErr_SetString(PyExc_TypeError, "a result type must be a subclass of tuple");
+    else if (atomic_compare_exchange_strong(&op->result_type, &earlier, type))
+        return type;
+    Py_DECREF(type);
+    return earlier;
+}
+
+static PyObject *get_result_type(PyObject *self, void *unused)
+{
+    (void)unused;
+    return Py_XNewRef(op_result_type((struct op_object *)self));
+}
+
+static PyObject *get_description(PyObject *self, void *unused)
+{
+    (void)unused;
+    char *json = o3l_describe(((struct op_object *)self)->schema);
+    if (!json)
+        return PyErr_NoMemory();
+    PyObject *text = PyUnicode_DecodeUTF8(json, (Py_ssize_t)strlen(json), "replace");
+    free(json);
+    return text;
+}
+
+static PyObject *op_reduce(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    return ask_python("reduce_op", self);
+}
+
+static PyObject *op_repr(PyObject *self)
+{
+    const o3l_schema *schema = ((struct op_object *)self)->schema;
+    return PyUnicode_FromFormat("<op %s%s%s>", schema->name_space, *schema->name_space ? "::" : "",
+                                schema->name);
+}
+
+/* Makes inspect and help() see a routine. Like a built-in function, an op never binds. */
+static PyObject *op_get(PyObject *self, PyObject *instance, PyObject *owner)
+{
+    (void)instance, (void)owner;
+    return Py_NewRef(self);
+}
+
+static int op_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    struct op_object *op = (struct op_object *)self;
+    PyObject *result_type = op->result_type;
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(op->dict);
+    Py_VISIT(result_type);
+    return 0;
+}
+
+/* There is no tp_clear: any cycle runs through the dict or the result type, which have one. */
+static void op_dealloc(PyObject *self)
+{
+    struct op_object *op = (struct op_object *)self;
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject *result_type = op->result_type;
+    PyObject_GC_UnTrack(self);
+    PyObject_ClearWeakRefs(self);
+    Py_XDECREF(op->dict);
+    Py_XDECREF(result_type);
+    Py_XDECREF(op->argument_names);
+    Py_XDECREF(op->library);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+static PyMemberDef op_members[] = {
+    {"__dictoffset__", T_PYSSIZET, offsetof(struct op_object, dict), READONLY, NULL},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(struct op_object, weak_references), READONLY, NULL},
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(struct op_object, vectorcall), READONLY, NULL},
+    {"_argument_names", T_OBJECT, offsetof(struct op_object, argument_names), READONLY, NULL},
+    {0},
+};
+
+static PyGetSetDef op_attributes[] = {
+    {"schema", get_lazy, NULL, "The op's parsed declaration.", "schema"},
+    {"__doc__", get_lazy, NULL, NULL, "docstring"},
+    {"__signature__", get_lazy, NULL, NULL, "signature"},
+    {"__annotations__", get_lazy, NULL, NULL, "annotations"},
+    {"__dict__", PyObject_GenericGetDict, NULL, NULL, NULL},
+    {"_result_type", get_result_type, NULL, NULL, NULL},
+    {"_description", get_description, NULL, NULL, NULL},
+    {0},
+};
+
+static PyMethodDef op_methods[] = {{"__reduce__", op_reduce, METH_NOARGS, NULL}, {0}};
+
+static PyType_Slot op_slots[] = {
+    {Py_tp_call, (void *)PyVectorcall_Call},
+    {Py_tp_descr_get, (void *)op_get},
+    {Py_tp_repr, (void *)op_repr},
+    {Py_tp_traverse, (void *)op_traverse},
+    {Py_tp_dealloc, (void *)op_dealloc},
+    {Py_tp_members, op_members},
+    {Py_tp_getset, op_attributes},
+    {Py_tp_methods, op_methods},
+    {0, NULL},
+};
+
+PyType_Spec op_type_spec = {
+    .name = "open3dlike.Op",
+    .basicsize = sizeof(struct op_object),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
+             Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = op_slots,
+};
+
+PyObject *op_new(const struct module_state *state, PyObject *library, const o3l_schema *schema,
+                 PyObject *argument_names)
+{
+    struct op_object *op = (struct op_object *)state->op_type->tp_alloc(state->op_type, 0);
+    if (!op)
+        return NULL;
+    op->vectorcall = op_call;
+    op->library = Py_NewRef(library);
+    op->argument_names = Py_NewRef(argument_names);
+    op->schema = schema;
+    op->state = state;
+    for (int i = 0; i < schema->argument_count; i++)
+        op->positional_count += !schema->arguments[i].keyword_only;
+    if (!(op->dict = PyDict_New()))
+        Py_CLEAR(op);
+    return (PyObject *)op;
+}

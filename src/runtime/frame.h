@@ -1,0 +1,115 @@
+/* One call, from its arguments to its results. The extension and o3l_run both embed this:
+ *
+ *     frame_start; fill frame.args; frame_run; read frame.results; frame_finish
+ */
+#ifndef FRAME_H
+#define FRAME_H
+
+#include <stdatomic.h>
+
+#include "schema.h"
+
+/* What an o3l_value of kind handle points to, everywhere but inside the op. */
+struct handle {
+    void *state;
+    void (*destroy)(void *state);
+    const o3l_library *library;
+    const char *tag;
+    o3l_dtype dtype;
+    int32_t rank;
+    int64_t shape[O3L_MAX_RANK];
+};
+void handle_free(struct handle *handle);
+
+/* A result, or an item of one. An o3l_value among the results can be cast to this. */
+struct product {
+    o3l_value value;
+    struct product *earlier;
+    int result;
+    void *owner; /* The embedder's array, or the handle. Whoever takes it leaves NULL. */
+    o3l_array array;
+    int64_t shape[];
+};
+
+/* Only the calling thread calls these. */
+struct embedder {
+    /* Sets the owner and the data of an array whose shape and dtype are set. */
+    bool (*allocate)(void *context, struct product *product);
+    /* The same after its first axis has become shorter. */
+    bool (*shrink)(void *context, struct product *product);
+    void (*release)(void *owner);
+    o3l_watcher watch;
+};
+
+struct worker {
+    _Alignas(64) o3l_call call;
+    struct frame *frame;
+    struct arena scratch;
+    bool in_task;
+};
+
+struct size {
+    int64_t value;
+    const int64_t *axes; /* of a group */
+    int rank;
+    const struct parameter *source;
+};
+
+struct frame {
+    struct worker caller;
+    struct worker *helpers;
+    const o3l_schema *schema;
+    const struct embedder *embedder;
+    void *context;
+    struct arena memory; /* lasts until frame_finish */
+
+    /* Arrays, lists and items under these are the frame's own, and validation rewrites them. */
+    o3l_value args[MAX_ARGUMENTS];
+    const o3l_value *arg_pointers[MAX_ARGUMENTS];
+    const o3l_value *results[MAX_RESULTS];
+    struct product *last_product;
+    int64_t output_bytes;
+
+    uint32_t known_sizes; /* one bit each */
+    struct size sizes[MAX_SIZES];
+    o3l_dtype types[MAX_TYPE_VARIABLES];
+
+    int64_t next_watch;
+    _Atomic int64_t done, total;
+    atomic_int status;
+    char message[MESSAGE_BYTES];
+    _Alignas(64) char first_memory[2048];
+};
+
+void frame_start(struct frame *frame, const o3l_schema *schema, const struct embedder *embedder,
+                 void *context);
+/* Sets an argument to a copy of `value`, or to its default if that is NULL. */
+int frame_set_argument(struct frame *frame, int place, const o3l_value *value);
+/* Validates, runs the op and checks its results. On failure frame->message says why. */
+int frame_run(struct frame *frame);
+void frame_finish(struct frame *frame);
+
+/* Records a failure unless there is one already, and returns the one that counts. */
+PRINTF_LIKE(3) int frame_fail(struct frame *frame, int status, const char *format, ...);
+/* Memory until frame_finish. NULL fails the call. */
+void *frame_take(struct frame *frame, size_t bytes);
+/* Makes `value` a list of `length` Nones, for frame_item to give out. */
+int frame_make_list(struct frame *frame, o3l_value *value, int64_t length);
+
+/* A list's items; any other value is its own only item. */
+static inline int64_t frame_item_count(const o3l_value *value)
+{
+    return value->kind == O3L_KIND_LIST ? value->length : 1;
+}
+
+static inline o3l_value *frame_item(const o3l_value *value, int64_t place)
+{
+    return (o3l_value *)(value->kind == O3L_KIND_LIST ? value->items[place] : value);
+}
+
+static inline struct frame *frame_of(const o3l_call *call)
+{
+    return ((const struct worker *)call)->frame;
+}
+
+#endif
