@@ -1,0 +1,125 @@
+#include <stdbool.h>
+
+#include "sum_rows.h"
+
+/* Work is counted in values, and a row costs as much as this many. */
+enum { ROW_COST = 16, WORK_A_TASK = 1 << 18 };
+
+struct job {
+    struct rows rows;
+    int64_t row_count;
+    sum_rows_kernel *sum_rows;
+};
+
+static int64_t split_at(const struct job *job, int64_t row)
+{
+    int64_t split = job->rows.splits[row]; /* Another thread may have changed it. */
+    return split < 0 ? 0 : split > job->rows.value_count ? job->rows.value_count : split;
+}
+
+static int64_t work_before(const struct job *job, int64_t row)
+{
+    return split_at(job, row) - split_at(job, 0) + row * ROW_COST;
+}
+
+static int64_t first_row_from(const struct job *job, int64_t work)
+{
+    int64_t low = 0, high = job->row_count;
+    while (low < high) {
+        int64_t middle = low + (high - low) / 2;
+        if (work_before(job, middle) < work)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static int sum_short_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct job *job = context;
+    job->sum_rows(&job->rows, first_row_from(job, begin), first_row_from(job, end));
+    return O3L_OK;
+}
+
+static int sum_all_rows(o3l_call *call, struct job *job);
+
+/* Cuts the row into pieces that are rows themselves, and sums their sums. */
+static int sum_long_row(o3l_call *call, const struct job *job, int64_t row, int64_t start,
+                        int64_t stop)
+{
+    int64_t mark = o3l_mark(call), item = o3l_item_bytes(job->rows.dtype);
+    int64_t count = (stop - start - 1) / LONGEST_ROW + 1;
+    int64_t *splits = o3l_scratch(call, count + 1, sizeof *splits);
+    void *partial_sums = o3l_scratch(call, count, item);
+    if (!splits || !partial_sums)
+        return O3L_FAILED;
+    for (int64_t i = 0; i <= count; i++)
+        splits[i] = i < count ? start + i * LONGEST_ROW : stop;
+    struct job pieces = {{job->rows.values, stop, splits, partial_sums, job->rows.dtype},
+                         count,
+                         job->sum_rows};
+    struct job whole = {{partial_sums, count, (int64_t[]){0, count},
+                         (char *)job->rows.sums + row * item, job->rows.dtype},
+                        1,
+                        job->sum_rows};
+    if (sum_all_rows(call, &pieces) != O3L_OK || sum_all_rows(call, &whole) != O3L_OK)
+        return O3L_FAILED;
+    o3l_release(call, mark);
+    return O3L_OK;
+}
+
+static int sum_all_rows(o3l_call *call, struct job *job)
+{
+    int64_t work = work_before(job, job->row_count);
+    if (work <= LONGEST_ROW) {
+        job->sum_rows(&job->rows, 0, job->row_count);
+        return O3L_OK;
+    }
+    if (o3l_parallel_for(call, work, WORK_A_TASK, sum_short_rows, job) != O3L_OK)
+        return O3L_FAILED;
+    /* A long row covers a multiple of LONGEST_ROW, so only those places need a look. */
+    for (int64_t place = LONGEST_ROW; place <= work; place += LONGEST_ROW) {
+        int64_t row = first_row_from(job, place) - 1;
+        int64_t start = split_at(job, row), stop = split_at(job, row + 1);
+        bool first_look = work_before(job, row) >= place - LONGEST_ROW;
+        if (first_look && stop - start > LONGEST_ROW && sum_long_row(call, job, row, start, stop))
+            return O3L_FAILED;
+    }
+    return O3L_OK;
+}
+
+static int reduce_subarrays_sum(o3l_call *call)
+{
+    const o3l_array *values = call->args[0]->array, *splits = call->args[1]->array;
+    int64_t row_count = values->size ? splits->size - 1 : 0;
+    o3l_array *sums = o3l_output_1d(call, 0, values->dtype, row_count);
+    if (!sums)
+        return O3L_FAILED;
+    struct job job = {{values->data, values->size, splits->data, sums->data, values->dtype},
+                      row_count,
+                      PICK_VARIANT(sum_rows_kernel, sum_rows, call, values->dtype)};
+    return sum_all_rows(call, &job);
+}
+
+const o3l_op reduce_subarrays_sum_op = {
+    .signature = "open3dlike::reduce_subarrays_sum(Tensor values, Tensor row_splits) -> Tensor",
+    .contract = "T: i32 | i64 | f32 | f64\n"
+                "values: T[V]\n"
+                "row_splits: splits[R] within V unless V == 0\n"
+                "-> out: T[R] if V > 0 else [0]\n"
+                "linear_time\n",
+    .doc = "Sum each row of a ragged array.\n"
+           "\n"
+           "An empty row gives 0, and integers wrap round. Without any values the result is empty "
+           "too, whatever the splits say: Open3D's convolutions pass an empty array to mean none.\n"
+           "@param values The rows, one after another.\n"
+           "@param row_splits Row i runs from splits[i] up to splits[i + 1].\n"
+           "@return out The sum of each row.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> ops.reduce_subarrays_sum([1.0, 2.0, 3.0, 4.0], [0, 3, 3, 4])\n"
+           "array([6., 0., 4.])\n",
+    .run = reduce_subarrays_sum,
+};

@@ -1,0 +1,86 @@
+#include "sum_rows.h"
+
+#include <stdbool.h>
+
+#include "../simd/simd.h"
+
+/* A lane adds at most 32 values in a row; halving adds the rest pairwise, which keeps the error
+ * within a few dozen roundings at any length. */
+enum { BLOCK = 64 * LANES };
+
+/* Integers travel in the same vectors, and wrap round. */
+ALWAYS_INLINE vec add(vec a, vec b, bool integers)
+{
+    return integers ? (vec)((uvec)a + (uvec)b) : a + b;
+}
+
+/* `readable` is how many values the array has from `values` on. */
+ALWAYS_INLINE vec sum_block(const real *values, int64_t count, int64_t readable, bool integers)
+{
+    vec even = {0}, odd = {0};
+    int64_t i = 0;
+    for (; i + 2 * (int64_t)LANES <= count; i += 2 * (int64_t)LANES) {
+        even = add(even, load(values + i), integers);
+        odd = add(odd, load(values + i + LANES), integers);
+    }
+    int64_t rest = count - i;
+    real padded[2 * LANES];
+    const real *tail = values + i;
+    if (__builtin_expect(readable - i < 2 * (int64_t)LANES, 0)) {
+        memset(padded, 0, sizeof padded);
+        tail = memcpy(padded, tail, (size_t)rest * sizeof(real));
+    }
+    int64_t first = rest < LANES ? rest : LANES;
+    even = add(even, (vec)((ivec)load(tail) & first_lanes(first)), integers);
+    odd = add(odd, (vec)((ivec)load(tail + LANES) & first_lanes(rest - first)), integers);
+    return add(even, odd, integers);
+}
+
+static vec sum_pairwise(const real *values, int64_t count, int64_t readable, bool integers)
+{
+    if (count <= BLOCK)
+        return integers ? sum_block(values, count, readable, true)
+                        : sum_block(values, count, readable, false);
+    int64_t half = (count / 2 + BLOCK - 1) / BLOCK * BLOCK;
+    vec first = sum_pairwise(values, half, readable, integers);
+    return add(first, sum_pairwise(values + half, count - half, readable - half, integers), integers);
+}
+
+ALWAYS_INLINE void store_total(real *to, vec v, bool integers)
+{
+    real reals[LANES];
+    lane_uint whole[LANES];
+    store(reals, v);
+    store(whole, v);
+    UNROLLED for (int half = LANES / 2; half > 0; half /= 2)
+        UNROLLED for (int lane = 0; lane < half; lane++) {
+            reals[lane] += reals[lane + half];
+            whole[lane] += whole[lane + half];
+        }
+    memcpy(to, integers ? (void *)whole : (void *)reals, sizeof(real));
+}
+
+ALWAYS_INLINE void sum_each(struct rows rows, int64_t begin, int64_t end, bool integers)
+{
+    for (int64_t row = begin; row < end; row++) {
+        /* Unsigned, so that splits changed by another thread cannot lead outside the values. */
+        uint64_t start = (uint64_t)rows.splits[row], stop = (uint64_t)rows.splits[row + 1];
+        uint64_t count = stop - start;
+        vec sum = {0};
+        if (count <= LONGEST_ROW && start <= stop && stop <= (uint64_t)rows.value_count) {
+            const real *values = (const real *)rows.values + start;
+            int64_t readable = rows.value_count - (int64_t)start;
+            sum = count <= BLOCK ? sum_block(values, (int64_t)count, readable, integers)
+                                 : sum_pairwise(values, (int64_t)count, readable, integers);
+        }
+        store_total((real *)rows.sums + row, sum, integers);
+    }
+}
+
+void VARIANT(sum_rows)(const struct rows *rows, int64_t begin, int64_t end)
+{
+    if (rows->dtype == O3L_I32 || rows->dtype == O3L_I64)
+        sum_each(*rows, begin, end, true);
+    else
+        sum_each(*rows, begin, end, false);
+}

@@ -1,0 +1,49 @@
+#include "search.h"
+
+enum { K = 2, INDEX_DTYPE = 5 };
+
+static int knn_search(o3l_call *call)
+{
+    struct search search = {.k = call->args[K]->integer};
+    if (search_start(call, &search, INDEX_DTYPE) != O3L_OK)
+        return O3L_FAILED;
+    int64_t total = search.row_splits[0] = 0;
+    for (int64_t item = 0; item < search.item_count; item++) {
+        int64_t points = search.point_splits[item + 1] - search.point_splits[item];
+        int64_t length = points < search.k ? points : search.k, end = search.query_splits[item + 1];
+        for (int64_t query = search.query_splits[item]; query < end; query++)
+            search.row_splits[query + 1] = total += length;
+    }
+    if (search_allocate(call, &search) != O3L_OK)
+        return O3L_FAILED;
+    if (!total)
+        return O3L_OK;
+    return PICK_VARIANT(search_kernel, find_nearest, call, search.points->dtype)(call, &search);
+}
+
+const o3l_op knn_search_op = {
+    .signature = "open3dlike::knn_search(Tensor points, Tensor queries, int k, " SEARCH_SPLITS
+                 ", " SEARCH_OPTIONS ") -> " SEARCH_RESULTS,
+    .contract = "T: f32 | f64\n"
+                "points: T[N, 3] finite\n"
+                "queries: T[Q, 3] finite\n"
+                "k: >= 1\n"
+                "metric: 'L1' | 'L2'\n" SEARCH_CONTRACT,
+    .doc = "Find the k nearest points of each query.\n"
+           "\n"
+           "A row has k neighbours, or all points of the item if those are fewer. It is sorted by "
+           "distance, and ties go to the lower index. Where all rows are full, reshape the results "
+           "to (Q, k).\n"
+           "@param k How many neighbours to find.\n"
+           "@param metric The sum of absolute differences, or of squared differences.\n"
+           "@param ignore_query_point Drop, from the k found, each point that has the query's "
+           "coordinates. Nothing takes its place.\n" SEARCH_DOC "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> points = [[0, 0, 0], [1, 0, 0], [3, 0, 0]]\n"
+           ">>> found = ops.knn_search(points, [[2.5, 0, 0]], k=2, return_distances=True)\n"
+           ">>> found.neighbors_index\n"
+           "array([2, 1], dtype=int32)\n"
+           ">>> found.neighbors_distance\n"
+           "array([0.25, 2.25])\n",
+    .run = knn_search,
+};

@@ -1,0 +1,38 @@
+/* The k nearest points in a three-dimensional tree, by distance and then by index. */
+#ifndef NEAREST_H
+#define NEAREST_H
+
+#include "distance.h"
+
+/* Above this, keeping sorted lists costs more than selecting from a heap of candidates. */
+enum { MOST_K_IN_LANES = 128 };
+
+struct nearest {
+    o3l_call *call;
+    const struct forest *forest;
+    const struct node *root;
+    enum metric metric; /* L1 or L2 */
+    int64_t k;          /* From 1 to the root's count. */
+    int64_t work;       /* for note_work; starts at 0 */
+};
+
+/* For one query in each of the given lanes, with k up to MOST_K_IN_LANES. Any queries will do,
+ * but close ones share their work. Writes k vectors of each kind, nearest first. */
+int VARIANT(nearest_in_lanes)(struct nearest *nearest, struct vec3 queries, lane_set lanes,
+                              vec *distances, ivec *indices);
+
+/* Room for the candidates of one query with any k. It serves one query after another. */
+struct candidates {
+    int64_t count, capacity;
+    real *distances;
+    lane_int *indices;
+    struct neighbor *sorted, *spare;
+    int32_t *buckets;
+};
+
+int VARIANT(candidates_allocate)(o3l_call *call, struct candidates *candidates, int64_t k);
+/* For one query, given in all lanes. Leaves the k nearest in `candidates`, nearest first. */
+int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,
+                            struct candidates *candidates);
+
+#endif
