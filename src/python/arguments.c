@@ -79,18 +79,8 @@ static int convert_dtype(struct python_call *call, struct place place, PyObject 
     return value->dtype ? 0 : -1;
 }
 
-static int convert_item(struct python_call *call, struct place place, PyObject *object,
-                        bool optional, o3l_value *value)
+static int convert_scalar(struct python_call *call, struct place place, PyObject *object, o3l_value *value)
 {
-    *value = (o3l_value){0};
-    if (object == Py_None && optional)
-        return 0;
-    value->kind = place.parameter->kind;
-    if (value->kind == O3L_KIND_ARRAY) {
-        o3l_array *array = frame_take(&call->frame, sizeof *array);
-        value->array = array;
-        return array ? convert_to_array(call, place, object, array) : raise_failure(call);
-    }
     if (PyArray_IsZeroDim(object)) {
         PyArrayObject *holder = (PyArrayObject *)object;
         if (refuse_masked(call, place, object) < 0 ||
@@ -116,7 +106,18 @@ static int convert_item(struct python_call *call, struct place place, PyObject *
     }
 }
 
-static int convert_list(struct python_call *call, const struct parameter *parameter,
+static inline int convert_item(struct python_call *call, struct place place, PyObject *object,
+                        bool optional, o3l_value *value)
+{
+    *value = (o3l_value){0};
+    if (object == Py_None && optional)
+        return 0;
+    value->kind = place.parameter->kind;
+    return value->kind == O3L_KIND_ARRAY ? convert_to_array(call, place, object, value)
+                                         : convert_scalar(call, place, object, value);
+}
+
+__attribute__((noinline)) static int convert_list(struct python_call *call, const struct parameter *parameter,
                         PyObject *object, o3l_value *list)
 {
     struct place whole = {parameter, NOWHERE};

@@ -55,13 +55,12 @@ static bool adopt(const struct python_call *call, struct product *product, bool 
     return succeeded;
 }
 
-_Static_assert(sizeof(npy_intp) == sizeof(int64_t), "only 64-bit platforms are supported");
-
 static bool allocate(void *context, struct product *product)
 {
     enter_python(context);
-    product->owner = PyArray_SimpleNew(product->array.rank, (npy_intp *)product->shape,
-                                       dtype_to_numpy(product->array.dtype));
+    PyArray_Descr *descr = PyArray_DescrFromType(dtype_to_numpy(product->array.dtype));
+    product->owner = PyArray_NewFromDescr(&PyArray_Type, descr, product->array.rank,
+                                          (npy_intp *)product->shape, NULL, NULL, 0, NULL);
     return adopt(context, product, product->owner != NULL);
 }
 
@@ -143,12 +142,8 @@ static bool is_tiny(const struct frame *frame)
         return false;
     for (int i = 0; i < frame->schema->argument_count; i++) {
         const o3l_value *value = &frame->args[i];
-        if (value->kind == O3L_KIND_LIST)
-            return false;
-        if (value->kind != O3L_KIND_ARRAY)
-            continue;
-        o3l_array *array = (o3l_array *)value->array;
-        if (array->rank > O3L_MAX_RANK || !count_elements(array) || array->size > TINY_ELEMENTS)
+        if (value->kind == O3L_KIND_LIST ||
+            (value->kind == O3L_KIND_ARRAY && value->array->size > TINY_ELEMENTS))
             return false;
     }
     return true;

@@ -53,7 +53,7 @@ static void delete_versioned(PyObject *owner)
         managed->deleter(managed);
 }
 
-int convert_dlpack(struct python_call *call, struct place place, PyObject *object, o3l_array *array)
+int convert_dlpack(struct python_call *call, struct place place, PyObject *object, o3l_value *value)
 {
     PyObject *capsule = ask_for_capsule(object);
     if (!capsule)
@@ -77,6 +77,9 @@ int convert_dlpack(struct python_call *call, struct place place, PyObject *objec
 
     const struct dl_tensor *tensor = versioned ? &((struct dl_versioned *)managed)->tensor
                                                : &((struct dl_managed *)managed)->tensor;
+    o3l_array *array = frame_take(&call->frame, sizeof *array);
+    if (!(value->array = array))
+        return raise_failure(call);
     *array = (o3l_array){
         .data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL,
         .shape = tensor->shape,
@@ -85,5 +88,5 @@ int convert_dlpack(struct python_call *call, struct place place, PyObject *objec
         .dtype = tensor->code | (o3l_dtype)tensor->bits << 8 | (o3l_dtype)tensor->lanes << 16,
         .device_type = tensor->device_type,
         .device_id = tensor->device_id};
-    return 0;
+    return admit_array(&call->frame, place, array) == O3L_OK ? 0 : raise_failure(call);
 }

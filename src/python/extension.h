@@ -81,7 +81,7 @@ int convert_argument(struct python_call *call, int position, PyObject *object);
 
 /* arrays.c */
 int convert_to_array(struct python_call *call, struct place place, PyObject *object,
-                     o3l_array *array);
+                     o3l_value *value);
 /* Refuses the ndarray if it has masked entries. */
 int refuse_masked(struct python_call *call, struct place place, PyObject *object);
 /* 0 if we have no such type. */
@@ -90,7 +90,7 @@ int dtype_to_numpy(o3l_dtype dtype);
 
 /* dlpack.c */
 int convert_dlpack(struct python_call *call, struct place place, PyObject *object,
-                   o3l_array *array);
+                   o3l_value *value);
 
 /* returns.c */
 extern PyType_Spec handle_type_spec;

@@ -83,7 +83,7 @@ void arena_release(struct arena *arena, int64_t mark)
     arena->end = top ? top->data + top->bytes : arena->first_end;
 }
 
-void arena_free(struct arena *arena)
+void arena_free_blocks(struct arena *arena)
 {
     arena_release(arena, 0);
     free(arena->spare);

@@ -34,6 +34,12 @@ char *arena_copy_text(struct arena *arena, const char *text, size_t length);
 /* A mark is also about the number of bytes held. */
 int64_t arena_mark(const struct arena *arena);
 void arena_release(struct arena *arena, int64_t mark);
-void arena_free(struct arena *arena);
+void arena_free_blocks(struct arena *arena);
+
+static inline void arena_free(struct arena *arena)
+{
+    if (arena->top || arena->spare)
+        arena_free_blocks(arena);
+}
 
 #endif

@@ -27,16 +27,19 @@ struct scan {
         return outside != 0;                                                                       \
     } while (0)
 
+/* SSE2 cannot compare int64, but it can look at signs. No split is negative. */
+static inline bool any_decrease(const uint64_t *splits, int64_t begin, int64_t end)
+{
+    uint64_t signs = 0;
+    for (int64_t i = begin; i < end; i++)
+        signs |= splits[i + 1] | (splits[i + 1] - splits[i]);
+    return signs >> 63;
+}
+
 static bool any_fault(const struct scan *scan, int64_t begin, int64_t end)
 {
-    if (scan->ascending) {
-        /* SSE2 cannot compare int64, but it can look at signs. No split is negative. */
-        const uint64_t *splits = scan->data;
-        uint64_t signs = 0;
-        for (int64_t i = begin; i < end; i++)
-            signs |= splits[i + 1] | (splits[i + 1] - splits[i]);
-        return signs >> 63;
-    }
+    if (scan->ascending)
+        return any_decrease(scan->data, begin, end);
     if (!dtype_is_float(scan->dtype) && scan->lowest > scan->highest)
         return true;
     switch (scan->dtype) {
@@ -89,7 +92,7 @@ static int64_t find_fault(struct frame *frame, struct scan *scan, int64_t count)
     return scan->first_fault;
 }
 
-static int check_splits(struct frame *frame, struct place place, const o3l_array *array)
+int check_splits(struct frame *frame, struct place place, const o3l_array *array)
 {
     const struct rule *rule = &place.parameter->rule;
     const int64_t *splits = array->data;
@@ -98,7 +101,9 @@ static int check_splits(struct frame *frame, struct place place, const o3l_array
     if (whole ? splits[0] != 0 : splits[0] < 0)
         return refuse(frame, place, "must start at %s0, got %" PRId64, whole ? "" : "or after ",
                       splits[0]);
-    int64_t row = find_fault(frame, &(struct scan){.data = splits, .ascending = true}, rows);
+    int64_t row = rows <= GRAIN && !any_decrease(array->data, 0, rows)
+                      ? rows
+                      : find_fault(frame, &(struct scan){.data = splits, .ascending = true}, rows);
     if (row < rows)
         return refuse(frame, place,
                       "must not decrease, got %" PRId64 " and then %" PRId64 " at [%" PRId64 "]",
@@ -178,7 +183,7 @@ static void add_element(struct text *text, const struct scan *scan, int64_t plac
         text_add(text, "%" PRIu64, (uint64_t)value & UINT64_MAX >> (64 - 8 * bytes));
 }
 
-static int refuse_element(struct frame *frame, struct place place, const struct scan *scan,
+COLD static int refuse_element(struct frame *frame, struct place place, const struct scan *scan,
                           const o3l_array *array, int64_t fault)
 {
     const struct rule *rule = &place.parameter->rule;
@@ -206,16 +211,9 @@ static int refuse_element(struct frame *frame, struct place place, const struct 
     return refuse(frame, place, "must be %s", text.data);
 }
 
-int check_contents(struct frame *frame, struct place place, const o3l_value *value)
+int check_limits(struct frame *frame, struct place place, const o3l_value *value)
 {
     const struct rule *rule = &place.parameter->rule;
-    int64_t skipped;
-    if (!(rule->splits || rule->finite || rule->low.text || rule->high.text) ||
-        (rule->unless.expr && evaluate(frame, rule->unless.expr, &skipped) && skipped))
-        return O3L_OK;
-    if (rule->splits)
-        return check_splits(frame, place, value->array);
-
     const o3l_array *array = value->kind == O3L_KIND_ARRAY ? value->array : NULL;
     struct scan scan = {.data = array ? array->data : &value->integer,
                         .dtype = array                         ? array->dtype

@@ -154,7 +154,7 @@ static int64_t first_misfit(const struct copy *copy, const union batch *wide, in
 }
 
 /* Pieces fail in any order, so the message names no value: it would change from run to run. */
-static int refuse_misfit(o3l_call *call, const struct copy *copy)
+COLD static int refuse_misfit(o3l_call *call, const struct copy *copy)
 {
     return refuse(frame_of(call), copy->place, "has %s values that do not fit %s",
                   dtype_name(copy->from), dtype_name(copy->to));
@@ -200,9 +200,7 @@ int convert_array(struct frame *frame, struct place place, o3l_array *array, o3l
         *array = (o3l_array){nothing, array->shape, NULL, 0, array->rank, dtype, O3L_DEVICE_CPU, 0};
         return O3L_OK;
     }
-    bool usable = array->dtype == dtype && !((uintptr_t)array->data & (uintptr_t)(item - 1) & 7);
-    if (usable && !array->strides)
-        return O3L_OK;
+    bool usable = is_usable_as(array, dtype);
     struct copy copy = {.place = place, .source = array->data, .from = array->dtype, .to = dtype};
     describe_layout(&copy, array);
     array->strides = NULL;

@@ -15,15 +15,6 @@ static const struct {
 };
 enum { INTEGERS = 0x1fe, FLOATS = 0xe00 };
 
-int dtype_number(o3l_dtype dtype)
-{
-    /* The common types are near the end. */
-    int number = DTYPE_COUNT - 1;
-    while (number >= 0 && dtypes[number].dtype != dtype)
-        number--;
-    return number;
-}
-
 o3l_dtype dtype_at(int number)
 {
     return dtypes[number].dtype;
@@ -31,8 +22,8 @@ o3l_dtype dtype_at(int number)
 
 const char *dtype_name(o3l_dtype dtype)
 {
-    int number = dtype_number(dtype);
-    return number < 0 ? "an unsupported dtype" : dtypes[number].name;
+    dtype_set bit = dtype_bit(dtype);
+    return bit ? dtypes[__builtin_ctz(bit)].name : "an unsupported dtype";
 }
 
 static bool is_named(const char *known, const char *name, size_t length)

@@ -18,8 +18,6 @@ enum role {
     ROLE_INDEX    /* may be any integer type whose values fit */
 };
 
-/* In [0, DTYPE_COUNT), or -1 for a type that we do not know. */
-int dtype_number(o3l_dtype dtype);
 o3l_dtype dtype_at(int number);
 /* NumPy's name. */
 const char *dtype_name(o3l_dtype dtype);
@@ -27,10 +25,20 @@ const char *dtype_name(o3l_dtype dtype);
 o3l_dtype dtype_named(const char *name, size_t length);
 void text_add_dtypes(struct text *text, dtype_set set);
 
+/* Bit n of a set is dtype_at(n). 0 for a type that we do not know. Every call asks this often. */
 static inline dtype_set dtype_bit(o3l_dtype dtype)
 {
-    int number = dtype_number(dtype);
-    return number < 0 ? 0 : (dtype_set)(1 << number);
+    /* By DLPack's code, and by bytes. */
+    static const dtype_set bits[][17] = {
+        [O3L_BOOL & 0xff] = {[1] = 1 << 0},
+        [O3L_U8 & 0xff] = {[1] = 1 << 1, [2] = 1 << 3, [4] = 1 << 5, [8] = 1 << 7},
+        [O3L_I8 & 0xff] = {[1] = 1 << 2, [2] = 1 << 4, [4] = 1 << 6, [8] = 1 << 8},
+        [O3L_F16 & 0xff] = {[2] = 1 << 9, [4] = 1 << 10, [8] = 1 << 11},
+        [O3L_C64 & 0xff] = {[8] = 1 << 12, [16] = 1 << 13},
+    };
+    uint32_t code = dtype & 0xff, bytes = dtype >> 11 & 31;
+    bool plain = (dtype & 0xffff0700) == 0x10000; /* one lane, whole bytes */
+    return plain && code <= (O3L_BOOL & 0xff) && bytes <= 16 ? bits[code][bytes] : 0;
 }
 
 static inline bool dtype_is_signed(o3l_dtype dtype)

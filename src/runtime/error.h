@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Keeps the making of a message out of the code that a good call runs. */
+#define COLD __attribute__((cold, noinline))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 
 enum { MESSAGE_BYTES = 1024 };

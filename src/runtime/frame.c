@@ -49,14 +49,6 @@ int frame_fail(struct frame *frame, int status, const char *format, ...)
     return status;
 }
 
-void *frame_take(struct frame *frame, size_t bytes)
-{
-    void *piece = arena_take(&frame->memory, bytes, sizeof(int64_t));
-    if (!piece)
-        frame_fail(frame, O3L_NO_MEMORY, "out of memory");
-    return piece;
-}
-
 int frame_make_list(struct frame *frame, o3l_value *value, int64_t length)
 {
     if (length < 0 || length > INT32_MAX)
@@ -75,11 +67,9 @@ int frame_make_list(struct frame *frame, o3l_value *value, int64_t length)
     return O3L_OK;
 }
 
-static int copy_array(struct frame *frame, const char *name, o3l_value *value)
+static int copy_array(struct frame *frame, struct place place, o3l_value *value)
 {
     const o3l_array *given = value->array;
-    if (!given || (given->rank > 0 && !given->shape))
-        return frame_fail(frame, O3L_BAD_TYPE, "%s has no array or no shape", name);
     o3l_array *array = frame_take(frame, sizeof *array);
     if (!array)
         return O3L_NO_MEMORY;
@@ -91,12 +81,13 @@ static int copy_array(struct frame *frame, const char *name, o3l_value *value)
                          .device_type = given->device_type,
                          .device_id = given->device_id};
     value->array = array;
-    return O3L_OK;
+    return admit_array(frame, place, array);
 }
 
-static int copy_item(struct frame *frame, const char *name, int kind, bool optional,
+static int copy_item(struct frame *frame, struct place place, int kind, bool optional,
                      const o3l_value *given, o3l_value *copy)
 {
+    const char *name = place.parameter->name;
     *copy = (o3l_value){0};
     if (given->kind == O3L_KIND_NONE && optional)
         return O3L_OK;
@@ -105,11 +96,11 @@ static int copy_item(struct frame *frame, const char *name, int kind, bool optio
                           kind_name(given->kind));
     copy->kind = kind;
     copy->integer = kind == O3L_KIND_BOOL ? given->integer != 0 : given->integer;
-    if (kind == O3L_KIND_ARRAY)
-        return copy_array(frame, name, copy);
-    if ((kind == O3L_KIND_HANDLE && !given->handle) ||
+    if ((kind == O3L_KIND_ARRAY && !given->array) || (kind == O3L_KIND_HANDLE && !given->handle) ||
         (kind == O3L_KIND_STR && (!given->text || given->length < 0)))
         return frame_fail(frame, O3L_BAD_TYPE, "%s is a null pointer", name);
+    if (kind == O3L_KIND_ARRAY)
+        return copy_array(frame, place, copy);
     if (kind == O3L_KIND_STR) {
         copy->length = given->length;
         if (!(copy->text = arena_copy_text(&frame->memory, given->text, (size_t)given->length)))
@@ -125,11 +116,11 @@ int frame_set_argument(struct frame *frame, int place, const o3l_value *value)
     if (!value && !(value = argument->default_value))
         return frame_fail(frame, O3L_BAD_TYPE, "missing required argument '%s'", argument->name);
     if (!argument->is_list || value->kind != O3L_KIND_LIST)
-        return copy_item(frame, argument->name, argument->is_list ? O3L_KIND_LIST : argument->kind,
+        return copy_item(frame, (struct place){argument, NOWHERE}, argument->is_list ? O3L_KIND_LIST : argument->kind,
                          argument->optional, value, copy);
     int status = frame_make_list(frame, copy, value->length);
     for (int64_t i = 0; status == O3L_OK && i < value->length; i++)
-        status = copy_item(frame, argument->name, argument->kind, argument->optional_items,
+        status = copy_item(frame, (struct place){argument, i}, argument->kind, argument->optional_items,
                            value->items[i], frame_item(copy, i));
     return status;
 }

@@ -63,7 +63,8 @@ struct frame {
     void *context;
     struct arena memory; /* lasts until frame_finish */
 
-    /* Arrays, lists and items under these are the frame's own, and validation rewrites them. */
+    /* Arrays, lists and items under these are the frame's own, and validation rewrites them.
+     * Each array must be one that admit_array has passed, or would. */
     o3l_value args[MAX_ARGUMENTS];
     const o3l_value *arg_pointers[MAX_ARGUMENTS];
     const o3l_value *results[MAX_RESULTS];
@@ -90,9 +91,17 @@ int frame_run(struct frame *frame);
 void frame_finish(struct frame *frame);
 
 /* Records a failure unless there is one already, and returns the one that counts. */
-PRINTF_LIKE(3) int frame_fail(struct frame *frame, int status, const char *format, ...);
+COLD PRINTF_LIKE(3) int frame_fail(struct frame *frame, int status, const char *format, ...);
+
 /* Memory until frame_finish. NULL fails the call. */
-void *frame_take(struct frame *frame, size_t bytes);
+static inline void *frame_take(struct frame *frame, size_t bytes)
+{
+    void *piece = arena_take(&frame->memory, bytes, sizeof(int64_t));
+    if (!piece)
+        frame_fail(frame, O3L_NO_MEMORY, "out of memory");
+    return piece;
+}
+
 /* Makes `value` a list of `length` Nones, for frame_item to give out. */
 int frame_make_list(struct frame *frame, o3l_value *value, int64_t length);
 

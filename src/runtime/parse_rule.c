@@ -102,9 +102,13 @@ static struct shape *make_shape(struct parser *parser, const struct axis *axes, 
                                 int group, const char *text)
 {
     struct shape *shape = take(parser, sizeof *shape + (size_t)count * sizeof *axes);
-    if (shape) {
-        *shape = (struct shape){.text = text, .count = count, .group = group};
-        memcpy(shape->axes, axes, (size_t)count * sizeof *axes);
+    if (!shape)
+        return NULL;
+    *shape = (struct shape){.text = text, .count = count, .group = group};
+    for (int i = 0; i < count; i++) {
+        shape->axes[i] = axes[i];
+        shape->has_formulas |=
+            axes[i].length && axes[i].size == NOWHERE && axes[i].length->operation != EXPR_NUMBER;
     }
     return shape;
 }
@@ -233,16 +237,6 @@ static bool accept_role(struct parser *parser, struct rule *rule)
     return true;
 }
 
-static bool needs_other_sizes(const struct shape *shape)
-{
-    for (int i = 0; i < shape->count; i++) {
-        const struct axis *axis = &shape->axes[i];
-        if (axis->length && axis->size == NOWHERE && axis->length->operation != EXPR_NUMBER)
-            return true;
-    }
-    return shape->alternative != NULL;
-}
-
 static void parse_array_rule(struct parser *parser, struct parameter *parameter, bool is_result)
 {
     struct rule *rule = &parameter->rule;
@@ -266,7 +260,7 @@ static void parse_array_rule(struct parser *parser, struct parameter *parameter,
         rule->unless = parse_formula(parser);
     /* None for splits stands for one row of a total that another argument binds. */
     rule->checked_late = (rule->splits == SPLITS_OF && parameter->optional) ||
-                         (rule->shape && needs_other_sizes(rule->shape));
+                         (rule->shape && (rule->shape->alternative || rule->shape->has_formulas));
 }
 
 /* A handle remembers a dtype and sizes, as if it were an array. */
@@ -322,4 +316,6 @@ void parse_rule(struct parser *parser, struct parameter *parameter, bool is_resu
         fail_at(parser, start, "expected no rule for a bool");
     }
     rule->text = text_since(parser, start);
+    rule->has_content_checks = rule->splits || rule->finite || rule->low.text || rule->high.text;
+    parser->schema->has_late_checks |= rule->checked_late && !is_result;
 }

@@ -55,7 +55,7 @@ o3l_array *service_output(o3l_call *call, int32_t result, o3l_dtype dtype, int32
                           const int64_t *shape)
 {
     struct frame *frame = frame_of(call);
-    bool valid = rank >= 0 && rank <= O3L_MAX_RANK && dtype_number(dtype) >= 0;
+    bool valid = rank >= 0 && rank <= O3L_MAX_RANK && dtype_bit(dtype);
     for (int axis = 0; valid && axis < rank; axis++)
         valid = shape[axis] >= 0;
     if (!valid) {
@@ -106,7 +106,7 @@ int service_emit(o3l_call *call, int32_t result, const o3l_value *value)
 {
     struct frame *frame = frame_of(call);
     if (value->kind == O3L_KIND_ARRAY || value->kind == O3L_KIND_HANDLE ||
-        (value->kind == O3L_KIND_DTYPE && dtype_number(value->dtype) < 0) ||
+        (value->kind == O3L_KIND_DTYPE && !dtype_bit(value->dtype)) ||
         (value->kind == O3L_KIND_STR && (!value->text || value->length < 0)))
         return frame_fail(frame, O3L_FAILED, "the op gave o3l_emit a %s that it cannot take",
                           kind_name(value->kind));

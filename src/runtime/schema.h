@@ -62,6 +62,7 @@ struct shape {
     const struct shape *alternative;
     const char *text;
     int count;
+    bool has_formulas; /* axes that are neither a number nor a size plus a number */
     int group; /* the place of the `...`, whose `size` is the product of its axes */
     struct axis axes[];
 };
@@ -86,6 +87,7 @@ struct rule {
     const struct shape *otherwise;
     bool may_be_absent;            /* shape [0] means None */
     bool checked_late;             /* the shape needs the sizes that other arguments bind */
+    bool has_content_checks;
     bool finite;
     struct bound low, high;
     enum splits splits;
@@ -144,6 +146,7 @@ struct o3l_schema {
     const struct requirement *requirements;
     const struct gradient *gradients;
     bool internal, linear_time, list_result;
+    bool has_late_checks;
 };
 
 /* Parses all three texts of `op` into *schema, which is zeroed, with memory from `arena`. */

@@ -19,11 +19,6 @@ bool count_elements(o3l_array *array)
     return !__builtin_mul_overflow(size, o3l_item_bytes(array->dtype), &bytes);
 }
 
-static bool is_known(const struct frame *frame, int64_t size)
-{
-    return frame->known_sizes >> size & 1;
-}
-
 static int64_t combine(enum operation operation, int64_t a, int64_t b)
 {
     int64_t exact;
@@ -50,7 +45,7 @@ static int64_t combine(enum operation operation, int64_t a, int64_t b)
 }
 
 /* One side can decide `and` or `or` while the other is unknown. */
-static bool evaluate_logic(const struct frame *frame, const struct expr *expr, int64_t *value)
+__attribute__((noinline)) static bool evaluate_logic(const struct frame *frame, const struct expr *expr, int64_t *value)
 {
     bool decisive = expr->operation == EXPR_OR;
     int64_t a, b;
@@ -60,18 +55,10 @@ static bool evaluate_logic(const struct frame *frame, const struct expr *expr, i
     return decided || (has_a && has_b);
 }
 
-bool evaluate(const struct frame *frame, const struct expr *expr, int64_t *value)
+bool evaluate_operation(const struct frame *frame, const struct expr *expr, int64_t *value)
 {
     int64_t a, b;
     switch (expr->operation) {
-    case EXPR_NUMBER:
-        *value = expr->number;
-        return true;
-    case EXPR_SIZE:
-        if (!is_known(frame, expr->number))
-            return false;
-        *value = frame->sizes[expr->number].value;
-        return true;
     case EXPR_ARGUMENT:
         *value = frame->args[expr->number].integer;
         return frame->args[expr->number].kind != O3L_KIND_NONE;
@@ -121,31 +108,32 @@ static bool match_group(struct frame *frame, const struct parameter *source, int
            (!rank || memcmp(known->axes, axes, (size_t)rank * sizeof *axes) == 0);
 }
 
+static inline bool match_axis(struct frame *frame, const struct parameter *source,
+                              const struct axis *axis, int64_t length)
+{
+    if (axis->size == NOWHERE)
+        return !axis->length || axis->length->operation != EXPR_NUMBER ||
+               axis->length->number == length;
+    length -= axis->offset;
+    if (is_known(frame, axis->size))
+        return frame->sizes[axis->size].value == length;
+    bind(frame, axis->size, (struct size){length, NULL, NOWHERE, source});
+    return length >= 0;
+}
+
 static bool match_one(struct frame *frame, const struct parameter *source,
                       const struct shape *shape, int rank, const int64_t *axes)
 {
     int extra = rank - shape->count;
     if (shape->group == NOWHERE ? extra != 0 : extra < -1)
         return false;
-    bool has_formulas = false;
-    for (int i = 0; i < shape->count; i++) {
-        const struct axis *axis = &shape->axes[i];
-        const int64_t *length = axes + (i > shape->group ? i + extra : i);
-        if (i == shape->group) {
-            if (!match_group(frame, source, axis->size, extra + 1, length))
-                return false;
-        } else if (axis->size == NOWHERE) {
-            has_formulas |= axis->length != NULL;
-        } else if (is_known(frame, axis->size)) {
-            if (frame->sizes[axis->size].value != *length - axis->offset)
-                return false;
-        } else if (*length >= axis->offset) {
-            bind(frame, axis->size, (struct size){*length - axis->offset, NULL, NOWHERE, source});
-        } else {
+    for (int i = 0; i < shape->count; i++)
+        if (!(i == shape->group ? match_group(frame, source, shape->axes[i].size, extra + 1, axes + i)
+                                : match_axis(frame, source, &shape->axes[i],
+                                             axes[i > shape->group ? i + extra : i])))
             return false;
-        }
-    }
-    for (int i = 0; has_formulas && i < shape->count; i++) {
+    /* Formulas come last, since they may use a size that a later axis binds. */
+    for (int i = 0; shape->has_formulas && i < shape->count; i++) {
         const struct axis *axis = &shape->axes[i];
         int64_t wanted;
         if (axis->length && axis->size == NOWHERE && evaluate(frame, axis->length, &wanted) &&
@@ -155,8 +143,9 @@ static bool match_one(struct frame *frame, const struct parameter *source,
     return true;
 }
 
-bool match_shape(struct frame *frame, const struct parameter *source, const struct shape *shape,
-                 int rank, const int64_t *axes)
+__attribute__((noinline)) static bool match_any(struct frame *frame, const struct parameter *source,
+                                                const struct shape *shape, int rank,
+                                                const int64_t *axes)
 {
     uint32_t known_before = frame->known_sizes;
     for (const struct shape *each = shape; each; each = each->alternative) {
@@ -165,6 +154,20 @@ bool match_shape(struct frame *frame, const struct parameter *source, const stru
         frame->known_sizes = known_before;
     }
     return !shape;
+}
+
+bool match_shape(struct frame *frame, const struct parameter *source, const struct shape *shape,
+                 int rank, const int64_t *axes)
+{
+    if (!shape || shape->alternative || shape->has_formulas || shape->group != NOWHERE)
+        return match_any(frame, source, shape, rank, axes);
+    uint32_t known_before = frame->known_sizes;
+    bool fits = rank == shape->count;
+    for (int i = 0; fits && i < rank; i++)
+        fits = match_axis(frame, source, &shape->axes[i], axes[i]);
+    if (!fits)
+        frame->known_sizes = known_before;
+    return fits;
 }
 
 struct mentioned {

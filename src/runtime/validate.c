@@ -1,4 +1,4 @@
-/* The order of the checks: single values, dtypes, all shapes, requirements, and then contents. */
+/* The order of the checks: single values, dtypes and shapes; requirements; and then contents. */
 #include "validate.h"
 
 #include <inttypes.h>
@@ -25,7 +25,19 @@ int refuse(struct frame *frame, struct place place, const char *format, ...)
     return frame_fail(frame, O3L_BAD_VALUE, "%s", text.data);
 }
 
-static int refuse_dtype(struct frame *frame, struct place place, o3l_dtype given)
+int admit_array(struct frame *frame, struct place place, o3l_array *array)
+{
+    if (array->device_type != O3L_DEVICE_CPU)
+        return refuse(frame, place, "must be on the CPU, got device type %d", array->device_type);
+    if (array->rank < 0 || array->rank > O3L_MAX_RANK)
+        return refuse(frame, place, "has invalid shape: %d axes, and the limit is %d", array->rank,
+                      O3L_MAX_RANK);
+    if ((array->rank && !array->shape) || !count_elements(array))
+        return refuse(frame, place, "has invalid shape: an axis is missing, negative or too long");
+    return array->size && !array->data ? refuse(frame, place, "has no data") : O3L_OK;
+}
+
+COLD static int refuse_dtype(struct frame *frame, struct place place, o3l_dtype given)
 {
     const struct rule *rule = &place.parameter->rule;
     struct text allowed = LOCAL_TEXT(200);
@@ -37,7 +49,7 @@ static int refuse_dtype(struct frame *frame, struct place place, o3l_dtype given
                   rule->role == ROLE_INDEX ? "" : allowed.data, dtype_name(given));
 }
 
-static int refuse_shape(struct frame *frame, struct place place, int rank, const int64_t *axes)
+COLD static int refuse_shape(struct frame *frame, struct place place, int rank, const int64_t *axes)
 {
     const struct rule *rule = &place.parameter->rule;
     struct text text = LOCAL_TEXT(MESSAGE_BYTES);
@@ -89,8 +101,10 @@ static int check_handle(struct frame *frame, struct place place, const struct ha
 }
 
 /* What this array would become by itself, or 0. */
-static o3l_dtype promoted(const struct rule *rule, const o3l_array *array)
+static inline o3l_dtype promoted(const struct rule *rule, const o3l_array *array)
 {
+    if (dtype_bit(array->dtype) & rule->dtypes)
+        return array->dtype;
     o3l_dtype dtype = dtype_promote(array->dtype, rule->dtypes, rule->role);
     /* An empty Python list arrives as float64. */
     if (!dtype && !array->size && array->dtype == O3L_F64)
@@ -101,20 +115,11 @@ static o3l_dtype promoted(const struct rule *rule, const o3l_array *array)
 static int check_array(struct frame *frame, struct place place, o3l_value *value)
 {
     const struct rule *rule = &place.parameter->rule;
-    o3l_array *array = (o3l_array *)value->array;
-    if (array->device_type != O3L_DEVICE_CPU)
-        return refuse(frame, place, "must be on the CPU, got device type %d", array->device_type);
-    if (array->rank < 0 || array->rank > O3L_MAX_RANK)
-        return refuse(frame, place, "has invalid shape: %d axes, and the limit is %d", array->rank,
-                      O3L_MAX_RANK);
-    if (!count_elements(array))
-        return refuse(frame, place, "has invalid shape: an axis is negative or too long");
+    const o3l_array *array = value->array;
     if (rule->may_be_absent && array->rank == 1 && !array->size) {
         *value = (o3l_value){0};
         return O3L_OK;
     }
-    if (array->size && !array->data)
-        return refuse(frame, place, "has no data");
     o3l_dtype dtype = promoted(rule, array);
     if (!dtype)
         return refuse_dtype(frame, place, array->dtype);
@@ -123,7 +128,18 @@ static int check_array(struct frame *frame, struct place place, o3l_value *value
     return widen_variable(frame, place, dtype);
 }
 
-static int check_alone(struct frame *frame, struct place place, o3l_value *value)
+static inline int check_contents(struct frame *frame, struct place place, const o3l_value *value)
+{
+    const struct rule *rule = &place.parameter->rule;
+    int64_t skipped;
+    if (!rule->has_content_checks ||
+        (rule->unless.expr && evaluate(frame, rule->unless.expr, &skipped) && skipped))
+        return O3L_OK;
+    return rule->splits ? check_splits(frame, place, value->array)
+                        : check_limits(frame, place, value);
+}
+
+static inline int check_alone(struct frame *frame, struct place place, o3l_value *value)
 {
     switch (value->kind) {
     case O3L_KIND_ARRAY:
@@ -145,9 +161,10 @@ static int check_alone(struct frame *frame, struct place place, o3l_value *value
 }
 
 /* None for row splits stands for one row that holds everything. */
-static int make_one_row(struct frame *frame, const struct rule *rule, o3l_value *value)
+static int make_one_row(struct frame *frame, struct place place, o3l_value *value)
 {
     static const int64_t two = 2;
+    const struct rule *rule = &place.parameter->rule;
     int64_t total;
     if (!evaluate(frame, rule->total.expr, &total))
         return O3L_OK;
@@ -159,40 +176,39 @@ static int make_one_row(struct frame *frame, const struct rule *rule, o3l_value 
     splits[1] = total;
     *array = (o3l_array){splits, &two, NULL, 2, 1, O3L_I64, O3L_DEVICE_CPU, 0};
     *value = (o3l_value){.kind = O3L_KIND_ARRAY, .array = array};
-    return O3L_OK;
-}
-
-static int check_shape(struct frame *frame, struct place place, o3l_value *value)
-{
-    const struct rule *rule = &place.parameter->rule;
-    bool one_row = value->kind == O3L_KIND_NONE && rule->splits == SPLITS_OF &&
-                   !place.parameter->is_list;
-    if (one_row && make_one_row(frame, rule, value) != O3L_OK)
-        return O3L_NO_MEMORY;
-    if (value->kind == O3L_KIND_NONE || !rule->shape)
+    if (match_shape(frame, place.parameter, rule->shape, 1, &two))
         return O3L_OK;
-    const struct handle *handle = value->kind == O3L_KIND_HANDLE ? value->handle : NULL;
-    int rank = handle ? handle->rank : value->array->rank;
-    const int64_t *axes = handle ? handle->shape : value->array->shape;
-    if (match_shape(frame, place.parameter, rule->shape, rank, axes))
-        return O3L_OK;
-    if (!one_row)
-        return refuse_shape(frame, place, rank, axes);
     struct text sizes = LOCAL_TEXT(400);
     explain_shape(&sizes, frame, rule->shape);
     return refuse(frame, place, "is None, which is one item: an invalid shape for %s%s",
                   rule->shape->text, sizes.data);
 }
 
-static int prepare(struct frame *frame, struct place place, o3l_value *value)
+static inline int check_shape(struct frame *frame, struct place place, o3l_value *value)
+{
+    const struct rule *rule = &place.parameter->rule;
+    if (value->kind == O3L_KIND_NONE || !rule->shape)
+        return O3L_OK;
+    const struct handle *handle = value->kind == O3L_KIND_HANDLE ? value->handle : NULL;
+    int rank = handle ? handle->rank : value->array->rank;
+    const int64_t *axes = handle ? handle->shape : value->array->shape;
+    return match_shape(frame, place.parameter, rule->shape, rank, axes)
+               ? O3L_OK
+               : refuse_shape(frame, place, rank, axes);
+}
+
+static inline int prepare(struct frame *frame, struct place place, o3l_value *value)
 {
     const struct rule *rule = &place.parameter->rule;
     o3l_dtype shared = rule->type_variable == NOWHERE ? 0 : frame->types[rule->type_variable];
     switch (value->kind) {
     case O3L_KIND_ARRAY: {
         o3l_array *array = (o3l_array *)value->array;
-        int status = convert_array(frame, place, array, shared ? shared : promoted(rule, array));
-        return status != O3L_OK ? status : check_contents(frame, place, value);
+        o3l_dtype dtype = shared ? shared : promoted(rule, array);
+        if ((array->strides || !is_usable_as(array, dtype)) &&
+            convert_array(frame, place, array, dtype) != O3L_OK)
+            return O3L_FAILED;
+        return check_contents(frame, place, value);
     }
     case O3L_KIND_FLOAT:
         if (shared == O3L_F32)
@@ -213,33 +229,44 @@ static int prepare(struct frame *frame, struct place place, o3l_value *value)
     }
 }
 
-enum which { ALL, EARLY, LATE };
-
-static inline int for_each_item(struct frame *frame, enum which which,
-                                int (*check)(struct frame *, struct place, o3l_value *))
+static inline int check_early(struct frame *frame, struct place place, o3l_value *value)
 {
-    for (int i = 0; i < frame->schema->argument_count; i++) {
-        const struct parameter *argument = &frame->schema->arguments[i];
-        if (which != ALL && argument->rule.checked_late != (which == LATE))
-            continue;
-        for (int64_t item = 0; item < frame_item_count(&frame->args[i]); item++)
-            if (check(frame, (struct place){argument, item}, frame_item(&frame->args[i], item)))
-                return O3L_FAILED;
-    }
+    int status = check_alone(frame, place, value);
+    return status != O3L_OK || place.parameter->rule.checked_late ? status
+                                                                  : check_shape(frame, place, value);
+}
+
+static int check_late(struct frame *frame, struct place place, o3l_value *value)
+{
+    const struct parameter *argument = place.parameter;
+    if (value->kind == O3L_KIND_NONE && argument->rule.splits == SPLITS_OF && !argument->is_list)
+        return make_one_row(frame, place, value);
+    return argument->rule.checked_late ? check_shape(frame, place, value) : O3L_OK;
+}
+
+typedef int item_check(struct frame *frame, struct place place, o3l_value *value);
+
+static int for_each_in_list(struct frame *frame, const struct parameter *argument,
+                            const o3l_value *list, item_check *check)
+{
+    if (argument->list_length && list->length != argument->list_length)
+        return refuse(frame, (struct place){argument, NOWHERE},
+                      "must have %" PRId64 " items, got %" PRId64, argument->list_length,
+                      list->length);
+    for (int64_t item = 0; item < list->length; item++)
+        if (check(frame, (struct place){argument, item}, frame_item(list, item)) != O3L_OK)
+            return O3L_FAILED;
     return O3L_OK;
 }
 
-static int check_list_lengths(struct frame *frame)
+static inline int for_each_item(struct frame *frame, item_check *check)
 {
-    for (int i = 0; i < frame->schema->argument_count; i++) {
-        const struct parameter *argument = &frame->schema->arguments[i];
-        const o3l_value *list = &frame->args[i];
-        if (list->kind == O3L_KIND_LIST && argument->list_length &&
-            list->length != argument->list_length)
-            return refuse(frame, (struct place){argument, NOWHERE},
-                          "must have %" PRId64 " items, got %" PRId64, argument->list_length,
-                          list->length);
-    }
+    const struct parameter *argument = frame->schema->arguments;
+    for (o3l_value *value = frame->args, *end = value + frame->schema->argument_count; value < end;
+         value++, argument++)
+        if (value->kind == O3L_KIND_LIST ? for_each_in_list(frame, argument, value, check)
+                                         : check(frame, (struct place){argument, 0}, value))
+            return O3L_FAILED;
     return O3L_OK;
 }
 
@@ -259,12 +286,11 @@ static int check_requirements(struct frame *frame)
 
 int validate_arguments(struct frame *frame)
 {
-    if (check_list_lengths(frame) || for_each_item(frame, ALL, check_alone) ||
-        for_each_item(frame, EARLY, check_shape) || for_each_item(frame, LATE, check_shape) ||
+    if (for_each_item(frame, check_early) || (frame->schema->has_late_checks && for_each_item(frame, check_late)) ||
         check_requirements(frame))
         return O3L_FAILED;
     for (int i = 0; i < frame->schema->type_count; i++)
         if (!frame->types[i])
             frame->types[i] = dtype_widest(frame->schema->types[i].dtypes);
-    return for_each_item(frame, ALL, prepare);
+    return for_each_item(frame, prepare);
 }

@@ -23,16 +23,14 @@ ALWAYS_INLINE vec sum_block(const real *values, int64_t count, int64_t readable,
         even = add(even, load(values + i), integers);
         odd = add(odd, load(values + i + LANES), integers);
     }
-    int64_t rest = count - i;
-    real padded[2 * LANES];
-    const real *tail = values + i;
-    if (__builtin_expect(readable - i < 2 * (int64_t)LANES, 0)) {
-        memset(padded, 0, sizeof padded);
-        tail = memcpy(padded, tail, (size_t)rest * sizeof(real));
+    int64_t rest = count - i, first = rest < LANES ? rest : LANES;
+    if (__builtin_expect(readable - i < 2 * (int64_t)LANES, 0)) { /* at the end of the array */
+        even = add(even, load_first(values + i, first), integers);
+        odd = add(odd, load_first(values + i + first, rest - first), integers);
+    } else {
+        even = add(even, (vec)((ivec)load(values + i) & first_lanes(first)), integers);
+        odd = add(odd, (vec)((ivec)load(values + i + LANES) & first_lanes(rest - first)), integers);
     }
-    int64_t first = rest < LANES ? rest : LANES;
-    even = add(even, (vec)((ivec)load(tail) & first_lanes(first)), integers);
-    odd = add(odd, (vec)((ivec)load(tail + LANES) & first_lanes(rest - first)), integers);
     return add(even, odd, integers);
 }
 

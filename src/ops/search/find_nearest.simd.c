@@ -15,9 +15,21 @@ static bool is_at_query(const struct search *search, lane_int index, int64_t que
     return p[0] == q[0] && p[1] == q[1] && p[2] == q[2];
 }
 
+/* The rows of an item are equally long, and computing a row's start spares a cache miss. */
+struct item_rows {
+    int64_t origin, length;
+};
+
+static struct item_rows rows_of(const struct search *search, struct run run)
+{
+    const int64_t *splits = search->row_splits + run.query_root->begin;
+    int64_t length = splits[1] - splits[0];
+    return (struct item_rows){splits[0] - run.query_root->begin * length, length};
+}
+
 /* The neighbours lie `step` apart. */
-ALWAYS_INLINE void write_row(const struct job *job, int64_t query, int64_t k, real *distances,
-                             lane_int *indices, int64_t step)
+ALWAYS_INLINE void write_row(const struct job *job, struct item_rows rows, int64_t query, int64_t k,
+                             real *distances, lane_int *indices, int64_t step)
 {
     const struct search *search = job->trees.search;
     if (job->kept) {
@@ -29,7 +41,7 @@ ALWAYS_INLINE void write_row(const struct job *job, int64_t query, int64_t k, re
             }
         job->kept[query] = (int32_t)(k = kept);
     }
-    int64_t start = search->row_splits[query];
+    int64_t start = rows.origin + query * rows.length;
     write_indices(search, start, indices, k, step);
     if (search->return_distances) {
         real *restrict row = (real *)search->distances->data + start;
@@ -42,17 +54,21 @@ static int search_in_lanes(const struct job *job, struct nearest *nearest, struc
 {
     const struct search *search = job->trees.search;
     const struct forest *queries = &job->trees.queries;
+    struct item_rows rows = rows_of(search, run);
     vec distances[MOST_K_IN_LANES];
     ivec indices[MOST_K_IN_LANES];
     for (int64_t first = run.begin; first < run.end; first += LANES) {
         int64_t count = run.end - first < LANES ? run.end - first : LANES;
-        for (int64_t lane = 0; lane < count; lane++)
-            prefetch_row(search, queries->indices[first + lane]);
+        for (int64_t lane = 0; lane < count; lane++) {
+            int64_t start = rows.origin + queries->indices[first + lane] * rows.length;
+            prefetch_entry(search, start);
+            prefetch_entry(search, start + rows.length - 1);
+        }
         if (VARIANT(nearest_in_lanes)(nearest, load_positions(queries, first), lanes_below(count),
                                       distances, indices) != O3L_OK)
             return O3L_FAILED;
         for (int64_t lane = 0; lane < count; lane++)
-            write_row(job, queries->indices[first + lane], nearest->k, (real *)distances + lane,
+            write_row(job, rows, queries->indices[first + lane], nearest->k, (real *)distances + lane,
                       (lane_int *)indices + lane, LANES);
     }
     return O3L_OK;
@@ -68,7 +84,7 @@ static int search_one_by_one(const struct job *job, struct nearest *nearest, str
     for (int64_t i = run.begin; i < run.end; i++) {
         if (VARIANT(nearest_of_one)(nearest, splat3(queries->columns + i, queries->stride), &found))
             return O3L_FAILED;
-        write_row(job, queries->indices[i], nearest->k, found.distances, found.indices, 1);
+        write_row(job, rows_of(job->trees.search, run), queries->indices[i], nearest->k, found.distances, found.indices, 1);
     }
     o3l_release(nearest->call, mark);
     return O3L_OK;

@@ -37,10 +37,7 @@ static void start_rows(struct rows *rows, const struct node *leaf)
         real radius = search->radii ? ((const real *)search->radii)[query] : (real)search->radius;
         rows->scales[i] = search->metric == L2 ? radius * radius : radius;
         rows->next[i] = rows->job->filling ? search->row_splits[query] : 0;
-        if (rows->job->filling) {
-            rows->end[i] = search->row_splits[query + 1];
-            prefetch_row(search, query);
-        }
+        rows->end[i] = rows->job->filling ? search->row_splits[query + 1] : 0;
     }
     vec widest = splat(-1);
     for (int64_t v = 0, left = leaf->count; left > 0; v++, left -= LANES) {
@@ -58,6 +55,10 @@ static void start_rows(struct rows *rows, const struct node *leaf)
     group->box = leaf->box;
     group->widest_limit = highest(widest);
     rows->gathered = 0;
+    for (int i = 0; i < leaf->count && rows->job->filling; i++) {
+        prefetch_entry(search, rows->next[i]);
+        prefetch_entry(search, rows->end[i] - 1);
+    }
 }
 
 struct query {

@@ -43,14 +43,12 @@ ALWAYS_INLINE void write_indices(const struct search *search, int64_t place,
 }
 
 /* Rows are written in the order of the tree, which may be far from their own. */
-ALWAYS_INLINE void prefetch_row(const struct search *search, int64_t query)
+ALWAYS_INLINE void prefetch_entry(const struct search *search, int64_t place)
 {
-    int64_t start = search->row_splits[query], item = o3l_item_bytes(search->index_dtype);
-    for (int line = 0; line < 2 * 64; line += 64) {
-        __builtin_prefetch((char *)search->indices->data + start * item + line, 1);
-        if (search->return_distances)
-            __builtin_prefetch((char *)search->distances->data + start * REAL_BYTES + line, 1);
-    }
+    int64_t item = search->index_dtype == O3L_I32 ? 4 : 8;
+    __builtin_prefetch((char *)search->indices->data + place * item, 1);
+    if (search->return_distances)
+        __builtin_prefetch((char *)search->distances->data + place * REAL_BYTES, 1);
 }
 
 #endif

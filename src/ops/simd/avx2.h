@@ -70,6 +70,11 @@ ALWAYS_INLINE int lane_count(lane_set lanes)
     return __builtin_popcount(lanes);
 }
 
+ALWAYS_INLINE vec load_first(const real *from, int64_t count)
+{
+    return INTRINSIC(maskload)(from, (__m256i)first_lanes(count));
+}
+
 ALWAYS_INLINE void store_packed(void *to, vec v, lane_set lanes)
 {
     store(to, (vec)_mm256_permutevar8x32_ps((__m256)v, (__m256i)load(PACKING_ORDER[lanes])));

@@ -68,6 +68,17 @@ ALWAYS_INLINE int lane_count(lane_set lanes)
     return __builtin_popcount(lanes);
 }
 
+ALWAYS_INLINE vec load_first(const real *from, int64_t count)
+{
+#ifdef EMULATE_AVX512 /* SIMDe's masked load reads every lane. */
+    vec v = {0};
+    memcpy(&v, from, (size_t)count * sizeof(real));
+    return v;
+#else
+    return INTRINSIC(maskz_loadu)(lanes_below(count), from);
+#endif
+}
+
 ALWAYS_INLINE void store_packed(void *to, vec v, lane_set lanes)
 {
     /* Compressing straight to memory is microcoded on Zen 4. */

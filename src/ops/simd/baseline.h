@@ -95,6 +95,18 @@ ALWAYS_INLINE int lane_count(lane_set lanes)
     return (int)(0x4332322132212110U >> 4 * lanes & 15);
 }
 
+ALWAYS_INLINE vec load_first(const real *from, int64_t count)
+{
+    ivec v = {0};
+    UNROLLED for (int lane = 0; lane < LANES; lane++) {
+        lane_int bits = 0;
+        if (lane < count)
+            memcpy(&bits, from + lane, sizeof bits);
+        v[lane] = bits;
+    }
+    return (vec)v;
+}
+
 ALWAYS_INLINE void store_packed(void *to, vec v, lane_set lanes)
 {
     char *next = to;

@@ -31,6 +31,11 @@ ALWAYS_INLINE void split_ranks(const ranks parts[RANK_PARTS], vec *distances, iv
     *indices = (ivec)((even & ~HIGH_HALF) | odd << 32);
 }
 
+ALWAYS_INLINE void copy_ranks(ranks *to, const ranks *from)
+{
+    *to = *from;
+}
+
 /* Leaves the lower ranks in `a` and the higher in `b`. */
 ALWAYS_INLINE void order_ranks(ranks *a, ranks *b)
 {
@@ -39,46 +44,55 @@ ALWAYS_INLINE void order_ranks(ranks *a, ranks *b)
     *a = lower;
 }
 
-ALWAYS_INLINE bool any_rank_above(ranks a, ranks b)
+ALWAYS_INLINE bool any_rank_above(const ranks *a, const ranks *b)
 {
-    return lanes_of((ivec)(a > b)) != 0;
+    return lanes_of((ivec)(*a > *b)) != 0;
 }
 
 #else
 
 typedef struct {
     vec distances;
-    vec indices; /* as numbers, since SSE2 cannot compare int64 */
+    ivec indices;
 } ranks;
 enum { RANK_PARTS = 1 };
 
-/* An index is the low bits of 2^52 + index, which sorts the same. */
 ALWAYS_INLINE ranks make_ranks(vec distances, ivec indices, int part)
 {
     (void)part;
-    return (ranks){distances, (vec)(indices | (ivec)splat(0x1p52))};
+    return (ranks){distances, indices};
 }
 
 ALWAYS_INLINE void split_ranks(const ranks parts[RANK_PARTS], vec *distances, ivec *indices)
 {
     *distances = parts[0].distances;
-    *indices = (ivec)parts[0].indices & NO_INDEX;
+    *indices = parts[0].indices;
 }
 
-ALWAYS_INLINE ivec ranks_above(ranks a, ranks b)
+/* The bits of distances sort as integers, and a higher index adds one, which decides a tie. */
+ALWAYS_INLINE ivec ranks_above(const ranks *a, const ranks *b)
 {
-    return (a.distances > b.distances) | ((a.distances == b.distances) & (a.indices > b.indices));
+    return above((ivec)a->distances - above(a->indices, b->indices), (ivec)b->distances);
+}
+
+/* GCC copies a whole struct in 16-byte pieces, and a wider load of those stalls. */
+ALWAYS_INLINE void copy_ranks(ranks *to, const ranks *from)
+{
+    to->distances = from->distances;
+    to->indices = from->indices;
 }
 
 ALWAYS_INLINE void order_ranks(ranks *a, ranks *b)
 {
-    ivec change = ranks_above(*a, *b) & ((ivec)a->indices ^ (ivec)b->indices);
-    ranks lower = {minimum(a->distances, b->distances), (vec)((ivec)a->indices ^ change)};
-    *b = (ranks){maximum(a->distances, b->distances), (vec)((ivec)b->indices ^ change)};
-    *a = lower;
+    ivec change = ranks_above(a, b) & (a->indices ^ b->indices);
+    vec lower = minimum(a->distances, b->distances);
+    b->distances = maximum(a->distances, b->distances);
+    a->distances = lower;
+    a->indices ^= change;
+    b->indices ^= change;
 }
 
-ALWAYS_INLINE bool any_rank_above(ranks a, ranks b)
+ALWAYS_INLINE bool any_rank_above(const ranks *a, const ranks *b)
 {
     return lanes_of(ranks_above(a, b)) != 0;
 }

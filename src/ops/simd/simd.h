@@ -87,6 +87,12 @@ ALWAYS_INLINE ivec mask_of(lane_set lanes)
     return -(splat_int((lane_int)lanes) & (ivec)load(bits)) >> (8 * REAL_BYTES - 1);
 }
 
+/* a > b, for integers that are not negative. SSE2 cannot compare int64, but it can subtract. */
+ALWAYS_INLINE ivec above(ivec a, ivec b)
+{
+    return VEC_BYTES == 16 && REAL_BYTES == 8 ? (b - a) >> (8 * REAL_BYTES - 1) : a > b;
+}
+
 ALWAYS_INLINE vec absolute(vec v)
 {
     return (vec)((ivec)v & ~(ivec)splat((real)-0.0));
@@ -98,6 +104,7 @@ ALWAYS_INLINE vec absolute(vec v)
  *   lowest, highest (v)                                 across the lanes
  *   choose(mask, a, b)                                  a where the mask is set, else b
  *   lanes_of(mask), lanes_at_most(a, b), lane_count(lanes)
+ *   load_first(from, count)                             reads no further; zeros in the other lanes
  *   store_packed(to, v, lanes)                          the chosen lanes side by side; the rest of
  *                                                       a whole vector at `to` may be overwritten */
 #if VEC_BYTES == 64

@@ -51,13 +51,13 @@ ALWAYS_INLINE void merge_blocks(ranks *rising, const ranks *other, ranks *upper)
 {
     ranks high[BLOCK];
     UNROLLED for (int i = 0; i < BLOCK; i++) {
-        high[i] = other[BLOCK - 1 - i];
+        copy_ranks(&high[i], &other[BLOCK - 1 - i]);
         order_ranks(&rising[i], &high[i]);
     }
     if (upper) {
         sort_bitonic(high);
         UNROLLED for (int i = 0; i < BLOCK; i++)
-            upper[i] = high[i];
+            copy_ranks(&upper[i], &high[i]);
     }
     sort_bitonic(rising);
 }
@@ -76,11 +76,11 @@ static void merge_waiting(struct lists *lists, int first)
         ranks *place = best + (ptrdiff_t)(lists->used_blocks - 1) * BLOCK;
         if (is_full)
             merge_blocks(rising, place, NULL);
-        for (; place > best && (place == best + BLOCK || any_rank_above(place[-1], rising[0]));
+        for (; place > best && (place == best + BLOCK || any_rank_above(place - 1, rising));
              place -= BLOCK)
             merge_blocks(rising, place - BLOCK, place);
         UNROLLED for (int i = 0; i < BLOCK; i++)
-            place[i] = rising[i];
+            copy_ranks(&place[i], &rising[i]);
     }
 }
 
@@ -99,7 +99,7 @@ ALWAYS_INLINE void read_place(const struct lists *lists, int place, vec *distanc
 {
     ranks parts[RANK_PARTS];
     for (int part = 0; part < RANK_PARTS; part++)
-        parts[part] = lists->best[part][place];
+        copy_ranks(&parts[part], &lists->best[part][place]);
     split_ranks(parts, distances, indices);
 }
 
@@ -148,7 +148,7 @@ ALWAYS_INLINE lane_set lanes_that_want(const struct lists *lists, struct visit v
     lane_set lanes = visit.lanes & lanes_at_most(visit.distance, lists->bound);
     lane_set tied = lanes & lanes_at_most(lists->bound, visit.distance);
     if (__builtin_expect(tied != 0, 0))
-        lanes &= ~(tied & lanes_of(lists->bound_index < visit.node->lowest_index));
+        lanes &= ~(tied & lanes_of(above(splat_int(visit.node->lowest_index), lists->bound_index)));
     return lanes;
 }
 

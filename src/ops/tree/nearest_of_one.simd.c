@@ -1,8 +1,8 @@
-/* One query with a large k. Candidates pile up unsorted; whenever there are many, a bucket sort on
- * their distances keeps the k nearest. That is linear in k unless the distances crowd together. */
+/* One query with a large k. Candidates pile up unsorted, and are thinned out whenever there are
+ * many. A bucket sort orders the last few, in linear time unless their distances crowd together. */
 #include "nearest.h"
 
-enum { CROWDED = 24 };
+enum { CROWDED = 24, MOST_PROBES = 6 };
 
 struct neighbor {
     real distance;
@@ -16,7 +16,7 @@ struct visit {
 
 int VARIANT(candidates_allocate)(o3l_call *call, struct candidates *candidates, int64_t k)
 {
-    int64_t capacity = k + k / 2 + LANES, room = capacity + LANES;
+    int64_t capacity = k + k / 2 + LANES, room = capacity + 2 * (int64_t)LANES;
     *candidates = (struct candidates){
         .capacity = capacity,
         .distances = o3l_scratch(call, room, sizeof(real)),
@@ -36,24 +36,25 @@ ALWAYS_INLINE bool precedes(struct neighbor a, struct neighbor b)
     return (a.distance < b.distance) | ((a.distance == b.distance) & (a.index < b.index));
 }
 
-static void insertion_sort(struct neighbor *items, int64_t count)
+static int insertion_sort(struct nearest *nearest, struct neighbor *items, int64_t count)
 {
     for (int64_t i = 1; i < count; i++) {
+        if (poll_now_and_then(nearest->call, i) != O3L_OK)
+            return O3L_FAILED;
         struct neighbor item = items[i];
         int64_t place = i;
         for (; place > 0 && precedes(item, items[place - 1]); place--)
             items[place] = items[place - 1];
         items[place] = item;
     }
+    return O3L_OK;
 }
 
 static int merge_sort(struct nearest *nearest, struct neighbor *items, int64_t count,
                       struct neighbor *spare)
 {
-    if (count <= CROWDED) {
-        insertion_sort(items, count);
-        return O3L_OK;
-    }
+    if (count <= CROWDED)
+        return insertion_sort(nearest, items, count);
     int64_t half = count / 2;
     if (merge_sort(nearest, items, half, spare) != O3L_OK ||
         merge_sort(nearest, items + half, count - half, spare) != O3L_OK)
@@ -67,7 +68,7 @@ static int merge_sort(struct nearest *nearest, struct neighbor *items, int64_t c
 
 /* Buckets of equal width from the least finite distance to the greatest. */
 struct buckets {
-    real least, scale, last;
+    real least, most, scale, last;
 };
 
 static struct buckets plan_buckets(real *distances, int64_t count)
@@ -81,7 +82,8 @@ static struct buckets plan_buckets(real *distances, int64_t count)
     }
     /* The number of the last must be exact as a float. */
     real last = (real)(count < 1 << 24 ? count - 1 : 1 << 24);
-    return (struct buckets){lowest(least), last / (highest(most) - lowest(least)), last};
+    real scale = last / (highest(most) - lowest(least));
+    return (struct buckets){lowest(least), highest(most), scale < INFINITY ? scale : 0, last};
 }
 
 ALWAYS_INLINE int32_t bucket_of(struct buckets buckets, real distance)
@@ -90,40 +92,78 @@ ALWAYS_INLINE int32_t bucket_of(struct buckets buckets, real distance)
     return (int32_t)(place < buckets.last ? place : buckets.last); /* NaN too goes last. */
 }
 
-/* Keeps the k nearest, with the furthest of them last, and all in order if `in_order`. */
-static int keep_nearest(struct nearest *nearest, struct candidates *candidates, bool in_order)
+/* Keeps the k nearest, in order. */
+static int keep_nearest(struct nearest *nearest, struct candidates *candidates)
 {
     int64_t count = candidates->count, k = nearest->k;
     struct buckets buckets = plan_buckets(candidates->distances, count);
-    if (!(buckets.scale < INFINITY))
-        buckets.scale = 0;
     int32_t *ends = candidates->buckets;
     struct neighbor *sorted = candidates->sorted;
     memset(ends, 0, (size_t)(count + 1) * sizeof *ends);
     for (int64_t i = 0; i < count; i++) {
         ends[bucket_of(buckets, candidates->distances[i]) + 1]++;
-        if (note_work(nearest->call, &nearest->work, 1) != O3L_OK)
+        if (poll_now_and_then(nearest->call, i) != O3L_OK)
             return O3L_FAILED;
     }
-    for (int64_t bucket = 1; bucket < count; bucket++)
-        ends[bucket] += ends[bucket - 1];
+    int32_t fullest = ends[count];
+    for (int32_t bucket = 1, total = 0; bucket < count; bucket++) {
+        fullest = ends[bucket] > fullest ? ends[bucket] : fullest;
+        ends[bucket] = total += ends[bucket];
+    }
     for (int64_t i = 0; i < count; i++) {
         struct neighbor item = {candidates->distances[i], (int32_t)candidates->indices[i]};
         sorted[ends[bucket_of(buckets, item.distance)]++] = item;
-        if (note_work(nearest->call, &nearest->work, 1) != O3L_OK)
+        if (poll_now_and_then(nearest->call, i) != O3L_OK)
             return O3L_FAILED;
     }
-    for (int64_t bucket = 0, begin = 0; begin < k; begin = ends[bucket++])
-        if ((ends[bucket] >= k || (in_order && ends[bucket] - begin > 1)) &&
-            (merge_sort(nearest, sorted + begin, ends[bucket] - begin, candidates->spare) ||
-             note_work(nearest->call, &nearest->work, CROWDED)))
+    for (int64_t bucket = 0, begin = 0; fullest > CROWDED && begin < count; begin = ends[bucket++])
+        if (ends[bucket] - begin > CROWDED &&
+            merge_sort(nearest, sorted + begin, ends[bucket] - begin, candidates->spare) != O3L_OK)
             return O3L_FAILED;
+    if (insertion_sort(nearest, sorted, count) != O3L_OK)
+        return O3L_FAILED;
     for (int64_t i = 0; i < k; i++) {
         candidates->distances[i] = sorted[i].distance;
         candidates->indices[i] = sorted[i].index;
     }
     candidates->count = k;
     return O3L_OK;
+}
+
+static int64_t count_up_to(const struct candidates *candidates, real limit)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < candidates->count; i += LANES)
+        count += lane_count(lanes_at_most(load(candidates->distances + i), splat(limit)));
+    return count;
+}
+
+/* Drops all candidates past a distance that leaves k and a few more, found by interpolation. False
+ * if there is none to be found soon, as among ties. */
+static bool thin_out(struct candidates *candidates, int64_t k, struct neighbor *bound)
+{
+    struct buckets range = plan_buckets(candidates->distances, candidates->count);
+    store(candidates->distances + candidates->count, splat(NAN));
+    real low = range.least, high = range.most, limit = 0;
+    int64_t at_low = 0, at_high = candidates->count, kept = 0, slack = k / 8;
+    for (int probe = 0; kept < k || kept > k + slack; probe++) {
+        if (probe == MOST_PROBES)
+            return false;
+        limit = low + (high - low) * ((real)(k + slack / 2 - at_low) / (real)(at_high - at_low));
+        kept = count_up_to(candidates, limit);
+        *(kept < k ? &low : &high) = limit;
+        *(kept < k ? &at_low : &at_high) = kept;
+    }
+    for (int64_t i = 0, to = 0; i < candidates->count; i += LANES) {
+        vec distances = load(candidates->distances + i);
+        lane_set near = lanes_at_most(distances, splat(limit));
+        store_packed(candidates->indices + to, load(candidates->indices + i), near);
+        store_packed(candidates->distances + to, distances, near);
+        to += lane_count(near);
+    }
+    candidates->count = kept;
+    *bound = (struct neighbor){limit, INT32_MAX};
+    return true;
 }
 
 static int scan_leaf(struct nearest *nearest, struct vec3 query, const struct node *leaf,
@@ -135,9 +175,10 @@ static int scan_leaf(struct nearest *nearest, struct vec3 query, const struct no
         lane_set near = lanes_at_most(distances, splat(bound->distance)) & lanes_below(end - i);
         store_packed(candidates->distances + candidates->count, distances, near);
         store_packed(candidates->indices + candidates->count, load(forest->indices + i), near);
-        if ((candidates->count += lane_count(near)) < candidates->capacity)
+        if ((candidates->count += lane_count(near)) < candidates->capacity ||
+            thin_out(candidates, nearest->k, bound))
             continue;
-        if (keep_nearest(nearest, candidates, false) != O3L_OK)
+        if (keep_nearest(nearest, candidates) != O3L_OK)
             return O3L_FAILED;
         *bound = candidates->sorted[nearest->k - 1];
     }
@@ -173,5 +214,7 @@ int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,
         top[!a_first] = b;
         top += 2;
     }
-    return keep_nearest(nearest, candidates, true);
+    if (candidates->count > nearest->k + nearest->k / 4)
+        thin_out(candidates, nearest->k, &bound);
+    return keep_nearest(nearest, candidates);
 }

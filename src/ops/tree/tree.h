@@ -70,4 +70,10 @@ ALWAYS_INLINE int note_work(o3l_call *call, int64_t *tally, int64_t work)
     return o3l_poll(call);
 }
 
+/* The same for a loop of tiny steps. */
+ALWAYS_INLINE int poll_now_and_then(o3l_call *call, int64_t step)
+{
+    return (step + 1) % POLL_WORK ? O3L_OK : o3l_poll(call);
+}
+
 #endif
