@@ -110,6 +110,10 @@ int service_emit(o3l_call *call, int32_t result, const o3l_value *value)
         (value->kind == O3L_KIND_STR && (!value->text || value->length < 0)))
         return frame_fail(frame, O3L_FAILED, "the op gave o3l_emit a %s that it cannot take",
                           kind_name(value->kind));
+    const struct parameter *results = frame->schema->results;
+    if (value->kind == O3L_KIND_NONE && result >= 0 && result < frame->schema->result_count &&
+        results[result].optional && results[result].is_list && !results[result].optional_items)
+        return O3L_OK; /* The list itself is None, as it is when never set. */
     struct product *product = add_product(call, result, value, 0);
     if (!product)
         return O3L_FAILED;

@@ -45,7 +45,7 @@ ALWAYS_INLINE void copy_to_columns(const struct build *build, int64_t begin, int
     const real *restrict points = build->cloud.points;
     real *restrict columns = build->forest->columns;
     int64_t stride = build->forest->stride;
-#pragma GCC ivdep
+
     for (int64_t i = begin; i < end; i++)
         for (int64_t axis = 0; axis < dims; axis++)
             columns[axis * stride + i] = points[i * dims + axis];
@@ -114,7 +114,7 @@ static int split(o3l_call *call, struct build *build, struct pending parent,
     for (int side = 0; side < 2; side++) {
         struct node *child = side ? second_child(node, forest->dims) : node->children;
         /* After a median, one more sliver is enough to take the median again. */
-        int lopsided = child->count > node->count - node->count / 32 ? parent.lopsided + 1
+        int lopsided = child->count >= node->count - node->count / 16 ? parent.lopsided + 1
                        : rule == AT_MEDIAN                           ? 2
                                                                      : 0;
         children[side] = (struct pending){child, parent.depth + 1, lopsided};

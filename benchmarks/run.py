@@ -1,0 +1,183 @@
+"""Times open3dlike beside its peers, checks that their answers agree, and prints Markdown tables.
+
+OPEN3DLIKE_DATA names the folder of the real scans. A figure that misses its target is marked.
+"""
+
+import argparse
+import importlib.metadata
+import os
+import re
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import calling_jobs
+import numpy as np
+import search_jobs
+from job import DATA, rng
+from measure import best_times, show_time, working_bytes
+
+import open3dlike
+
+JOBS = [*search_jobs.JOBS, *calling_jobs.JOBS]
+
+
+def table(title, *columns):
+    print(f"\n### {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def judged(text, reached):
+    return text if reached else f"**{text} (missed)**"
+
+
+def compare(jobs):
+    level = open3dlike.simd_level()
+    # Where AVX2 is not the machine's best, it need only keep half of each ratio.
+    share = 0.5 if os.environ.get("OPEN3DLIKE_SIMD") == "avx2" else 1
+    table(f"One thread, {level}", "job", "open3dlike", "peers", "ratio", "target")
+    for job in jobs:
+        given = job.make_input()
+        ours, peers, notes = job.prepare(given), [], []
+        for peer in job.peers:
+            try:
+                peers.append((peer, peer.prepare(given)))
+            except ImportError:
+                notes.append(f"{peer.name} is not installed")
+        for peer, call in peers:
+            if peer.check:
+                peer.check(given, ours(), call())
+        our_time, *times = best_times([ours, *(call for _, call in peers)], job.repeat)
+        fastest = {}
+        for (peer, _), time in zip(peers, times, strict=True):
+            target = peer.target or job.target
+            target = min(target, max(target * share, 1))
+            fastest[target] = min(fastest.get(target, np.inf), time)
+            notes.append(f"{peer.name} {show_time(time)}")
+        ratios = [
+            judged(f"{time / our_time:.3g}x", time / our_time >= target)
+            for target, time in fastest.items()
+        ]
+        targets = [f"{target:g}x" for target in fastest]
+        row(job.name, show_time(our_time), ", ".join(notes), ", ".join(ratios), ", ".join(targets))
+
+
+def with_threads(count, call):
+    def run():
+        open3dlike.set_num_threads(count)
+        call()
+
+    return run
+
+
+def threads(jobs):
+    table("Threads (target: 1.7x over 10 ms, and never slower)", "job", "one", "two", "gain")
+    for job in jobs:
+        if job.repeat == 1:
+            call = job.prepare(job.make_input())
+            one, two = best_times([with_threads(1, call), with_threads(2, call)])
+            gain = judged(f"{one / two:.2f}x", one / two >= (1.7 if one > 0.01 else 0.97))
+            row(job.name, show_time(one), show_time(two), gain)
+
+
+def harder_forms(points):
+    """Each with the most that it may cost."""
+    count, step = len(points), np.ptp(points, axis=0) * 1.05
+    shifts = [step * [i % 5, i // 5, 0] for i in range(10)]
+    duplicates, outlier = points.copy(), points.copy()
+    copied = rng().permutation(count)
+    duplicates[copied[: count * 3 // 10]] = points[rng().choice(copied[count * 3 // 10 :], count * 3 // 10)]
+    outlier[count // 2] += 1e6
+    return [
+        (np.concatenate([points + shift.astype(points.dtype) for shift in shifts]), 13),
+        (rng().permutation(points), 2),
+        (duplicates, 2),
+        (outlier, 2),
+    ]
+
+
+def stress(jobs):
+    columns = ["10x the points (13x)", "shuffled (2x)", "30% duplicates (2x)", "an outlier (2x)"]
+    table("Harder input, and memory (limits in brackets)", "job", *columns, "bytes a point (64)")
+    for job in jobs:
+        if job.stress:
+            points = job.make_input()
+            forms = harder_forms(points)
+            calls = [job.prepare(cloud) for cloud in (points, *(cloud for cloud, _ in forms))]
+            base, *times = best_times(calls)
+            cells = [
+                judged(f"{time / base:.2f}x", time / base <= limit)
+                for time, (_, limit) in zip(times, forms, strict=True)
+            ]
+            memory = working_bytes(calls[1]) / len(forms[0][0])
+            row(job.name, *cells, judged(f"{memory:.0f}", memory < 64))
+
+
+def importing(_):
+    code = (
+        "from time import perf_counter as now; a = now(); import numpy; b = now(); "
+        "import open3dlike; print(b - a, now() - b)"
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(21)]
+    numpy, ours = (statistics.median(map(float, times)) for times in zip(*runs, strict=True))
+    table("Import", "NumPy", "open3dlike after it", "share", "target")
+    row(show_time(numpy), show_time(ours), judged(f"{ours / numpy:.1%}", ours < numpy / 10), "10%")
+
+
+SECTIONS = {"peers": compare, "threads": threads, "stress": stress, "import": importing}
+
+
+def describe_machine():
+    def version(name):
+        try:
+            return f"{name} {importlib.metadata.version(name)}"
+        except importlib.metadata.PackageNotFoundError:
+            return f"no {name}"
+
+    cpu = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
+    packages = map(version, ["numpy", "scipy", "pykdtree", "open3d-cpu", "torch"])
+    print(f"{cpu}; Python {sys.version.split()[0]}; {', '.join(packages)}.")
+    print("Real scans." if DATA else "SIMULATED scans: OPEN3DLIKE_DATA is not set.", flush=True)
+
+
+def run_section(section, match, **environment):
+    """In a process of its own, since the peers size their pools at import, from its CPUs."""
+    cpus = sorted(os.sched_getaffinity(0))[-2 if section == "threads" else -1 :]
+    if section == "threads" and len(cpus) < 2:
+        print("\nThread scaling needs two CPUs.")
+        return
+    subprocess.run(
+        [sys.executable, __file__, match, "--inside", section],
+        env={**os.environ, "OPEN3DLIKE_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", **environment},
+        preexec_fn=lambda: os.sched_setaffinity(0, cpus),
+        check=True,
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("match", nargs="?", default="", help="only jobs that match this pattern")
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--inside", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    jobs = [job for job in JOBS if re.search(given.match, job.name)]
+    if not jobs:
+        parser.error(f"no job matches {given.match!r}")
+    if given.inside:
+        SECTIONS[given.inside](jobs)
+        return
+    describe_machine()
+    for section in given.sections:
+        run_section(section, given.match)
+        if section == "peers" and open3dlike.simd_level() == "avx512":
+            run_section(section, given.match, OPEN3DLIKE_SIMD="avx2")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from open3dlike.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,66 @@
+import ctypes
+import itertools
+import shutil
+
+import pytest
+from support import ROOT, TESTS, compile_library
+
+import open3dlike
+
+
+def pytest_report_header():
+    return f"open3dlike: {open3dlike.get_library_dir()}, SIMD level {open3dlike.simd_level()}"
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    return tmp_path_factory.mktemp("built")
+
+
+@pytest.fixture(scope="session")
+def every_type_path(built):
+    return compile_library(built / "every_type.so", ROOT / "examples/every_type.c")
+
+
+@pytest.fixture(scope="session")
+def every_type(every_type_path):
+    return open3dlike.load_library(every_type_path)
+
+
+@pytest.fixture(scope="session")
+def probes_path(built):
+    return compile_library(built / "probes.so", TESTS / "native/probes.c")
+
+
+@pytest.fixture(scope="session")
+def probes(probes_path):
+    return open3dlike.load_library(probes_path)
+
+
+@pytest.fixture(scope="session")
+def declare(built):
+    """Loads a library of (signature, contract, doc) whose ops return their first arguments."""
+    template = compile_library(built / "declared.so", TESTS / "native/declared.c")
+    numbers, texts = itertools.count(), []
+
+    def load(*declarations, echoed=0, abi_version=None):
+        path = shutil.copy(template, built / f"declared{next(numbers)}.so")
+        library = ctypes.CDLL(str(path))
+        for declaration in declarations:
+            parts = (declaration,) if isinstance(declaration, str) else declaration
+            texts.append([part and part.encode() for part in (*parts, None, None)[:3]])
+            library.declare(*texts[-1])
+        ctypes.c_int32.in_dll(library, "echoed").value = echoed
+        if abi_version is not None:
+            ctypes.c_int32.in_dll(library, "abi_version").value = abi_version
+        return open3dlike.load_library(path)
+
+    return load
+
+
+@pytest.fixture
+def threads():
+    """set_num_threads, undone after the test."""
+    before = open3dlike.get_num_threads()
+    yield open3dlike.set_num_threads
+    open3dlike.set_num_threads(before)

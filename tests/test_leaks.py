@@ -1,0 +1,67 @@
+"""References and memory stay flat over many calls, failing ones included."""
+
+import contextlib
+import ctypes
+import gc
+import sys
+
+import numpy as np
+import pytest
+from test_inputs import OnlyArray, OnlyDLPack
+
+from open3dlike import ops
+
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+
+def bytes_in_malloc():
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "mallinfo2"):
+        return 0
+    libc.mallinfo2.restype = MallocInfo
+    counts = libc.mallinfo2().counts
+    return counts[4] + counts[7]  # mapped, and in use on the heap
+
+
+POINTS = np.random.default_rng(0).random((600, 4))[:, :3]
+SWAPPED, MASKED = POINTS.astype(">f8"), np.ma.masked_greater(POINTS, 0.5)
+TEXT = "".join(["L", "1"])
+CALLS = {
+    "search": lambda *_: ops.knn_search(POINTS, SWAPPED, 3, metric=TEXT, ignore_query_point=True),
+    "radius": lambda *_: ops.fixed_radius_search(OnlyDLPack(POINTS), OnlyArray(POINTS), 0.1),
+    "lists": lambda *_: ops.reduce_subarrays_sum([1.5, 2], (0, 2)),
+    "binding": lambda *_: ops.knn_search(POINTS, points=POINTS),
+    "late_type": lambda *_: ops.knn_search(OnlyDLPack(POINTS), SWAPPED, np.array(1), metric=5),
+    "bad_dtype": lambda *_: ops.knn_search(POINTS, POINTS, 1, index_dtype=TEXT),
+    "ragged": lambda *_: ops.knn_search(SWAPPED, [[1], [2, 3]], 1),
+    "masked": lambda *_: ops.knn_search(POINTS, MASKED, 1),
+    "contents": lambda *_: ops.radius_search(POINTS, SWAPPED, -POINTS[:, 0]),
+    "scalars": lambda every_type, _: every_type.echo(text=TEXT, words=[TEXT], reals=POINTS[0]),
+    "partial_list": lambda every_type, _: every_type.split(POINTS[:, 0], [400, 400]),
+    "handle": lambda every_type, _: every_type.look_up(every_type.make_table(POINTS[:, 0]), 1),
+    "task_fails": lambda _, probes: probes.misbehave("task_fails"),
+    "broken_result": lambda _, probes: probes.misbehave("twice"),
+    "scratch": lambda _, probes: probes.misbehave("scratch"),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_nothing_leaks(name, every_type, probes):
+    watched = [POINTS, SWAPPED, MASKED, TEXT, ops.knn_search, ops.return_types.knn_search]
+    watched += [np.dtype("f8"), np.dtype("i4"), np.dtype("i8")]
+
+    def measure(repeats):
+        for _ in range(repeats):
+            with contextlib.suppress(TypeError, RuntimeError, MemoryError):
+                CALLS[name](every_type, probes)
+        gc.collect()
+        return [*map(sys.getrefcount, watched)], sys.getallocatedblocks(), bytes_in_malloc()
+
+    measure(100)
+    references, blocks, heap = measure(0)
+    references_after, blocks_after, heap_after = measure(1000)
+    assert references_after == references
+    assert blocks_after - blocks < 500
+    assert heap_after - heap < 30_000
