@@ -92,7 +92,9 @@ def harder_forms(points):
     shifts = [step * [i % 5, i // 5, 0] for i in range(10)]
     duplicates, outlier = points.copy(), points.copy()
     copied = rng().permutation(count)
-    duplicates[copied[: count * 3 // 10]] = points[rng().choice(copied[count * 3 // 10 :], count * 3 // 10)]
+    duplicates[copied[: count * 3 // 10]] = points[
+        rng().choice(copied[count * 3 // 10 :], count * 3 // 10)
+    ]
     outlier[count // 2] += 1e6
     return [
         (np.concatenate([points + shift.astype(points.dtype) for shift in shifts]), 13),

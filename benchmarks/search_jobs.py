@@ -88,7 +88,9 @@ def radii_for(points, radius):
 
 
 def our_radius(op, radius, points):
-    return partial(op, points, points, radii_for(points, radius) if op is ops.radius_search else radius)
+    return partial(
+        op, points, points, radii_for(points, radius) if op is ops.radius_search else radius
+    )
 
 
 def open3d_radius(radius, points):
@@ -109,7 +111,9 @@ def check_radius(radius, points, ours, theirs):
     noise = rng().integers(0, 2**40, len(points))
     sums = [np.diff(np.append(0, np.cumsum(noise[index]))[splits]) for index, splits in both]
     for query in np.flatnonzero(sums[0] != sums[1]):
-        disputed = np.setxor1d(*(index[splits[query] : splits[query + 1]] for index, splits in both))
+        disputed = np.setxor1d(
+            *(index[splits[query] : splits[query + 1]] for index, splits in both)
+        )
         assert len(disputed)
         distances = np.linalg.norm(points[disputed] - points[query], axis=1)
         np.testing.assert_allclose(distances, radius, rtol=1e-5)
@@ -120,18 +124,27 @@ def radius_job(op, name):
     check = partial(check_radius, radius)
     peers = [Peer("Open3D radius_search", partial(open3d_radius, radius), check)]
     if op is ops.fixed_radius_search:
-        peers.append(Peer("Open3D fixed_radius_search", partial(open3d_fixed_radius, radius), check))
+        peers.append(
+            Peer("Open3D fixed_radius_search", partial(open3d_fixed_radius, radius), check)
+        )
     label = f"{op.__name__} r={radius}, {name}"
     return Job(label, partial(scan, name), partial(our_radius, op, radius), 5, peers, stress=True)
 
 
 JOBS = [
     *(knn_job(name, partial(scan, name), target=4) for name in RADII),
-    *(knn_job(f"{name} shuffled", lambda name=name: rng().permutation(scan(name))) for name in RADII),
+    *(
+        knn_job(f"{name} shuffled", lambda name=name: rng().permutation(scan(name)))
+        for name in RADII
+    ),
     knn_job("lidar as the view scan[:, :3]", lambda: whole_scan("lidar")[:, :3]),
     knn_job("aerial in f64", partial(scan, "aerial")),
     *(knn_job(name, partial(scan, name), k) for k in (1, 8, 32, 64) for name in RADII),
     *(knn_job(f"{name} from another cloud", partial(another_cloud, name)) for name in RADII),
     *(knn_job(f"{name} as 32 x 1,024", partial(batch_of_small_clouds, name)) for name in RADII),
-    *(radius_job(op, name) for op in (ops.fixed_radius_search, ops.radius_search) for name in RADII),
+    *(
+        radius_job(op, name)
+        for op in (ops.fixed_radius_search, ops.radius_search)
+        for name in RADII
+    ),
 ]

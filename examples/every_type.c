@@ -20,11 +20,13 @@ static int shrinkage(o3l_call *call)
     enum { SOFT, HARD };
     const o3l_array *x = call->args[X]->array, *weights = call->args[WEIGHTS]->array;
     o3l_array *y = o3l_output_1d(call, 0, O3L_F64, x->size), *mask = NULL;
-    if (!y || (call->args[RETURN_MASK]->integer && !(mask = o3l_output_1d(call, 1, O3L_BOOL, x->size))))
+    if (!y ||
+        (call->args[RETURN_MASK]->integer && !(mask = o3l_output_1d(call, 1, O3L_BOOL, x->size))))
         return O3L_FAILED;
     for (int64_t i = 0; i < x->size; i++) {
         double value = ((const double *)x->data)[i];
-        double limit = call->args[LAMBDA]->real * (weights ? ((const double *)weights->data)[i] : 1);
+        double limit =
+            call->args[LAMBDA]->real * (weights ? ((const double *)weights->data)[i] : 1);
         double pull = call->args[MODE]->choice == HARD ? 0 : value < 0 ? -limit : limit;
         uint8_t survives = value > limit || value < -limit;
         ((double *)y->data)[i] = survives ? value - pull : 0;
@@ -108,8 +110,8 @@ static const o3l_op lengths_op = {
 static int zeros(o3l_call *call)
 {
     const o3l_value *const *size = call->args[0]->items;
-    o3l_array *out =
-        o3l_output(call, 0, call->args[1]->dtype, 2, (int64_t[]){size[0]->integer, size[1]->integer});
+    o3l_array *out = o3l_output(call, 0, call->args[1]->dtype, 2,
+                                (int64_t[]){size[0]->integer, size[1]->integer});
     if (!out)
         return O3L_FAILED;
     memset(out->data, 0, (size_t)(out->size * o3l_item_bytes(out->dtype)));
@@ -143,10 +145,11 @@ static int echo(o3l_call *call)
 }
 
 static const o3l_op echo_op = {
-    .signature = "demo::echo(int? count=None, float ratio=-1.5e-3, bool flag=True, "
-                 "str text=\"it's \\\"quoted\\\"\\n\", ScalarType? dtype=None, float[] reals=[0.5, 1], "
-                 "bool[] flags=[], str[]? words=None, ScalarType[] dtypes=[long]) "
-                 "-> (int?, float, bool, str, ScalarType?, float[], bool[], str[]?, ScalarType[])",
+    .signature =
+        "demo::echo(int? count=None, float ratio=-1.5e-3, bool flag=True, "
+        "str text=\"it's \\\"quoted\\\"\\n\", ScalarType? dtype=None, float[] reals=[0.5, 1], "
+        "bool[] flags=[], str[]? words=None, ScalarType[] dtypes=[long]) "
+        "-> (int?, float, bool, str, ScalarType?, float[], bool[], str[]?, ScalarType[])",
     .run = echo,
 };
 

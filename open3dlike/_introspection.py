@@ -2,7 +2,7 @@
 
 import inspect
 from collections import namedtuple
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
@@ -30,10 +30,11 @@ def docstring(op: Op) -> str:
 def result_type(op: Op) -> type:
     own = op.__module__ == "open3dlike.ops" and op._path == OWN_LIBRARY
     module = "open3dlike.return_types" if own else f"{op.__module__}.return_types"
-    made: Any = namedtuple(op.__name__, op._field_names, module=module)  # type: ignore[misc]
+    make: Any = namedtuple  # Type checkers take a direct call for a class statement.
+    made = make(op.__name__, op._field_names, module=module)
     if not own:  # No import leads to it, so its pickles go through the op.
         made.__reduce__ = lambda result: (restore_result, (op, tuple(result)))
-    return made  # type: ignore[no-any-return]
+    return cast(type, made)
 
 
 def reduce_op(op: Op) -> str | tuple[Any, ...]:

@@ -4,8 +4,6 @@ from typing import Any, final
 
 from open3dlike.schema import Schema
 
-__file__: str
-
 class OpError(ValueError, RuntimeError): ...
 class LibraryError(RuntimeError): ...
 

@@ -97,10 +97,14 @@ class Schema:
 
 def _from_json(text: str) -> Schema:
     def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-        return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
+        return {
+            key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()
+        }
 
     def parameter(fields: dict[str, Any]) -> Parameter:
-        bounds = {side: Bound(**fields[side]) for side in ("low", "high") if fields[side]}
+        bounds: dict[str, Any] = {
+            side: Bound(**fields[side]) for side in ("low", "high") if fields[side]
+        }
         return Parameter(**fields | bounds)
 
     def gradient(fields: dict[str, Any]) -> Gradient:

@@ -76,7 +76,9 @@ def make_cloud(rng, kind, count, dtype):
     if kind == "lattice":
         points = np.floor(points) - 2
     elif kind == "clusters":
-        points = points * rng.choice([0.01, 0.3, 1], (count, 1)) + rng.integers(0, 2, (count, 1)) * 9
+        points = (
+            points * rng.choice([0.01, 0.3, 1], (count, 1)) + rng.integers(0, 2, (count, 1)) * 9
+        )
     elif kind == "duplicates":
         points = points[rng.integers(0, count // 8 + 1, count) % max(count, 1)]
     elif kind == "line":

@@ -82,7 +82,9 @@ def test_the_modules_can_be_imported():
 
 def test_an_op_is_a_routine():
     op = ops.knn_search
-    assert (op.__name__, op.__qualname__, op.__module__) == ("knn_search",) * 2 + ("open3dlike.ops",)
+    assert (op.__name__, op.__qualname__, op.__module__) == ("knn_search",) * 2 + (
+        "open3dlike.ops",
+    )
     assert inspect.isroutine(op) and isinstance(op, open3dlike.Op)
     assert weakref.ref(op)() is copy.deepcopy(op) is type("Holder", (), {"op": op})().op is op
     assert str(op.schema).startswith("open3dlike::knn_search(Tensor points, Tensor queries, int k")

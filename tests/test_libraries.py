@@ -23,7 +23,17 @@ def test_the_examples_in_the_example_libraries_run(every_type, built):
 
 
 def test_every_type_in_and_out(every_type):
-    assert every_type.echo() == (None, -0.0015, True, 'it\'s "quoted"\n', None, [0.5, 1], [], None, ["i8"])
+    assert every_type.echo() == (
+        None,
+        -0.0015,
+        True,
+        'it\'s "quoted"\n',
+        None,
+        [0.5, 1],
+        [],
+        None,
+        ["i8"],
+    )
     given = (-7, 2.5, False, "é", np.dtype("u2"), [], [True], [], [np.dtype("?"), np.dtype("c8")])
     assert every_type.echo(*given) == given
     assert every_type.echo()._fields[:2] == ("out0", "out1")

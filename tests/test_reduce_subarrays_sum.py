@@ -6,6 +6,8 @@ from support import FLOATS, assert_same, golden, random_splits
 
 from open3dlike import OpError, ops
 
+pytestmark = pytest.mark.kernels
+
 
 def check(values, splits):
     got = ops.reduce_subarrays_sum(values, splits)

@@ -16,7 +16,8 @@ CONV_ARRAYS = """Tensor filters, Tensor out_positions, Tensor? out_importance, T
     Tensor? inp_neighbors_importance_sum, Tensor inp_neighbors_row_splits, Tensor neighbors_index,
     Tensor? neighbors_importance, Tensor neighbors_row_splits"""
 CONV_OPTIONS = """bool align_corners=False, str coordinate_mapping="ball_to_cube_radial",
-    bool normalize=False, str interpolation="linear", int max_temp_mem_MB=64, bool allow_tf32=False"""
+    bool normalize=False, str interpolation="linear", int max_temp_mem_MB=64,
+    bool allow_tf32=False"""
 CONV_CONTRACT = """
     T: f32 | f64
     filters: T[D, H, W, Cin, Cout]
@@ -78,14 +79,16 @@ INDEX = [
     (
         """index_knn(Handle(Index) index, Tensor queries, int k, *, float max_distance=inf,
             Tensor? row_splits=None) -> (Tensor indices, Tensor distances)""",
-        INDEX_QUERY + """k: >= 1; max_distance: T >= 0
+        INDEX_QUERY
+        + """k: >= 1; max_distance: T >= 0
         -> indices: i64[Q, k] in [-1, N); -> distances: T[Q, k]""",
     ),
     (
         """index_radius(Handle(Index) index, Tensor queries, Tensor radius, *,
             int? max_neighbors=None, bool sort=False, bool return_distances=False,
             Tensor? row_splits=None) -> (Tensor indices, Tensor row_splits, Tensor distances)""",
-        INDEX_QUERY + """radius: T[] | [Q] setting >= 0; max_neighbors: >= 0
+        INDEX_QUERY
+        + """radius: T[] | [Q] setting >= 0; max_neighbors: >= 0
         -> indices: i64[*E] in [0, N); -> row_splits: splits[Q] of E
         -> distances: T[E] if return_distances else [0]""",
     ),
@@ -146,12 +149,16 @@ def test_trilinear_devoxelize_forward(declare):
     assert op.schema.list_result
     assert (inds.shapes, inds.condition) == (("[B, 8, N]", "[1]"), "is_training")
     assert inds.high == Bound(value="r*r*r", included=False)
-    assert [each.source for each in op.schema.gradients[0].inputs] == ["gradient", "result", "result"]
+    assert [each.source for each in op.schema.gradients[0].inputs] == [
+        "gradient",
+        "result",
+        "result",
+    ]
     grid, coords = np.ones((1, 2, 3, 3, 3)), np.full((1, 3, 5), 2.0)
     assert_passes_validation(op, 3, True, coords, grid)
     with pytest.raises(OpError, match=r"coords must be in \[0, r - 1\], got 2.5 .* where r = 3"):
         op(3, True, coords + 0.5, grid)
-    with pytest.raises(OpError, match="features has invalid shape .* r = 4"):
+    with pytest.raises(OpError, match=r"features has invalid shape .* r = 4"):
         op(4, True, coords, grid)
     with pytest.raises(OpError, match=r"requires r \* r \* r <"):
         op(1291, True, coords, np.ones((1, 0, 1291, 1291, 1291)))

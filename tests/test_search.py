@@ -6,6 +6,8 @@ from support import CLOUD_KINDS, FLOATS, assert_same, golden, make_cloud, random
 
 from open3dlike import OpError, ops
 
+pytestmark = pytest.mark.kernels
+
 SEARCHES = ["knn_search", "radius_search", "fixed_radius_search"]
 
 
@@ -232,7 +234,9 @@ def test_overflowing_and_subnormal_distances(dtype):
 
 
 def test_negative_zero_is_the_query_position():
-    found = ops.fixed_radius_search([[0.0, -0.0, 0], [1, 0, 0]], [[-0.0, 0, 0]], 2, ignore_query_point=True)
+    found = ops.fixed_radius_search(
+        [[0.0, -0.0, 0], [1, 0, 0]], [[-0.0, 0, 0]], 2, ignore_query_point=True
+    )
     assert found.neighbors_index.tolist() == [1]
 
 
@@ -299,7 +303,11 @@ POINTS = np.zeros((4, 3), np.float32)
         ("knn_search", {"metric": "Linf"}, "metric must be one of 'L1', 'L2', got 'Linf'"),
         ("knn_search", {"index_dtype": "f4"}, "index_dtype must be int32 or int64, got float32"),
         ("knn_search", {"points": np.zeros((4, 4))}, r"points has invalid shape \[4, 4\]"),
-        ("knn_search", {"queries": [1, 2, 3]}, r"queries has invalid shape \[3\]; expected \[Q, 3\]"),
+        (
+            "knn_search",
+            {"queries": [1, 2, 3]},
+            r"queries has invalid shape \[3\]; expected \[Q, 3\]",
+        ),
         ("knn_search", {"points": POINTS * 1j}, "points must have a dtype .* got complex64"),
         ("knn_search", {"points_row_splits": [0, 3]}, "points_row_splits must end at N, got 3"),
         ("knn_search", {"points_row_splits": [1, 4]}, "points_row_splits must start at 0"),

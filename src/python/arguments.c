@@ -79,7 +79,8 @@ static int convert_dtype(struct python_call *call, struct place place, PyObject 
     return value->dtype ? 0 : -1;
 }
 
-static int convert_scalar(struct python_call *call, struct place place, PyObject *object, o3l_value *value)
+static int convert_scalar(struct python_call *call, struct place place, PyObject *object,
+                          o3l_value *value)
 {
     if (PyArray_IsZeroDim(object)) {
         PyArrayObject *holder = (PyArrayObject *)object;
@@ -107,7 +108,7 @@ static int convert_scalar(struct python_call *call, struct place place, PyObject
 }
 
 static inline int convert_item(struct python_call *call, struct place place, PyObject *object,
-                        bool optional, o3l_value *value)
+                               bool optional, o3l_value *value)
 {
     *value = (o3l_value){0};
     if (object == Py_None && optional)
@@ -117,14 +118,16 @@ static inline int convert_item(struct python_call *call, struct place place, PyO
                                          : convert_scalar(call, place, object, value);
 }
 
-__attribute__((noinline)) static int convert_list(struct python_call *call, const struct parameter *parameter,
-                        PyObject *object, o3l_value *list)
+__attribute__((noinline)) static int convert_list(struct python_call *call,
+                                                  const struct parameter *parameter,
+                                                  PyObject *object, o3l_value *list)
 {
     struct place whole = {parameter, NOWHERE};
     /* An array is a list of numbers, but taking it for a list of arrays would hide a mistake. */
-    bool is_list = PyList_Check(object) || PyTuple_Check(object) ||
-                   (parameter->kind != O3L_KIND_ARRAY && PySequence_Check(object) &&
-                    !PyUnicode_Check(object) && !PyBytes_Check(object) && !PyArray_IsZeroDim(object));
+    bool is_list =
+        PyList_Check(object) || PyTuple_Check(object) ||
+        (parameter->kind != O3L_KIND_ARRAY && PySequence_Check(object) &&
+         !PyUnicode_Check(object) && !PyBytes_Check(object) && !PyArray_IsZeroDim(object));
     if (!is_list && (!parameter->list_length || parameter->kind == O3L_KIND_ARRAY))
         return raise_wrong_kind(call, whole, "a list", object);
     PyObject *items = NULL;

@@ -1,14 +1,16 @@
-/* Any array-like object as an o3l_array. The runtime makes the copies that strides or dtypes need. */
+/* Any array-like object as an o3l_array. The runtime makes the copies that strides or dtypes need.
+ */
 #include "extension.h"
 
 o3l_dtype dtype_from_numpy(const PyArray_Descr *descr)
 {
     static const o3l_dtype by_number[NPY_HALF + 1] = {
-        [NPY_BOOL] = O3L_BOOL, [NPY_BYTE] = O3L_I8, [NPY_UBYTE] = O3L_U8, [NPY_SHORT] = O3L_I16,
-        [NPY_USHORT] = O3L_U16, [NPY_INT] = O3L_I32, [NPY_UINT] = O3L_U32, [NPY_LONG] = O3L_I64,
-        [NPY_ULONG] = O3L_U64, [NPY_LONGLONG] = O3L_I64, [NPY_ULONGLONG] = O3L_U64,
-        [NPY_HALF] = O3L_F16, [NPY_FLOAT] = O3L_F32, [NPY_DOUBLE] = O3L_F64,
-        [NPY_CFLOAT] = O3L_C64, [NPY_CDOUBLE] = O3L_C128,
+        [NPY_BOOL] = O3L_BOOL,    [NPY_BYTE] = O3L_I8,       [NPY_UBYTE] = O3L_U8,
+        [NPY_SHORT] = O3L_I16,    [NPY_USHORT] = O3L_U16,    [NPY_INT] = O3L_I32,
+        [NPY_UINT] = O3L_U32,     [NPY_LONG] = O3L_I64,      [NPY_ULONG] = O3L_U64,
+        [NPY_LONGLONG] = O3L_I64, [NPY_ULONGLONG] = O3L_U64, [NPY_HALF] = O3L_F16,
+        [NPY_FLOAT] = O3L_F32,    [NPY_DOUBLE] = O3L_F64,    [NPY_CFLOAT] = O3L_C64,
+        [NPY_CDOUBLE] = O3L_C128,
     };
     _Static_assert(sizeof(long) == 8, "only LP64 platforms are supported");
     return descr->type_num >= 0 && descr->type_num <= NPY_HALF ? by_number[descr->type_num] : 0;
@@ -18,8 +20,8 @@ int dtype_to_numpy(o3l_dtype dtype)
 {
     /* In the order of dtype_at. */
     static const int numbers[DTYPE_COUNT] = {
-        NPY_BOOL, NPY_UINT8, NPY_INT8, NPY_UINT16, NPY_INT16, NPY_UINT32, NPY_INT32,
-        NPY_UINT64, NPY_INT64, NPY_HALF, NPY_FLOAT, NPY_DOUBLE, NPY_CFLOAT, NPY_CDOUBLE};
+        NPY_BOOL,   NPY_UINT8, NPY_INT8, NPY_UINT16, NPY_INT16,  NPY_UINT32, NPY_INT32,
+        NPY_UINT64, NPY_INT64, NPY_HALF, NPY_FLOAT,  NPY_DOUBLE, NPY_CFLOAT, NPY_CDOUBLE};
     return numbers[__builtin_ctz(dtype_bit(dtype))];
 }
 
@@ -141,7 +143,8 @@ static PyObject *round_literals(struct place place, PyObject *ndarray)
     return PyArray_Cast((PyArrayObject *)ndarray, NPY_FLOAT32);
 }
 
-static int convert_foreign(struct python_call *call, struct place place, PyObject *object, o3l_value *value)
+static int convert_foreign(struct python_call *call, struct place place, PyObject *object,
+                           o3l_value *value)
 {
     bool is_nested = PyList_Check(object) || PyTuple_Check(object);
     bool is_literal = is_nested || PyFloat_CheckExact(object) || PyLong_CheckExact(object);

@@ -108,7 +108,7 @@ static int raise_binding(const struct op_object *op, const char *problem, PyObje
     return -1;
 }
 
-/* Leaves NULL where an argument takes its default. */
+/* Gives the number of arguments, or -1. Leaves NULL where one takes its default. */
 static int bind(const struct op_object *op, PyObject *const *args, Py_ssize_t count,
                 PyObject *keywords, PyObject **bound)
 {
@@ -118,7 +118,8 @@ static int bind(const struct op_object *op, PyObject *const *args, Py_ssize_t co
                      schema->name, op->positional_count, count);
         return -1;
     }
-    for (int i = 0; i < schema->argument_count; i++)
+    int total = schema->argument_count;
+    for (int i = 0; i < total; i++)
         bound[i] = i < count ? args[i] : NULL;
     for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
         PyObject *keyword = PyTuple_GET_ITEM(keywords, i);
@@ -129,11 +130,11 @@ static int bind(const struct op_object *op, PyObject *const *args, Py_ssize_t co
             return raise_binding(op, "got multiple values for argument", keyword);
         bound[place] = args[count + i];
     }
-    for (Py_ssize_t i = count; i < schema->argument_count; i++)
+    for (Py_ssize_t i = count; i < total; i++)
         if (!bound[i] && !schema->arguments[i].default_value)
             return raise_binding(op, "is missing the required argument",
                                  PyTuple_GET_ITEM(op->argument_names, i));
-    return 0;
+    return total;
 }
 
 static bool is_tiny(const struct frame *frame)
@@ -149,9 +150,9 @@ static bool is_tiny(const struct frame *frame)
     return true;
 }
 
-static PyObject *convert_and_run(struct python_call *call, PyObject *const *bound)
+static PyObject *convert_and_run(struct python_call *call, PyObject *const *bound, int count)
 {
-    for (int i = 0; i < call->op->schema->argument_count; i++)
+    for (int i = 0; i < count; i++)
         if (convert_argument(call, i, bound[i]) < 0)
             return NULL;
     if (!is_tiny(&call->frame))
@@ -169,14 +170,15 @@ PyObject *op_call(PyObject *self, PyObject *const *args, size_t flagged_count, P
     static const struct embedder embedder = {allocate, shrink, release, watch};
     struct op_object *op = (struct op_object *)self;
     PyObject *bound[MAX_ARGUMENTS];
-    if (bind(op, args, PyVectorcall_NARGS(flagged_count), keywords, bound) < 0)
+    int count = bind(op, args, PyVectorcall_NARGS(flagged_count), keywords, bound);
+    if (count < 0)
         return NULL;
     struct python_call call;
     call.op = op;
     call.kept = NULL;
     call.thread = NULL;
     frame_start(&call.frame, op->schema, &embedder, &call);
-    PyObject *result = convert_and_run(&call, bound);
+    PyObject *result = convert_and_run(&call, bound, count);
     release_kept(&call, !result);
     frame_finish(&call.frame);
     return result;

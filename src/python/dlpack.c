@@ -80,13 +80,13 @@ int convert_dlpack(struct python_call *call, struct place place, PyObject *objec
     o3l_array *array = frame_take(&call->frame, sizeof *array);
     if (!(value->array = array))
         return raise_failure(call);
-    *array = (o3l_array){
-        .data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL,
-        .shape = tensor->shape,
-        .strides = tensor->strides,
-        .rank = tensor->rank,
-        .dtype = tensor->code | (o3l_dtype)tensor->bits << 8 | (o3l_dtype)tensor->lanes << 16,
-        .device_type = tensor->device_type,
-        .device_id = tensor->device_id};
+    *array = (o3l_array){.data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL,
+                         .shape = tensor->shape,
+                         .strides = tensor->strides,
+                         .rank = tensor->rank,
+                         .dtype = tensor->code | (o3l_dtype)tensor->bits << 8 |
+                                  (o3l_dtype)tensor->lanes << 16,
+                         .device_type = tensor->device_type,
+                         .device_id = tensor->device_id};
     return admit_array(&call->frame, place, array) == O3L_OK ? 0 : raise_failure(call);
 }

@@ -25,8 +25,8 @@ struct op_object {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     PyObject *dict, *weak_references;
-    PyObject *library; /* a capsule that keeps the schema alive */
-    PyObject *argument_names; /* interned, as Python spells them */
+    PyObject *library;               /* a capsule that keeps the schema alive */
+    PyObject *argument_names;        /* interned, as Python spells them */
     _Atomic(PyObject *) result_type; /* made on first use */
     const o3l_schema *schema;
     const struct module_state *state;

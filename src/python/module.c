@@ -25,7 +25,8 @@ static PyObject *names_of(const struct parameter *parameters, int count)
 static PyObject *respelled(PyObject *respell, const o3l_schema *schema,
                            const struct parameter *parameters, int count)
 {
-    PyObject *names = PyObject_CallFunction(respell, "sN", schema->name, names_of(parameters, count));
+    PyObject *names =
+        PyObject_CallFunction(respell, "sN", schema->name, names_of(parameters, count));
     if (names && (!PyTuple_CheckExact(names) || PyTuple_GET_SIZE(names) != count)) {
         PyErr_SetString(PyExc_TypeError, "respell must return a tuple of as many names");
         Py_CLEAR(names);
@@ -40,10 +41,10 @@ static PyObject *make_entry(const struct module_state *state, PyObject *library,
     PyObject *fields = arguments ? respelled(respell, schema, schema->results,
                                              schema->list_result ? 0 : schema->result_count)
                                  : NULL;
-    PyObject *entry = fields ? Py_BuildValue("NsOO", op_new(state, library, schema, arguments),
-                                             schema->name, fields,
-                                             schema->internal ? Py_True : Py_False)
-                             : NULL;
+    PyObject *entry =
+        fields ? Py_BuildValue("NsOO", op_new(state, library, schema, arguments), schema->name,
+                               fields, schema->internal ? Py_True : Py_False)
+               : NULL;
     Py_XDECREF(fields);
     Py_XDECREF(arguments);
     return entry;
@@ -191,10 +192,13 @@ static PyModuleDef_Slot slots[] = {
 };
 
 static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT,  .m_name = "open3dlike._open3dlike",
+    PyModuleDef_HEAD_INIT,
+    .m_name = "open3dlike._open3dlike",
     .m_size = sizeof(struct module_state),
-    .m_methods = functions, .m_slots = slots,
-    .m_traverse = traverse, .m_clear = clear,
+    .m_methods = functions,
+    .m_slots = slots,
+    .m_traverse = traverse,
+    .m_clear = clear,
     .m_free = free_state,
 };
 

@@ -51,7 +51,8 @@ static PyObject *wrap_handle(const struct op_object *op, const o3l_value *value)
 static PyObject *convert_value(const struct op_object *op, const o3l_value *value);
 
 /* Fills a new list or tuple, which it steals. */
-static PyObject *fill(const struct op_object *op, PyObject *sequence, const o3l_value *const *values)
+static PyObject *fill(const struct op_object *op, PyObject *sequence,
+                      const o3l_value *const *values)
 {
     for (Py_ssize_t i = 0; sequence && i < Py_SIZE(sequence); i++) {
         PyObject *item = convert_value(op, values[i]);
@@ -99,7 +100,8 @@ PyObject *convert_results(struct python_call *call)
     PyObject *type = op_result_type(op);
     PyObject *items = type ? fill(op, PyTuple_New(count), call->frame.results) : NULL;
     PyObject *arguments = items ? PyTuple_Pack(1, items) : NULL;
-    PyObject *result = arguments ? PyTuple_Type.tp_new((PyTypeObject *)type, arguments, NULL) : NULL;
+    PyObject *result =
+        arguments ? PyTuple_Type.tp_new((PyTypeObject *)type, arguments, NULL) : NULL;
     Py_XDECREF(arguments);
     Py_XDECREF(items);
     return result;

@@ -23,7 +23,7 @@ struct scan {
         type lowest = (type)(low), highest = (type)(high);                                         \
         flag outside = 0;                                                                          \
         for (int64_t i = begin; i < end; i++)                                                      \
-            outside = (values[i] >= lowest) & (values[i] <= highest) ? outside : 1;                \
+            outside = ((values[i] >= lowest) & (values[i] <= highest)) ? outside : 1;              \
         return outside != 0;                                                                       \
     } while (0)
 
@@ -184,7 +184,7 @@ static void add_element(struct text *text, const struct scan *scan, int64_t plac
 }
 
 COLD static int refuse_element(struct frame *frame, struct place place, const struct scan *scan,
-                          const o3l_array *array, int64_t fault)
+                               const o3l_array *array, int64_t fault)
 {
     const struct rule *rule = &place.parameter->rule;
     const struct bound *low = &rule->low, *high = &rule->high;
@@ -206,8 +206,9 @@ COLD static int refuse_element(struct frame *frame, struct place place, const st
         text_add(&text, " at ");
         text_add_shape(&text, array->rank, index);
     }
-    explain_expression(&text, frame,
-                       &(struct expr){.operation = EXPR_AND, .left = low->expr, .right = high->expr});
+    explain_expression(
+        &text, frame,
+        &(struct expr){.operation = EXPR_AND, .left = low->expr, .right = high->expr});
     return refuse(frame, place, "must be %s", text.data);
 }
 

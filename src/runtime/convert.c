@@ -168,7 +168,7 @@ static int copy_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
         gather(copy, copy->target + begin * item, begin, end);
         return O3L_OK;
     }
-    union batch raw, wide;
+    union batch raw = {.i64 = {0}}, wide;
     for (; begin < end; begin += BATCH) {
         int64_t count = end - begin < BATCH ? end - begin : BATCH;
         gather(copy, (char *)&raw, begin, begin + count);

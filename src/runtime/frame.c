@@ -116,12 +116,13 @@ int frame_set_argument(struct frame *frame, int place, const o3l_value *value)
     if (!value && !(value = argument->default_value))
         return frame_fail(frame, O3L_BAD_TYPE, "missing required argument '%s'", argument->name);
     if (!argument->is_list || value->kind != O3L_KIND_LIST)
-        return copy_item(frame, (struct place){argument, NOWHERE}, argument->is_list ? O3L_KIND_LIST : argument->kind,
-                         argument->optional, value, copy);
+        return copy_item(frame, (struct place){argument, NOWHERE},
+                         argument->is_list ? O3L_KIND_LIST : argument->kind, argument->optional,
+                         value, copy);
     int status = frame_make_list(frame, copy, value->length);
     for (int64_t i = 0; status == O3L_OK && i < value->length; i++)
-        status = copy_item(frame, (struct place){argument, i}, argument->kind, argument->optional_items,
-                           value->items[i], frame_item(copy, i));
+        status = copy_item(frame, (struct place){argument, i}, argument->kind,
+                           argument->optional_items, value->items[i], frame_item(copy, i));
     return status;
 }
 

@@ -26,7 +26,8 @@ static int find_table(const char *path, const o3l_library **library)
                          "release has version %d",
                          table->abi_version, O3L_ABI_VERSION);
     if (!table || table->abi_version < 1 || table->op_count < 0 || (table->op_count && !table->ops))
-        return error_set(O3L_BAD_LIBRARY, "not an op library: o3l_get_library gives no valid table");
+        return error_set(O3L_BAD_LIBRARY,
+                         "not an op library: o3l_get_library gives no valid table");
     if (table->op_count > MAX_OPS)
         return error_set(O3L_BAD_LIBRARY, "has %d ops, and the limit is %d", table->op_count,
                          MAX_OPS);

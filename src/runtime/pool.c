@@ -24,9 +24,8 @@ static struct {
     atomic_int free_places;
     atomic_int forks;
     int threads;
-} pool = {.lock = PLATFORM_LOCK_INIT,
-          .posted = PLATFORM_SIGNAL_INIT,
-          .finished = PLATFORM_SIGNAL_INIT};
+} pool = {
+    .lock = PLATFORM_LOCK_INIT, .posted = PLATFORM_SIGNAL_INIT, .finished = PLATFORM_SIGNAL_INIT};
 
 static void before_fork(void)
 {

@@ -63,7 +63,7 @@ struct shape {
     const char *text;
     int count;
     bool has_formulas; /* axes that are neither a number nor a size plus a number */
-    int group; /* the place of the `...`, whose `size` is the product of its axes */
+    int group;         /* the place of the `...`, whose `size` is the product of its axes */
     struct axis axes[];
 };
 
@@ -82,11 +82,11 @@ struct rule {
     dtype_set dtypes;
     int type_variable, dtype_argument;
     enum role role;
-    const struct shape *shape;     /* NULL for any shape */
-    struct formula condition;      /* of a result: `shape` if this holds, else `otherwise` */
+    const struct shape *shape; /* NULL for any shape */
+    struct formula condition;  /* of a result: `shape` if this holds, else `otherwise` */
     const struct shape *otherwise;
-    bool may_be_absent;            /* shape [0] means None */
-    bool checked_late;             /* the shape needs the sizes that other arguments bind */
+    bool may_be_absent; /* shape [0] means None */
+    bool checked_late;  /* the shape needs the sizes that other arguments bind */
     bool has_content_checks;
     bool finite;
     struct bound low, high;

@@ -45,7 +45,8 @@ static int64_t combine(enum operation operation, int64_t a, int64_t b)
 }
 
 /* One side can decide `and` or `or` while the other is unknown. */
-__attribute__((noinline)) static bool evaluate_logic(const struct frame *frame, const struct expr *expr, int64_t *value)
+__attribute__((noinline)) static bool evaluate_logic(const struct frame *frame,
+                                                     const struct expr *expr, int64_t *value)
 {
     bool decisive = expr->operation == EXPR_OR;
     int64_t a, b;
@@ -128,9 +129,10 @@ static bool match_one(struct frame *frame, const struct parameter *source,
     if (shape->group == NOWHERE ? extra != 0 : extra < -1)
         return false;
     for (int i = 0; i < shape->count; i++)
-        if (!(i == shape->group ? match_group(frame, source, shape->axes[i].size, extra + 1, axes + i)
-                                : match_axis(frame, source, &shape->axes[i],
-                                             axes[i > shape->group ? i + extra : i])))
+        if (!(i == shape->group
+                  ? match_group(frame, source, shape->axes[i].size, extra + 1, axes + i)
+                  : match_axis(frame, source, &shape->axes[i],
+                               axes[i > shape->group ? i + extra : i])))
             return false;
     /* Formulas come last, since they may use a size that a later axis binds. */
     for (int i = 0; shape->has_formulas && i < shape->count; i++) {

@@ -232,8 +232,9 @@ static inline int prepare(struct frame *frame, struct place place, o3l_value *va
 static inline int check_early(struct frame *frame, struct place place, o3l_value *value)
 {
     int status = check_alone(frame, place, value);
-    return status != O3L_OK || place.parameter->rule.checked_late ? status
-                                                                  : check_shape(frame, place, value);
+    return status != O3L_OK || place.parameter->rule.checked_late
+               ? status
+               : check_shape(frame, place, value);
 }
 
 static int check_late(struct frame *frame, struct place place, o3l_value *value)
@@ -286,7 +287,8 @@ static int check_requirements(struct frame *frame)
 
 int validate_arguments(struct frame *frame)
 {
-    if (for_each_item(frame, check_early) || (frame->schema->has_late_checks && for_each_item(frame, check_late)) ||
+    if (for_each_item(frame, check_early) ||
+        (frame->schema->has_late_checks && for_each_item(frame, check_late)) ||
         check_requirements(frame))
         return O3L_FAILED;
     for (int i = 0; i < frame->schema->type_count; i++)

@@ -40,9 +40,9 @@ AT(o3l_library, abi_version, 0);
 AT(o3l_library, op_count, 4);
 AT(o3l_library, ops, 8);
 
-_Static_assert(O3L_KIND_NONE == 0 && O3L_KIND_ARRAY == 1 && O3L_KIND_INT == 2 && O3L_KIND_FLOAT == 3 &&
-                   O3L_KIND_BOOL == 4 && O3L_KIND_STR == 5 && O3L_KIND_DTYPE == 6 &&
-                   O3L_KIND_HANDLE == 7 && O3L_KIND_LIST == 8,
+_Static_assert(O3L_KIND_NONE == 0 && O3L_KIND_ARRAY == 1 && O3L_KIND_INT == 2 &&
+                   O3L_KIND_FLOAT == 3 && O3L_KIND_BOOL == 4 && O3L_KIND_STR == 5 &&
+                   O3L_KIND_DTYPE == 6 && O3L_KIND_HANDLE == 7 && O3L_KIND_LIST == 8,
                "kinds");
 _Static_assert(O3L_OK == 0 && O3L_FAILED == 1 && O3L_BAD_VALUE == 2 && O3L_BAD_TYPE == 3 &&
                    O3L_NO_MEMORY == 4 && O3L_CANCELLED == 5 && O3L_BAD_LIBRARY == 6,

@@ -148,11 +148,11 @@ static int misbehave(o3l_call *call)
         return emit_int(call, 1);
     if (strcmp(how, "in_task") == 0)
         return o3l_parallel_for(call, 8, 1, output_in_task, NULL);
-    o3l_array *out = o3l_output_1d(call, strcmp(how, "place") == 0,
-                                   strcmp(how, "dtype") == 0 ? O3L_I8 : O3L_F32,
-                                   strcmp(how, "negative") == 0 ? -1
-                                   : strcmp(how, "huge") == 0   ? (int64_t)1 << 50
-                                                                : 100000);
+    o3l_array *out =
+        o3l_output_1d(call, strcmp(how, "place") == 0, strcmp(how, "dtype") == 0 ? O3L_I8 : O3L_F32,
+                      strcmp(how, "negative") == 0 ? -1
+                      : strcmp(how, "huge") == 0   ? (int64_t)1 << 50
+                                                   : 100000);
     if (!out)
         return O3L_OK; /* The host must remember the failure by itself. */
     if (strcmp(how, "task_fails") == 0)
@@ -162,7 +162,10 @@ static int misbehave(o3l_call *call)
     if (strcmp(how, "twice") == 0)
         o3l_output_1d(call, 0, O3L_F32, 2);
     memset(out->data, 0, 8);
-    return o3l_shrink(call, out, strcmp(how, "grow") == 0 ? 100001 : strcmp(how, "shape") == 0 ? 3 : 2);
+    return o3l_shrink(call, out,
+                      strcmp(how, "grow") == 0    ? 100001
+                      : strcmp(how, "shape") == 0 ? 3
+                                                  : 2);
 }
 
 static const o3l_op ops[] = {

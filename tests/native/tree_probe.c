@@ -38,7 +38,8 @@ static int build(o3l_call *call)
 }
 
 static const o3l_op build_op = {
-    .signature = "build(Tensor points, int leaf_size) -> (Tensor order, Tensor nodes, Tensor boxes)",
+    .signature =
+        "build(Tensor points, int leaf_size) -> (Tensor order, Tensor nodes, Tensor boxes)",
     .contract = "points: f64[N, D] finite; require N > 0 and D > 0",
     .run = build,
 };

@@ -57,9 +57,8 @@ static int sum_long_row(o3l_call *call, const struct job *job, int64_t row, int6
         return O3L_FAILED;
     for (int64_t i = 0; i <= count; i++)
         splits[i] = i < count ? start + i * LONGEST_ROW : stop;
-    struct job pieces = {{job->rows.values, stop, splits, partial_sums, job->rows.dtype},
-                         count,
-                         job->sum_rows};
+    struct job pieces = {
+        {job->rows.values, stop, splits, partial_sums, job->rows.dtype}, count, job->sum_rows};
     struct job whole = {{partial_sums, count, (int64_t[]){0, count},
                          (char *)job->rows.sums + row * item, job->rows.dtype},
                         1,
@@ -99,7 +98,7 @@ static int reduce_subarrays_sum(o3l_call *call)
         return O3L_FAILED;
     struct job job = {{values->data, values->size, splits->data, sums->data, values->dtype},
                       row_count,
-                      PICK_VARIANT(sum_rows_kernel, sum_rows, call, values->dtype)};
+                      PICK_VARIANT(sum_rows, call, values->dtype)};
     return sum_all_rows(call, &job);
 }
 

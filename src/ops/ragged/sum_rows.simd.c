@@ -41,7 +41,8 @@ static vec sum_pairwise(const real *values, int64_t count, int64_t readable, boo
                         : sum_block(values, count, readable, false);
     int64_t half = (count / 2 + BLOCK - 1) / BLOCK * BLOCK;
     vec first = sum_pairwise(values, half, readable, integers);
-    return add(first, sum_pairwise(values + half, count - half, readable - half, integers), integers);
+    return add(first, sum_pairwise(values + half, count - half, readable - half, integers),
+               integers);
 }
 
 ALWAYS_INLINE void store_total(real *to, vec v, bool integers)

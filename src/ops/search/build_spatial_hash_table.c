@@ -49,7 +49,8 @@ static int build_spatial_hash_table(o3l_call *call)
     cell_starts[0] = 0;
     if (o3l_parallel_for(call, count, GRAIN, fill_ramp, &(struct ramp){index->data, 0, 1}))
         return O3L_FAILED;
-    return o3l_parallel_for(call, cells, GRAIN, fill_ramp, &(struct ramp){cell_starts + 1, count, 0});
+    return o3l_parallel_for(call, cells, GRAIN, fill_ramp,
+                            &(struct ramp){cell_starts + 1, count, 0});
 }
 
 const o3l_op build_spatial_hash_table_op = {

@@ -68,8 +68,8 @@ static int search_in_lanes(const struct job *job, struct nearest *nearest, struc
                                       distances, indices) != O3L_OK)
             return O3L_FAILED;
         for (int64_t lane = 0; lane < count; lane++)
-            write_row(job, rows, queries->indices[first + lane], nearest->k, (real *)distances + lane,
-                      (lane_int *)indices + lane, LANES);
+            write_row(job, rows, queries->indices[first + lane], nearest->k,
+                      (real *)distances + lane, (lane_int *)indices + lane, LANES);
     }
     return O3L_OK;
 }
@@ -84,7 +84,8 @@ static int search_one_by_one(const struct job *job, struct nearest *nearest, str
     for (int64_t i = run.begin; i < run.end; i++) {
         if (VARIANT(nearest_of_one)(nearest, splat3(queries->columns + i, queries->stride), &found))
             return O3L_FAILED;
-        write_row(job, rows_of(job->trees.search, run), queries->indices[i], nearest->k, found.distances, found.indices, 1);
+        write_row(job, rows_of(job->trees.search, run), queries->indices[i], nearest->k,
+                  found.distances, found.indices, 1);
     }
     o3l_release(nearest->call, mark);
     return O3L_OK;

@@ -11,7 +11,8 @@ struct job {
     struct trees trees;
     bool filling;
     /* What the count's walk found, so that the fill need not walk again. A group has one place for
-     * each of its queries. A count of 0 ends a shorter list; a negative one means it did not fit. */
+     * each of its queries. A count of 0 ends a shorter list; a negative one means it did not fit.
+     */
     struct span *remembered;
 };
 

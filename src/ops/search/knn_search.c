@@ -18,7 +18,7 @@ static int knn_search(o3l_call *call)
         return O3L_FAILED;
     if (!total)
         return O3L_OK;
-    return PICK_VARIANT(search_kernel, find_nearest, call, search.points->dtype)(call, &search);
+    return PICK_VARIANT(find_nearest, call, search.points->dtype)(call, &search);
 }
 
 const o3l_op knn_search_op = {

@@ -3,13 +3,14 @@
 #define RADIUS_DOC                                                                                 \
     "The order within a row is not by distance, but it is the same on every run. A point or "      \
     "query with a NaN or infinite coordinate has no neighbours and is nobody's.\n"                 \
-    "@param ignore_query_point Leave out each point that has the query's coordinates.\n" SEARCH_DOC
+    "@param ignore_query_point Leave out each point that has the query's "                         \
+    "coordinates.\n" SEARCH_DOC
 
 static int search_within(o3l_call *call, struct search *search, int options)
 {
     if (search_start(call, search, options) != O3L_OK)
         return O3L_FAILED;
-    return PICK_VARIANT(search_kernel, find_within, call, search->points->dtype)(call, search);
+    return PICK_VARIANT(find_within, call, search->points->dtype)(call, search);
 }
 
 static int radius_search(o3l_call *call)
@@ -21,8 +22,9 @@ static int radius_search(o3l_call *call)
 }
 
 const o3l_op radius_search_op = {
-    .signature = "open3dlike::radius_search(Tensor points, Tensor queries, Tensor radii, " SEARCH_SPLITS
-                 ", " SEARCH_OPTIONS ", bool normalize_distances=False) -> " SEARCH_RESULTS,
+    .signature =
+        "open3dlike::radius_search(Tensor points, Tensor queries, Tensor radii, " SEARCH_SPLITS
+        ", " SEARCH_OPTIONS ", bool normalize_distances=False) -> " SEARCH_RESULTS,
     .contract = "T: f32 | f64\n"
                 "points: T[N, 3]\n"
                 "queries: T[Q, 3]\n"
@@ -54,8 +56,8 @@ static int fixed_radius_search(o3l_call *call)
 
 const o3l_op fixed_radius_search_op = {
     .signature =
-        "open3dlike::fixed_radius_search(Tensor points, Tensor queries, float radius, " SEARCH_SPLITS
-        ", Tensor? hash_table_splits=None, Tensor? hash_table_index=None, "
+        "open3dlike::fixed_radius_search(Tensor points, Tensor queries, float "
+        "radius, " SEARCH_SPLITS ", Tensor? hash_table_splits=None, Tensor? hash_table_index=None, "
         "Tensor? hash_table_cell_splits=None, " SEARCH_OPTIONS ") -> " SEARCH_RESULTS,
     .contract = "T: f32 | f64\n"
                 "points: T[N, 3]\n"

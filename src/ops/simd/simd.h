@@ -77,7 +77,7 @@ ALWAYS_INLINE ivec first_lanes(int64_t count)
 /* The first `count` lanes, or all. */
 ALWAYS_INLINE lane_set lanes_below(int64_t count)
 {
-    return count < LANES ? (1U << count) - 1 : ALL_LANES;
+    return (uint64_t)count < LANES ? (1U << count) - 1 : ALL_LANES;
 }
 
 ALWAYS_INLINE ivec mask_of(lane_set lanes)
@@ -106,7 +106,8 @@ ALWAYS_INLINE vec absolute(vec v)
  *   lanes_of(mask), lanes_at_most(a, b), lane_count(lanes)
  *   load_first(from, count)                             reads no further; zeros in the other lanes
  *   store_packed(to, v, lanes)                          the chosen lanes side by side; the rest of
- *                                                       a whole vector at `to` may be overwritten */
+ *                                                       a whole vector at `to` may be overwritten
+ */
 #if VEC_BYTES == 64
 #include "avx512.h"
 #elif VEC_BYTES == 32

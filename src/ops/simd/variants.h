@@ -6,7 +6,8 @@
 #include <open3dlike/op.h>
 
 #ifdef __x86_64__
-#define VARIANTS_OF(name, type) name##_##type##_baseline, name##_##type##_avx2, name##_##type##_avx512
+#define VARIANTS_OF(name, type)                                                                    \
+    name##_##type##_baseline, name##_##type##_avx2, name##_##type##_avx512
 enum { LEVEL_COUNT = 3 };
 #else
 #define VARIANTS_OF(name, type) name##_##type##_baseline
@@ -17,9 +18,9 @@ enum { LEVEL_COUNT = 1 };
     function_type VARIANTS_OF(name, f32), VARIANTS_OF(name, f64)
 
 /* The f32 variants also serve i32, and the f64 ones i64. */
-#define PICK_VARIANT(function_type, name, call, dtype)                                             \
-    ((function_type *const[]){VARIANTS_OF(name, f32),                                              \
-                              VARIANTS_OF(name, f64)}[variant_number(call, dtype)])
+#define PICK_VARIANT(name, call, dtype)                                                            \
+    ((__typeof__ (&name##_f32_baseline)[]){VARIANTS_OF(name, f32),                                 \
+                                           VARIANTS_OF(name, f64)}[variant_number(call, dtype)])
 
 static inline int variant_number(const o3l_call *call, o3l_dtype dtype)
 {

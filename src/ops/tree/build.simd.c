@@ -115,8 +115,8 @@ static int split(o3l_call *call, struct build *build, struct pending parent,
         struct node *child = side ? second_child(node, forest->dims) : node->children;
         /* After a median, one more sliver is enough to take the median again. */
         int lopsided = child->count >= node->count - node->count / 16 ? parent.lopsided + 1
-                       : rule == AT_MEDIAN                           ? 2
-                                                                     : 0;
+                       : rule == AT_MEDIAN                            ? 2
+                                                                      : 0;
         children[side] = (struct pending){child, parent.depth + 1, lopsided};
     }
     return O3L_OK;
@@ -188,7 +188,8 @@ static int grow_trees(o3l_call *call, struct build *build, int64_t count)
     build->level = o3l_scratch(call, most_large, sizeof(struct pending));
     build->large.items = o3l_scratch(call, most_large, sizeof(struct pending));
     /* Of the splits in a chain, each leaves one small node, and the last two. */
-    build->small.items = o3l_scratch(call, most_large * (TREE_MAX_DEPTH + 1), sizeof(struct pending));
+    build->small.items =
+        o3l_scratch(call, most_large * (TREE_MAX_DEPTH + 1), sizeof(struct pending));
     if (!build->level || !build->large.items || !build->small.items)
         return O3L_FAILED;
     int64_t trees_a_task = trees * SUBTREE_SIZE / (count + trees + 1) + 1;

@@ -145,11 +145,11 @@ static bool thin_out(struct candidates *candidates, int64_t k, struct neighbor *
     struct buckets range = plan_buckets(candidates->distances, candidates->count);
     store(candidates->distances + candidates->count, splat(NAN));
     real low = range.least, high = range.most, limit = 0;
-    int64_t at_low = 0, at_high = candidates->count, kept = 0, slack = k / 8;
+    int64_t at_low = 0, at_high = candidates->count, kept = 0, slack = k / 8, aim = k + slack / 2;
     for (int probe = 0; kept < k || kept > k + slack; probe++) {
         if (probe == MOST_PROBES)
             return false;
-        limit = low + (high - low) * ((real)(k + slack / 2 - at_low) / (real)(at_high - at_low));
+        limit = low + (high - low) * ((real)(aim - at_low) / (real)(at_high - at_low));
         kept = count_up_to(candidates, limit);
         *(kept < k ? &low : &high) = limit;
         *(kept < k ? &at_low : &at_high) = kept;

@@ -43,8 +43,8 @@ ALWAYS_INLINE bool settle(struct walk *walk, const struct group *group, const st
     return true;
 }
 
-ALWAYS_INLINE int walk_by(struct walk *walk, const struct group *group, struct span *spans, int room,
-                          enum metric metric)
+ALWAYS_INLINE int walk_by(struct walk *walk, const struct group *group, struct span *spans,
+                          int room, enum metric metric)
 {
     const struct node **top = walk->stack + walk->height;
     int64_t seen = walk->points_seen, count = 0;
