@@ -38,6 +38,8 @@ class Job:
     stress: bool = False
     #: Calls for each reading of the clock.
     repeat: int = 1
+    #: Given the input and our time in seconds, returns more text for the table.
+    remark: Callable | None = None
 
 
 @functools.cache

@@ -12,15 +12,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import calling_jobs
 import numpy as np
-import search_jobs
 from job import DATA, rng
 from measure import best_times, show_time, working_bytes
 
 import open3dlike
 
-JOBS = [*search_jobs.JOBS, *calling_jobs.JOBS]
+FAMILIES = sorted(path.stem for path in Path(__file__).parent.glob("*_jobs.py"))
+JOBS = [job for family in FAMILIES for job in importlib.import_module(family).JOBS]
 
 
 def table(title, *columns):
@@ -60,6 +59,8 @@ def compare(jobs):
             target = min(target, max(target * share, 1))
             fastest[target] = min(fastest.get(target, np.inf), time)
             notes.append(f"{peer.name} {show_time(time)}")
+        if job.remark:
+            notes.append(job.remark(given, our_time))
         ratios = [
             judged(f"{time / our_time:.3g}x", time / our_time >= target)
             for target, time in fastest.items()

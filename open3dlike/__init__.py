@@ -3,6 +3,7 @@
 The ops are in `open3dlike.ops`, and their named tuples in `open3dlike.return_types`.
 """
 
+import importlib as _importlib
 import os as _os
 import sys as _sys
 
@@ -46,6 +47,13 @@ ops = load_library(_OWN_LIBRARY)
 return_types = ops.return_types
 _sys.modules[ops.__name__] = ops
 _sys.modules[return_types.__name__] = return_types
+
+
+def __getattr__(name: str) -> object:
+    # These wait for their first use, so that importing stays cheap.
+    if name in ("contrib", "dispatch"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
 
 
 def get_include() -> str:

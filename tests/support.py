@@ -42,15 +42,18 @@ def run_python(code, *arguments, check=True, **environment):
     return done
 
 
-def golden(op):
+def golden(op, sides=("out",)):
     """One test for each recorded case, with its `given` arguments and `wanted` results."""
     cases = {}
     with np.load(TESTS / "golden" / f"{op}.npz") as file:
         for key in file:
             case, side, name = key.split("/")
-            cases.setdefault(case, {"in": {}, "out": {}})[side][name] = file[key]
-    values = [pytest.param(each["in"], each["out"], id=case) for case, each in cases.items()]
-    return pytest.mark.parametrize(("given", "wanted"), values)
+            cases.setdefault(case, {}).setdefault(side, {})[name] = file[key]
+    values = [
+        pytest.param(each["in"], *map(each.get, sides), id=case) for case, each in cases.items()
+    ]
+    names = ["given", *("wanted" if side == "out" else side for side in sides)]
+    return pytest.mark.parametrize(names, values)
 
 
 def assert_same(got, wanted):

@@ -1,30 +1,21 @@
-"""Calls of every op that are large enough to be threaded, and a digest of their results."""
+"""A digest of calls of every op that are large enough to be threaded.
+
+Each workload_*.py yields the result arrays of one family from its `results(dtype)`.
+"""
 
 import hashlib
+import importlib
 
-import numpy as np
-from support import FLOATS, make_cloud
+from support import FLOATS, TESTS
 
-from open3dlike import ops
-
-
-def results(dtype):
-    rng = np.random.default_rng(0)
-    for kind in "lattice", "clusters":
-        points = make_cloud(rng, kind, 20000, dtype)
-        queries = make_cloud(rng, "uniform", 3000, dtype)
-        yield from ops.knn_search(points, points, 9, ignore_query_point=True, return_distances=True)
-        yield from ops.knn_search(points, queries[:300], 200, metric="L1")
-        yield from ops.radius_search(points, queries, rng.random(3000) * 3, return_distances=True)
-        yield from ops.fixed_radius_search(points[::2], points[::2], 0.05, metric="Linf")
-    yield from ops.build_spatial_hash_table(points, 1, None, 30)
-    yield ops.reduce_subarrays_sum(rng.random(10**6).astype(dtype), [0, 5, 900000, 10**6])
+FAMILIES = [importlib.import_module(path.stem) for path in sorted(TESTS.glob("workload_*.py"))]
 
 
 def digest(integers_only=False):
     hashed = hashlib.sha256()
-    for dtype in FLOATS:
-        for array in results(dtype):
-            if array.dtype.kind != "f" or not integers_only:
-                hashed.update(array.tobytes())
+    for family in FAMILIES:
+        for dtype in FLOATS:
+            for array in family.results(dtype):
+                if array.dtype.kind != "f" or not integers_only:
+                    hashed.update(array.tobytes())
     return hashed.hexdigest()

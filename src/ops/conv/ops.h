@@ -1,0 +1,1 @@
+#define CONV_OPS(op)

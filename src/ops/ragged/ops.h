@@ -1,0 +1,1 @@
+#define RAGGED_OPS(op) op(reduce_subarrays_sum)

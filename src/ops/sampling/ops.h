@@ -1,0 +1,1 @@
+#define SAMPLING_OPS(op)

@@ -1,0 +1,1 @@
+#define VOXEL_OPS(op)
