@@ -1,5 +1,6 @@
 """`open3dlike demo`: the ops on one cloud, with their times."""
 
+import argparse
 import time
 from collections.abc import Callable
 from typing import Any
@@ -46,7 +47,16 @@ def _step(op: Callable[..., Any], *args: Any, **options: Any) -> Any:
     return result
 
 
-def run_demo(path: str | None) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        nargs="?",
+        help="a .npy array with x, y, z in its first three columns (default: a simulated sweep)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    path = arguments.file
     points = simulate_sweep() if path is None else _read_points(path)
     print(f"{path or 'A simulated LiDAR sweep'}: {len(points):,} points of {points.dtype}")
     print(f"SIMD level: {open3dlike.simd_level()}, threads: {open3dlike.get_num_threads()}\n")

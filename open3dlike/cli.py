@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import open3dlike
-from open3dlike._demo import DemoError, run_demo
+from open3dlike import _demo
 
 
 def list_ops(library: str | None) -> None:
@@ -23,12 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
 
     demo = commands.add_parser("demo", help="run the ops on a point cloud, and time them")
-    demo.add_argument(
-        "file",
-        nargs="?",
-        help="a .npy array with x, y, z in its first three columns (default: a simulated sweep)",
-    )
-    demo.set_defaults(run=lambda given: run_demo(given.file))
+    _demo.add_arguments(demo)
+    demo.set_defaults(run=_demo.run)
 
     listing = commands.add_parser("list", help="print the ops of a library")
     listing.add_argument("library", nargs="?", help="a compiled op library (default: ours)")
@@ -37,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     given = parser.parse_args(argv)
     try:
         given.run(given)
-    except (DemoError, open3dlike.LibraryError, open3dlike.OpError, MemoryError) as error:
+    except (_demo.DemoError, open3dlike.LibraryError, open3dlike.OpError, MemoryError) as error:
         print(f"open3dlike: {error}", file=sys.stderr)
         return 1
     return 0
