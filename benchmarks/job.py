@@ -36,6 +36,8 @@ class Job:
     peers: list[Peer] = field(default_factory=list)
     #: The input is a cloud, and the job is also run on larger and harder forms of it.
     stress: bool = False
+    #: False if the work is a chain of steps that threads cannot share.
+    threaded: bool = True
     #: Calls for each reading of the clock.
     repeat: int = 1
     #: Given the input and our time in seconds, returns more text for the table.

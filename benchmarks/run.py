@@ -83,7 +83,8 @@ def threads(jobs):
         if job.repeat == 1:
             call = job.prepare(job.make_input())
             one, two = best_times([with_threads(1, call), with_threads(2, call)])
-            gain = judged(f"{one / two:.2f}x", one / two >= (1.7 if one > 0.01 else 0.97))
+            must_gain = job.threaded and one > 0.01
+            gain = judged(f"{one / two:.2f}x", one / two >= (1.7 if must_gain else 0.97))
             row(job.name, show_time(one), show_time(two), gain)
 
 

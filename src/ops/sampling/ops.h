@@ -1,1 +1,3 @@
-#define SAMPLING_OPS(op)
+#define SAMPLING_OPS(op)                                                                           \
+    op(ball_query) op(furthest_point_sampling) op(three_interpolate) op(three_interpolate_grad)    \
+        op(three_nn) op(trilinear_devoxelize_backward) op(trilinear_devoxelize_forward)

@@ -1,0 +1,280 @@
+/* With channels first, a node's values lie far apart, and gathering them is slow. So a task turns
+ * LANES channels into a table with one vector a node, works on whole vectors, and turns back. */
+#include "blend.h"
+
+#include "../simd/arithmetic.h"
+#include "../simd/transpose.h"
+#include "zeros.h"
+
+enum {
+    STRIP = 256,
+    POLL_POINTS = 1 << 16,
+    VALUES_A_TASK = 1 << 17,
+    /* A node's sum moves to double precision after this many terms, which bounds its error. */
+    TERMS_A_SUM = 64,
+    /* With this many nodes for each point, few are used, and a table does not pay. */
+    SPARSE_NODES = 64
+};
+
+/* Up to LANES channels of one item. */
+struct slab {
+    int64_t channels, points, nodes;
+    const int32_t *indices;
+    const real *weights, *from;
+    real *to;
+};
+
+ALWAYS_INLINE int corner_count(enum blend_layout layout)
+{
+    return layout == THREE_TOGETHER ? 3 : 8;
+}
+
+ALWAYS_INLINE int64_t place_of(struct slab slab, enum blend_layout layout, int64_t point,
+                               int64_t corner)
+{
+    return layout == THREE_TOGETHER ? 3 * point + corner : corner * slab.points + point;
+}
+
+/* In bounds even if another thread writes to the indices. */
+ALWAYS_INLINE int64_t node_at(struct slab slab, int64_t place)
+{
+    int64_t node = (uint32_t)slab.indices[place];
+    return node < slab.nodes ? node : 0;
+}
+
+ALWAYS_INLINE int64_t at_most(int64_t value, int64_t most)
+{
+    return value < most ? value : most;
+}
+
+/* Makes `count` vectors, up to STRIP, from rows that lie `stride` apart. */
+static void rows_to_vectors(vec *vectors, const real *rows, int64_t stride, int64_t channels,
+                            int64_t count)
+{
+    /* Rows are often a power of two apart, and would evict each other if they were read in turn. */
+    _Alignas(64) real strip[LANES][STRIP];
+    for (int64_t c = 0; c < LANES; c++) {
+        int64_t given = c < channels ? count : 0;
+        if (given)
+            memcpy(strip[c], rows + c * stride, (size_t)given * sizeof(real));
+        for (int64_t i = given; i < count || i % LANES; i++)
+            strip[c][i] = 0;
+    }
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec square[LANES];
+    UNROLLED for (int c = 0; c < LANES; c++)
+            square[c] = load(strip[c] + i);
+        transpose(square);
+        UNROLLED for (int lane = 0; lane < LANES; lane++)
+            vectors[i + lane] = square[lane];
+    }
+}
+
+static void vectors_to_rows(const vec *vectors, real *rows, int64_t stride, int64_t channels,
+                            int64_t count)
+{
+    _Alignas(64) real strip[LANES][STRIP];
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec square[LANES];
+        UNROLLED for (int lane = 0; lane < LANES; lane++)
+            square[lane] = vectors[i + lane];
+        transpose(square);
+        UNROLLED for (int c = 0; c < LANES; c++)
+            store(strip[c] + i, square[c]);
+    }
+    for (int64_t c = 0; c < channels; c++)
+        memcpy(rows + c * stride, strip[c], (size_t)count * sizeof(real));
+}
+
+ALWAYS_INLINE int poll_at(o3l_call *call, int64_t step)
+{
+    return step % POLL_POINTS || !step ? O3L_OK : o3l_poll(call);
+}
+
+ALWAYS_INLINE int blend_one_by_one(o3l_call *call, struct slab slab, enum blend_layout layout)
+{
+    for (int64_t point = 0; point < slab.points; point++) {
+        for (int64_t c = 0; c < slab.channels; c++) {
+            real sum = 0;
+            UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
+                int64_t place = place_of(slab, layout, point, corner);
+                sum += slab.weights[place] * slab.from[c * slab.nodes + node_at(slab, place)];
+            }
+            slab.to[c * slab.points + point] = sum;
+        }
+        if (poll_at(call, point) != O3L_OK)
+            return O3L_FAILED;
+    }
+    return O3L_OK;
+}
+
+ALWAYS_INLINE int blend_slab(o3l_call *call, struct slab slab, enum blend_layout layout)
+{
+    if (4 * slab.channels <= LANES || slab.nodes / SPARSE_NODES > slab.points)
+        return blend_one_by_one(call, slab, layout);
+    vec *table = o3l_scratch(call, slab.nodes + LANES, sizeof(vec)), sums[STRIP];
+    if (!table)
+        return O3L_FAILED;
+    for (int64_t first = 0; first < slab.nodes; first += STRIP) {
+        rows_to_vectors(table + first, slab.from + first, slab.nodes, slab.channels,
+                        at_most(slab.nodes - first, STRIP));
+        if (poll_at(call, first) != O3L_OK)
+            return O3L_FAILED;
+    }
+    for (int64_t first = 0; first < slab.points; first += STRIP) {
+        int64_t count = at_most(slab.points - first, STRIP);
+        for (int64_t i = 0; i < count; i++) {
+            vec sum = {0};
+            UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
+                int64_t place = place_of(slab, layout, first + i, corner);
+                sum = multiply_add(splat(slab.weights[place]), table[node_at(slab, place)], sum);
+            }
+            sums[i] = sum;
+        }
+        for (int64_t i = count; i % LANES; i++)
+            sums[i] = splat(0);
+        vectors_to_rows(sums, slab.to + first, slab.points, slab.channels, count);
+        if (poll_at(call, first) != O3L_OK)
+            return O3L_FAILED;
+    }
+    return O3L_OK;
+}
+
+ALWAYS_INLINE int spread_one_by_one(o3l_call *call, struct slab slab, enum blend_layout layout)
+{
+    double *sums = o3l_scratch(call, slab.nodes, sizeof *sums);
+    for (int64_t c = 0; c < slab.channels; c++) {
+        if (!sums || fill_with_zeros(call, sums, slab.nodes * (int64_t)sizeof *sums) != O3L_OK)
+            return O3L_FAILED;
+        for (int64_t point = 0; point < slab.points; point++) {
+            double value = slab.from[c * slab.points + point];
+            UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
+                int64_t place = place_of(slab, layout, point, corner);
+                sums[node_at(slab, place)] += slab.weights[place] * value;
+            }
+            if (poll_at(call, point) != O3L_OK)
+                return O3L_FAILED;
+        }
+        for (int64_t node = 0; node < slab.nodes; node++)
+            slab.to[c * slab.nodes + node] = (real)sums[node];
+    }
+    return O3L_OK;
+}
+
+/* The sums of nodes with many terms. */
+struct long_sums {
+    uint8_t *terms;   /* of each node, since its sum last moved */
+    uint32_t *slots;  /* of each node, counting from 1 */
+    struct long_sum {
+        double lanes[LANES];
+        int64_t node;
+    } *sums;
+    uint32_t count;
+};
+
+static void move_sum(struct long_sums *long_sums, vec *table, int64_t node)
+{
+    if (!long_sums->slots[node]) {
+        long_sums->sums[long_sums->count] = (struct long_sum){.node = node};
+        long_sums->slots[node] = ++long_sums->count;
+    }
+    double *lanes = long_sums->sums[long_sums->slots[node] - 1].lanes;
+    for (int lane = 0; lane < LANES; lane++)
+        lanes[lane] += table[node][lane];
+    table[node] = splat(0);
+    long_sums->terms[node] = 0;
+}
+
+static void *zeroed_scratch(o3l_call *call, int64_t count, int64_t item_bytes)
+{
+    void *room = o3l_scratch(call, count, item_bytes);
+    return room && fill_with_zeros(call, room, count * item_bytes) == O3L_OK ? room : NULL;
+}
+
+ALWAYS_INLINE int spread_slab(o3l_call *call, struct slab slab, enum blend_layout layout)
+{
+    if (4 * slab.channels <= LANES)
+        return spread_one_by_one(call, slab, layout);
+    int64_t most_long = at_most(slab.points * corner_count(layout) / TERMS_A_SUM, slab.nodes);
+    vec *table = zeroed_scratch(call, slab.nodes + LANES, sizeof(vec)), values[STRIP];
+    uint8_t *terms = zeroed_scratch(call, slab.nodes, sizeof *terms);
+    struct long_sums long_sums = {terms, zeroed_scratch(call, slab.nodes, sizeof(uint32_t)),
+                                  o3l_scratch(call, most_long, sizeof(struct long_sum)), 0};
+    if (!table || !terms || !long_sums.slots || !long_sums.sums)
+        return O3L_FAILED;
+    for (int64_t first = 0; first < slab.points; first += STRIP) {
+        int64_t count = at_most(slab.points - first, STRIP);
+        rows_to_vectors(values, slab.from + first, slab.points, slab.channels, count);
+        for (int64_t i = 0; i < count; i++)
+            UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
+                int64_t place = place_of(slab, layout, first + i, corner);
+                int64_t node = node_at(slab, place);
+                table[node] = multiply_add(splat(slab.weights[place]), values[i], table[node]);
+                if (__builtin_expect(++terms[node] == TERMS_A_SUM, 0))
+                    move_sum(&long_sums, table, node);
+            }
+        if (poll_at(call, first) != O3L_OK)
+            return O3L_FAILED;
+    }
+    for (const struct long_sum *sum = long_sums.sums; sum < long_sums.sums + long_sums.count; sum++)
+        for (int lane = 0; lane < LANES; lane++)
+            table[sum->node][lane] = (real)(sum->lanes[lane] + table[sum->node][lane]);
+    for (int64_t first = 0; first < slab.nodes; first += STRIP) {
+        vectors_to_rows(table + first, slab.to + first, slab.nodes, slab.channels,
+                        at_most(slab.nodes - first, STRIP));
+        if (poll_at(call, first) != O3L_OK)
+            return O3L_FAILED;
+    }
+    return O3L_OK;
+}
+
+struct job {
+    const struct blend *blend;
+    bool spreads;
+    int64_t slabs_an_item;
+};
+
+static int work_on_slabs(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct job *job = context;
+    const struct blend *blend = job->blend;
+    int status = O3L_OK;
+    for (int64_t i = begin; i < end && status == O3L_OK; i++) {
+        int64_t item = i / job->slabs_an_item, channel = i % job->slabs_an_item * LANES;
+        int64_t row = item * blend->channels + channel, mark = o3l_mark(call);
+        int64_t place = item * blend->points * corner_count(blend->layout);
+        struct slab slab = {
+            at_most(blend->channels - channel, LANES),
+            blend->points,
+            blend->nodes,
+            blend->indices + place,
+            (const real *)blend->weights + place,
+            (const real *)blend->from + row * (job->spreads ? blend->points : blend->nodes),
+            (real *)blend->to + row * (job->spreads ? blend->nodes : blend->points)};
+        if (blend->layout == THREE_TOGETHER)
+            status = job->spreads ? spread_slab(call, slab, THREE_TOGETHER)
+                                  : blend_slab(call, slab, THREE_TOGETHER);
+        else
+            status = job->spreads ? spread_slab(call, slab, EIGHT_APART)
+                                  : blend_slab(call, slab, EIGHT_APART);
+        o3l_release(call, mark);
+    }
+    return status;
+}
+
+static int work_on_all(o3l_call *call, const struct blend *blend, bool spreads)
+{
+    struct job job = {blend, spreads, (blend->channels + LANES - 1) / LANES};
+    int64_t grain = VALUES_A_TASK / LANES / (blend->points + blend->nodes) + 1;
+    return o3l_parallel_for(call, blend->items * job.slabs_an_item, grain, work_on_slabs, &job);
+}
+
+int VARIANT(blend_nodes)(o3l_call *call, struct blend *blend)
+{
+    return work_on_all(call, blend, false);
+}
+
+int VARIANT(spread_to_nodes)(o3l_call *call, struct blend *blend)
+{
+    return work_on_all(call, blend, true);
+}

@@ -1,0 +1,195 @@
+/* The interpolations of PointNet++ and PVCNN, and their gradients. */
+#include <stdbool.h>
+
+#include "blend.h"
+#include "zeros.h"
+
+/* Allocates result 0 from `values` (B, C, ...), and fills it by one of the two kernels. */
+static int run_blend(o3l_call *call, blend_kernel *kernel, const o3l_array *values, int64_t length,
+                     struct blend blend)
+{
+    int64_t shape[] = {values->shape[0], values->shape[1], length};
+    o3l_array *result = o3l_output(call, 0, values->dtype, 3, shape);
+    if (!result)
+        return O3L_FAILED;
+    blend.items = shape[0];
+    blend.channels = shape[1];
+    blend.from = values->data;
+    blend.to = result->data;
+    return result->size ? kernel(call, &blend) : O3L_OK;
+}
+
+static struct blend three_nodes(const o3l_call *call, int64_t nodes)
+{
+    const o3l_array *indices = call->args[1]->array;
+    return (struct blend){.layout = THREE_TOGETHER,
+                          .points = indices->shape[1],
+                          .nodes = nodes,
+                          .indices = indices->data,
+                          .weights = call->args[2]->array->data};
+}
+
+static int three_interpolate(o3l_call *call)
+{
+    const o3l_array *values = call->args[0]->array;
+    struct blend blend = three_nodes(call, values->shape[2]);
+    return run_blend(call, PICK_VARIANT(blend_nodes, call, values->dtype), values, blend.points,
+                     blend);
+}
+
+static int three_interpolate_grad(o3l_call *call)
+{
+    const o3l_array *values = call->args[0]->array;
+    struct blend blend = three_nodes(call, call->args[3]->integer);
+    return run_blend(call, PICK_VARIANT(spread_to_nodes, call, values->dtype), values, blend.nodes,
+                     blend);
+}
+
+/* Where the corners go: in the result when training, and else in scratch memory. */
+static void *room_for_corners(o3l_call *call, int32_t result, o3l_dtype dtype,
+                              const o3l_array *coords, bool is_training)
+{
+    int64_t shape[] = {coords->shape[0], 8, coords->shape[2]};
+    o3l_array *array = is_training ? o3l_output(call, result, dtype, 3, shape)
+                                   : o3l_output_1d(call, result, dtype, 1);
+    if (!array || is_training)
+        return array ? array->data : NULL;
+    memset(array->data, 0, (size_t)o3l_item_bytes(dtype));
+    return o3l_scratch(call, coords->size / 3 * 8, o3l_item_bytes(dtype));
+}
+
+static int trilinear_devoxelize_forward(o3l_call *call)
+{
+    int64_t side = call->args[0]->integer;
+    bool is_training = call->args[1]->integer;
+    const o3l_array *coords = call->args[2]->array, *features = call->args[3]->array;
+    int32_t *indices = room_for_corners(call, 1, O3L_I32, coords, is_training);
+    void *weights = room_for_corners(call, 2, coords->dtype, coords, is_training);
+    if (!indices || !weights ||
+        PICK_VARIANT(find_corners, call, coords->dtype)(call, coords, (int32_t)side, indices,
+                                                        weights) != O3L_OK)
+        return O3L_FAILED;
+    struct blend blend = {.layout = EIGHT_APART,
+                          .points = coords->shape[2],
+                          .nodes = side * side * side,
+                          .indices = indices,
+                          .weights = weights};
+    return run_blend(call, PICK_VARIANT(blend_nodes, call, coords->dtype), features, blend.points,
+                     blend);
+}
+
+static int trilinear_devoxelize_backward(o3l_call *call)
+{
+    const o3l_array *values = call->args[0]->array;
+    int64_t side = call->args[3]->integer;
+    struct blend blend = {.layout = EIGHT_APART,
+                          .points = values->shape[2],
+                          .nodes = side * side * side,
+                          .indices = call->args[1]->array->data,
+                          .weights = call->args[2]->array->data};
+    return run_blend(call, PICK_VARIANT(spread_to_nodes, call, values->dtype), values, blend.nodes,
+                     blend);
+}
+
+const o3l_op three_interpolate_op = {
+    .signature =
+        "open3dlike::three_interpolate(Tensor points, Tensor idx, Tensor weights) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "points: T[B, C, M]\n"
+                "idx: i32[B, Q, 3] in [0, M)\n"
+                "weights: T[B, Q, 3]\n"
+                "-> out: T[B, C, Q]\n"
+                "gradient points: three_interpolate_grad(points=grad(out), N=M)\n",
+    .doc = "Give each query a weighted sum of the features of three points.\n"
+           "\n"
+           "`out[b, c, i]` is the sum over k of `weights[b, i, k] * points[b, c, idx[b, i, k]]`.\n"
+           "@param points The features of the points, channels first.\n"
+           "@param idx Three points for each query, as from `three_nn`.\n"
+           "@param weights Their weights, which are used as given.\n"
+           "@return out The features of the queries.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> ops.three_interpolate([[[10.0, 20, 40]]], [[[0, 1, 2]]], [[[0.5, 0.25, 0.25]]])\n"
+           "array([[[20.]]])\n",
+    .run = three_interpolate,
+};
+
+const o3l_op three_interpolate_grad_op = {
+    .signature = "open3dlike::three_interpolate_grad(Tensor points, Tensor idx, Tensor weights, "
+                 "int N) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "points: T[B, C, Q]\n"
+                "idx: i32[B, Q, 3] in [0, N)\n"
+                "weights: T[B, Q, 3]\n"
+                "N: >= 0\n"
+                "-> out: T[B, C, N]\n",
+    .doc = "The gradient of the features of `three_interpolate`.\n"
+           "@param points The gradient of its result.\n"
+           "@param idx The indices that it was given.\n"
+           "@param weights The weights that it was given.\n"
+           "@param N How many points had features.\n"
+           "@return out The gradient of those features.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> ops.three_interpolate_grad([[[4.0]]], [[[0, 2, 2]]], [[[0.5, 0.25, 0.25]]], 3)\n"
+           "array([[[2., 0., 2.]]])\n",
+    .run = three_interpolate_grad,
+};
+
+const o3l_op trilinear_devoxelize_forward_op = {
+    .signature = "open3dlike::trilinear_devoxelize_forward(int r, bool is_training, Tensor coords, "
+                 "Tensor features) -> (Tensor outs, Tensor inds, Tensor wgts)",
+    .contract = "T: f32 | f64\n"
+                "r: in [1, 1290]\n"
+                "coords: T[B, 3, N] in [0, r - 1]\n"
+                "features: T[B, C, r, r, r]\n"
+                "-> outs: T[B, C, N]\n"
+                "-> inds: i32[B, 8, N] if is_training else [1] in [0, r * r * r)\n"
+                "-> wgts: T[B, 8, N] if is_training else [1]\n"
+                "gradient features: trilinear_devoxelize_backward(grad_y=grad(outs), "
+                "indices=inds, weights=wgts)\n"
+                "list_result\n",
+    .doc = "Interpolate a grid of features at points, as PVCNN does.\n"
+           "\n"
+           "The grid's samples lie at the integers. Corner 4i + 2j + k of a point takes, on x, y "
+           "and z, the floor where i, j and k are 0, and the ceiling where they are 1.\n"
+           "@param r The side of the grid.\n"
+           "@param is_training Whether to return the corners, which the gradient needs. If not, "
+           "`inds` and `wgts` each hold one zero.\n"
+           "@param coords The x, y and z of the points, in grid units.\n"
+           "@param features The grid, indexed by item, channel, x, y and z.\n"
+           "@return outs The features of the points.\n"
+           "@return inds Each corner's place in the flat grid: (x * r + y) * r + z.\n"
+           "@return wgts Each corner's weight.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> grid = [[[[[0.0, 1], [2, 3]], [[4, 5], [6, 7]]]]]\n"
+           ">>> ops.trilinear_devoxelize_forward(2, False, [[[0.5], [0], [1]]], grid)[0]\n"
+           "array([[[3.]]])\n",
+    .run = trilinear_devoxelize_forward,
+};
+
+const o3l_op trilinear_devoxelize_backward_op = {
+    .signature = "open3dlike::trilinear_devoxelize_backward(Tensor grad_y, Tensor indices, "
+                 "Tensor weights, int r) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "grad_y: T[B, C, N]\n"
+                "indices: i32[B, 8, N] in [0, r * r * r)\n"
+                "weights: T[B, 8, N]\n"
+                "r: in [1, 1290]\n"
+                "-> out: T[B, C, r * r * r]\n",
+    .doc =
+        "The gradient of the features of `trilinear_devoxelize_forward`.\n"
+        "@param grad_y The gradient of its `outs`.\n"
+        "@param indices Its `inds`.\n"
+        "@param weights Its `wgts`.\n"
+        "@param r The side of the grid.\n"
+        "@return out The gradient, with the grid's three axes as one.\n"
+        "@example\n"
+        ">>> from open3dlike import ops\n"
+        ">>> grid = [[[[[0.0, 1], [2, 3]], [[4, 5], [6, 7]]]]]\n"
+        ">>> _, inds, wgts = ops.trilinear_devoxelize_forward(2, True, [[[0.5], [0], [1]]], grid)\n"
+        ">>> ops.trilinear_devoxelize_backward([[[2.0]]], inds, wgts, 2)\n"
+        "array([[[0., 1., 0., 0., 0., 1., 0., 0.]]])\n",
+    .run = trilinear_devoxelize_backward,
+};

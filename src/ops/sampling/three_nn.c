@@ -1,0 +1,81 @@
+#include <float.h>
+
+#include "sampling.h"
+
+enum { QUERY_PTS, DATA_PTS };
+enum { DIST, IDX };
+enum { K = 3, ROWS_A_TASK = 1 << 16 };
+
+/* The search counts from the start of the batch, and leaves spare places unset. */
+static int finish_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct dense_search *dense = context;
+    const o3l_array *distances = dense->search.distances;
+    int32_t *indices = dense->search.indices->data;
+    int64_t count = dense->points_an_item;
+    for (int64_t row = begin; row < end; row++) {
+        int32_t origin = (int32_t)((uint32_t)row / (uint32_t)dense->queries_an_item * count);
+        for (int64_t i = 0, place = row * K; i < K; i++, place++) {
+            indices[place] = i < count ? indices[place] - origin : 0;
+            if (i >= count && distances->dtype == O3L_F32)
+                ((float *)distances->data)[place] = FLT_MAX;
+            else if (i >= count)
+                ((double *)distances->data)[place] = FLT_MAX;
+        }
+    }
+    return O3L_OK;
+}
+
+static int three_nn(o3l_call *call)
+{
+    const o3l_array *queries = call->args[QUERY_PTS]->array, *points = call->args[DATA_PTS]->array;
+    o3l_array *distances = o3l_output(call, DIST, queries->dtype, 3, queries->shape);
+    o3l_array *indices = o3l_output(call, IDX, O3L_I32, 3, queries->shape);
+    if (!distances || !indices)
+        return O3L_FAILED;
+    if (!queries->size)
+        return O3L_OK;
+    struct dense_search dense;
+    struct search *search = &dense.search;
+    int64_t rows = queries->size / K;
+    if (dense_search_start(call, &dense, points, queries) != O3L_OK ||
+        !(search->row_splits = o3l_scratch(call, rows + 1, sizeof(int64_t))))
+        return O3L_FAILED;
+    for (int64_t row = 0; row <= rows; row++)
+        search->row_splits[row] = row * K;
+    search->k = K;
+    search->return_distances = true;
+    search->indices = indices;
+    search->distances = distances;
+    if (points->size && PICK_VARIANT(find_nearest, call, points->dtype)(call, search) != O3L_OK)
+        return O3L_FAILED;
+    if (search->item_count == 1 && dense.points_an_item >= K)
+        return O3L_OK;
+    return o3l_parallel_for(call, rows, ROWS_A_TASK, finish_rows, &dense);
+}
+
+const o3l_op three_nn_op = {
+    .signature =
+        "open3dlike::three_nn(Tensor query_pts, Tensor data_pts) -> (Tensor dist, Tensor idx)",
+    .contract = "T: f32 | f64\n"
+                "query_pts: T[B, Q, 3] finite\n"
+                "data_pts: T[B, M, 3] finite\n"
+                "require B * Q < 2147483648 and B * M < 2147483648\n"
+                "-> dist: T[B, Q, 3]\n"
+                "-> idx: i32[B, Q, 3]\n",
+    .doc = "Find the three nearest data points of each query.\n"
+           "\n"
+           "The nearest comes first, and ties go to the lower index. With fewer than three data "
+           "points, spare places hold index 0 and the largest finite float32.\n"
+           "@param query_pts A batch of positions to search around.\n"
+           "@param data_pts The clouds to search among.\n"
+           "@return dist Squared distances.\n"
+           "@return idx Indices within each cloud.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> data = [[[0, 0, 0], [1, 0, 0], [3, 0, 0], [7, 0, 0]]]\n"
+           ">>> ops.three_nn([[[4, 0, 0]]], data).idx\n"
+           "array([[[2, 1, 3]]], dtype=int32)\n",
+    .run = three_nn,
+};
