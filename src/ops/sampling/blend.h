@@ -14,6 +14,9 @@ struct blend {
     int64_t items, channels, points, nodes;
     const int32_t *indices;
     const void *weights;
+    /* blend_nodes finds EIGHT_APART corners itself, from (items, 3, points) in a grid. */
+    const void *coords;
+    int32_t side;
     const void *from; /* (items, channels, nodes), or (items, channels, points) */
     void *to;         /* the other of the two; not empty */
 };

@@ -4,10 +4,10 @@
 
 #include "../simd/arithmetic.h"
 #include "../simd/transpose.h"
+#include "corners.h"
 #include "zeros.h"
 
 enum {
-    STRIP = 256,
     POLL_POINTS = 1 << 16,
     VALUES_A_TASK = 1 << 17,
     /* A node's sum moves to double precision after this many terms, which bounds its error. */
@@ -22,6 +22,8 @@ struct slab {
     const int32_t *indices;
     const real *weights, *from;
     real *to;
+    const real *coords;
+    int32_t side;
 };
 
 ALWAYS_INLINE int corner_count(enum blend_layout layout)
@@ -91,49 +93,69 @@ ALWAYS_INLINE int poll_at(o3l_call *call, int64_t step)
     return step % POLL_POINTS || !step ? O3L_OK : o3l_poll(call);
 }
 
-ALWAYS_INLINE int blend_one_by_one(o3l_call *call, struct slab slab, enum blend_layout layout)
+ALWAYS_INLINE void blend_one_by_one(struct slab strip, enum blend_layout layout, int64_t count,
+                                    int64_t stride)
 {
-    for (int64_t point = 0; point < slab.points; point++) {
-        for (int64_t c = 0; c < slab.channels; c++) {
+    for (int64_t c = 0; c < strip.channels; c++)
+        for (int64_t point = 0; point < count; point++) {
             real sum = 0;
             UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
-                int64_t place = place_of(slab, layout, point, corner);
-                sum += slab.weights[place] * slab.from[c * slab.nodes + node_at(slab, place)];
+                int64_t place = place_of(strip, layout, point, corner);
+                sum += strip.weights[place] * strip.from[c * strip.nodes + node_at(strip, place)];
             }
-            slab.to[c * slab.points + point] = sum;
+            strip.to[c * stride + point] = sum;
         }
-        if (poll_at(call, point) != O3L_OK)
-            return O3L_FAILED;
+}
+
+ALWAYS_INLINE void blend_vectors(struct slab strip, enum blend_layout layout, int64_t count,
+                                 int64_t stride, const vec *table)
+{
+    vec sums[STRIP];
+    for (int64_t point = 0; point < count; point++) {
+        vec sum = {0};
+        UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
+            int64_t place = place_of(strip, layout, point, corner);
+            sum = multiply_add(splat(strip.weights[place]), table[node_at(strip, place)], sum);
+        }
+        sums[point] = sum;
     }
-    return O3L_OK;
+    for (int64_t point = count; point % LANES; point++)
+        sums[point] = splat(0);
+    vectors_to_rows(sums, strip.to, stride, strip.channels, count);
 }
 
 ALWAYS_INLINE int blend_slab(o3l_call *call, struct slab slab, enum blend_layout layout)
 {
-    if (4 * slab.channels <= LANES || slab.nodes / SPARSE_NODES > slab.points)
-        return blend_one_by_one(call, slab, layout);
-    vec *table = o3l_scratch(call, slab.nodes + LANES, sizeof(vec)), sums[STRIP];
-    if (!table)
+    vec *table = NULL;
+    if (4 * slab.channels > LANES && slab.nodes / SPARSE_NODES <= slab.points &&
+        !(table = o3l_scratch(call, slab.nodes + LANES, sizeof(vec))))
         return O3L_FAILED;
-    for (int64_t first = 0; first < slab.nodes; first += STRIP) {
+    for (int64_t first = 0; table && first < slab.nodes; first += STRIP) {
         rows_to_vectors(table + first, slab.from + first, slab.nodes, slab.channels,
                         at_most(slab.nodes - first, STRIP));
         if (poll_at(call, first) != O3L_OK)
             return O3L_FAILED;
     }
+    int32_t indices[8 * STRIP];
+    real weights[8 * STRIP];
     for (int64_t first = 0; first < slab.points; first += STRIP) {
         int64_t count = at_most(slab.points - first, STRIP);
-        for (int64_t i = 0; i < count; i++) {
-            vec sum = {0};
-            UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
-                int64_t place = place_of(slab, layout, first + i, corner);
-                sum = multiply_add(splat(slab.weights[place]), table[node_at(slab, place)], sum);
-            }
-            sums[i] = sum;
+        struct slab strip = slab;
+        strip.to += first;
+        if (layout == EIGHT_APART) {
+            VARIANT(corners_of_strip)(slab.coords + first, slab.points, count, slab.side, indices,
+                                      weights, STRIP);
+            strip.indices = indices;
+            strip.weights = weights;
+            strip.points = STRIP;
+        } else {
+            strip.indices += 3 * first;
+            strip.weights += 3 * first;
         }
-        for (int64_t i = count; i % LANES; i++)
-            sums[i] = splat(0);
-        vectors_to_rows(sums, slab.to + first, slab.points, slab.channels, count);
+        if (table)
+            blend_vectors(strip, layout, count, slab.points, table);
+        else
+            blend_one_by_one(strip, layout, count, slab.points);
         if (poll_at(call, first) != O3L_OK)
             return O3L_FAILED;
     }
@@ -242,15 +264,20 @@ static int work_on_slabs(o3l_call *call, void *context, int64_t begin, int64_t e
     for (int64_t i = begin; i < end && status == O3L_OK; i++) {
         int64_t item = i / job->slabs_an_item, channel = i % job->slabs_an_item * LANES;
         int64_t row = item * blend->channels + channel, mark = o3l_mark(call);
-        int64_t place = item * blend->points * corner_count(blend->layout);
         struct slab slab = {
-            at_most(blend->channels - channel, LANES),
-            blend->points,
-            blend->nodes,
-            blend->indices + place,
-            (const real *)blend->weights + place,
-            (const real *)blend->from + row * (job->spreads ? blend->points : blend->nodes),
-            (real *)blend->to + row * (job->spreads ? blend->nodes : blend->points)};
+            .channels = at_most(blend->channels - channel, LANES),
+            .points = blend->points,
+            .nodes = blend->nodes,
+            .from = (const real *)blend->from + row * (job->spreads ? blend->points : blend->nodes),
+            .to = (real *)blend->to + row * (job->spreads ? blend->nodes : blend->points),
+            .side = blend->side};
+        if (blend->layout == EIGHT_APART && !job->spreads) {
+            slab.coords = (const real *)blend->coords + item * 3 * blend->points;
+        } else {
+            int64_t place = item * blend->points * corner_count(blend->layout);
+            slab.indices = blend->indices + place;
+            slab.weights = (const real *)blend->weights + place;
+        }
         if (blend->layout == THREE_TOGETHER)
             status = job->spreads ? spread_slab(call, slab, THREE_TOGETHER)
                                   : blend_slab(call, slab, THREE_TOGETHER);

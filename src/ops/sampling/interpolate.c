@@ -45,35 +45,32 @@ static int three_interpolate_grad(o3l_call *call)
                      blend);
 }
 
-/* Where the corners go: in the result when training, and else in scratch memory. */
-static void *room_for_corners(o3l_call *call, int32_t result, o3l_dtype dtype,
-                              const o3l_array *coords, bool is_training)
+static int return_corners(o3l_call *call, const o3l_array *coords, int32_t side, bool is_training)
 {
-    int64_t shape[] = {coords->shape[0], 8, coords->shape[2]};
-    o3l_array *array = is_training ? o3l_output(call, result, dtype, 3, shape)
-                                   : o3l_output_1d(call, result, dtype, 1);
-    if (!array || is_training)
-        return array ? array->data : NULL;
-    memset(array->data, 0, (size_t)o3l_item_bytes(dtype));
-    return o3l_scratch(call, coords->size / 3 * 8, o3l_item_bytes(dtype));
+    int64_t shape[] = {is_training ? coords->shape[0] : 1, 8, coords->shape[2]};
+    o3l_array *indices = o3l_output(call, 1, O3L_I32, is_training ? 3 : 1, shape);
+    o3l_array *weights = o3l_output(call, 2, coords->dtype, is_training ? 3 : 1, shape);
+    if (!indices || !weights)
+        return O3L_FAILED;
+    if (is_training)
+        return PICK_VARIANT(find_corners, call, coords->dtype)(call, coords, side, indices->data,
+                                                               weights->data);
+    memset(indices->data, 0, sizeof(int32_t));
+    memset(weights->data, 0, (size_t)o3l_item_bytes(coords->dtype));
+    return O3L_OK;
 }
 
 static int trilinear_devoxelize_forward(o3l_call *call)
 {
     int64_t side = call->args[0]->integer;
-    bool is_training = call->args[1]->integer;
     const o3l_array *coords = call->args[2]->array, *features = call->args[3]->array;
-    int32_t *indices = room_for_corners(call, 1, O3L_I32, coords, is_training);
-    void *weights = room_for_corners(call, 2, coords->dtype, coords, is_training);
-    if (!indices || !weights ||
-        PICK_VARIANT(find_corners, call, coords->dtype)(call, coords, (int32_t)side, indices,
-                                                        weights) != O3L_OK)
+    if (return_corners(call, coords, (int32_t)side, call->args[1]->integer) != O3L_OK)
         return O3L_FAILED;
     struct blend blend = {.layout = EIGHT_APART,
                           .points = coords->shape[2],
                           .nodes = side * side * side,
-                          .indices = indices,
-                          .weights = weights};
+                          .coords = coords->data,
+                          .side = (int32_t)side};
     return run_blend(call, PICK_VARIANT(blend_nodes, call, coords->dtype), features, blend.points,
                      blend);
 }
