@@ -1,1 +1,2 @@
-#define BOX_OPS(op)
+#define BOX_OPS(op)                                                                                \
+    op(box_iou) op(box_nms) op(iou_3d_cpu) op(iou_bev_cpu) op(nms) op(points_in_boxes) op(roi_pool)

@@ -1,0 +1,47 @@
+#include "box.h"
+
+#include <float.h>
+#include <math.h>
+
+struct box box_at(const o3l_array *boxes, enum layout layout, int64_t row)
+{
+    int64_t columns = layout == CORNERS || layout == CENTRE ? 5 : 7;
+    double v[7] = {0};
+    for (int64_t i = 0; i < columns; i++)
+        v[i] = real_at(boxes, row * columns + i);
+    /* Open3D's layouts turn clockwise. */
+    double c = cos(v[columns - 1]), s = sin(v[columns - 1]);
+    switch (layout) {
+    case CORNERS:
+        for (int i = 0; i < 4; i++)
+            v[i] /= 2;
+        return (struct box){v[0] + v[2], v[1] + v[3], v[2] - v[0], v[3] - v[1], c, -s, 0, 1, 0};
+    case CENTRE:
+        return (struct box){v[0], v[1], v[2] / 2, v[3] / 2, c, -s, 0, 1, 0};
+    case CAMERA:
+        return (struct box){v[0], v[2], v[3] / 2, v[5] / 2, c, -s, v[1], v[4], 0};
+    case CAMERA_HWL:
+        return (struct box){v[0], v[2], v[5] / 2, v[4] / 2, c, -s, v[1], v[3], 0};
+    case DETECTOR:
+        return (struct box){v[0], v[1], v[3] / 2, v[4] / 2, c, s, v[2], v[5] / 2, v[5] / 2};
+    default:
+        return (struct box){v[0], v[1], v[3] / 2, v[4] / 2, c, s, 0, 1, 0};
+    }
+}
+
+static double finite_part(double x)
+{
+    return x > DBL_MAX ? DBL_MAX : x < -DBL_MAX ? -DBL_MAX : x;
+}
+
+struct bounds bounds_of(const struct box *box)
+{
+    if (!(box->half_length > 0 && box->half_width > 0 && box->below > 0))
+        return (struct bounds){NAN, NAN, NAN, NAN};
+    /* The margin covers points that are tested in float32. */
+    double c = fabs(box->cos) + 8 * FLT_EPSILON, s = fabs(box->sin) + 8 * FLT_EPSILON;
+    double x = c * box->half_length + s * box->half_width + 2 * DBL_EPSILON * fabs(box->x);
+    double y = s * box->half_length + c * box->half_width + 2 * DBL_EPSILON * fabs(box->y);
+    return (struct bounds){finite_part(box->x - x), finite_part(box->y - y),
+                           finite_part(box->x + x), finite_part(box->y + y)};
+}

@@ -1,0 +1,53 @@
+/* The one form of a box that all layouts are read into. It is in doubles whatever the input, so
+ * thin and far-away float32 boxes lose nothing. */
+#ifndef BOX_H
+#define BOX_H
+
+#include <stdbool.h>
+
+#include "../simd/variants.h"
+
+/* x and y span the box's plane, whichever axes of the input those are. */
+struct box {
+    double x, y, half_length, half_width;
+    double cos, sin;        /* The direction of the length. */
+    double z, below, above; /* It reaches from z - below to z + above. */
+};
+
+enum layout {
+    CORNERS,       /* nms */
+    CENTRE,        /* iou_bev_cpu */
+    CAMERA,        /* iou_3d_cpu */
+    CAMERA_HWL,    /* roi_pool */
+    DETECTOR,      /* points_in_boxes and box_iou */
+    DETECTOR_FLAT, /* the same without the height */
+};
+
+static inline bool has_height(enum layout layout)
+{
+    return layout == CAMERA || layout == CAMERA_HWL || layout == DETECTOR;
+}
+
+/* An upright rectangle that holds a box, with room for rounding. All NaN for an empty box. */
+struct bounds {
+    double x_low, y_low, x_high, y_high;
+};
+
+static inline double real_at(const o3l_array *array, int64_t place)
+{
+    return array->dtype == O3L_F32 ? ((const float *)array->data)[place]
+                                   : ((const double *)array->data)[place];
+}
+
+struct box box_at(const o3l_array *boxes, enum layout layout, int64_t row);
+struct bounds bounds_of(const struct box *box);
+
+/* For kernels that have only their f64 variants. */
+#define PICK_F64_VARIANT(name, call)                                                               \
+    ((__typeof__ (&name##_f64_baseline)[]){VARIANTS_OF(name, f64)}[variant_number(call, O3L_F32)])
+
+#define DETECTOR_DOC                                                                               \
+    "A box is x, y, z of its centre, length, width, height and yaw. The yaw is in radians, "       \
+    "counter-clockwise about +z, and at 0 the length lies along x."
+
+#endif

@@ -1,0 +1,99 @@
+#include "iou.h"
+
+#define IOU_DOC                                                                                    \
+    "The IoU is the shared part over the union. It is exactly 0 for boxes that are apart, and "    \
+    "for a box with a size of 0 or less.\n"                                                        \
+    "@param boxes_a A box in each row.\n"                                                          \
+    "@param boxes_b The boxes to compare them with.\n"
+
+static int compare(o3l_call *call, enum layout layout, bool aligned)
+{
+    struct iou iou = {call->args[0]->array, call->args[1]->array, layout, NULL};
+    int64_t shape[] = {iou.a->shape[0], iou.b->shape[0]};
+    if (!(iou.out = o3l_output(call, 0, iou.a->dtype, aligned ? 1 : 2, shape)))
+        return O3L_FAILED;
+    return iou.out->size ? PICK_F64_VARIANT(fill_iou, call)(call, &iou) : O3L_OK;
+}
+
+static int box_iou(o3l_call *call)
+{
+    enum { MODE = 2, ALIGNED };
+    bool aligned = call->args[ALIGNED]->integer;
+    long long a = call->args[0]->array->shape[0], b = call->args[1]->array->shape[0];
+    if (aligned && a != b)
+        return o3l_fail(call, O3L_BAD_VALUE,
+                        "boxes_b: invalid shape (%lld, 7): aligned needs the %lld rows of boxes_a",
+                        b, a);
+    return compare(call, call->args[MODE]->choice ? DETECTOR_FLAT : DETECTOR, aligned);
+}
+
+const o3l_op box_iou_op = {
+    .signature = "open3dlike::box_iou(Tensor boxes_a, Tensor boxes_b, str mode='3d', "
+                 "bool aligned=False) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "boxes_a: T[N, 7] finite\n"
+                "boxes_b: T[M, 7] finite\n"
+                "mode: '3d' | 'bev'\n"
+                "-> out: T[N] if aligned else [N, M]\n",
+    .doc = "Measure the intersection over union of turned boxes.\n"
+           "\n" DETECTOR_DOC "\n"
+           "\n" IOU_DOC
+           "@param mode Compare volumes, or areas seen from above. 'bev' ignores z and height.\n"
+           "@param aligned Compare each box only with the one in the same row of `boxes_b`.\n"
+           "@return out The IoU of each pair, from 0 to 1.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> car = [0, 0, 0, 3, 2, 1, 0]\n"
+           ">>> ops.box_iou([car], [car, [1, 0, 0, 3, 2, 1, 0], [0, 0, 5, 3, 2, 1, 0]])\n"
+           "array([[1. , 0.5, 0. ]])\n",
+    .run = box_iou,
+};
+
+static int iou_bev_cpu(o3l_call *call)
+{
+    return compare(call, CENTRE, false);
+}
+
+const o3l_op iou_bev_cpu_op = {
+    .signature = "open3dlike::iou_bev_cpu(Tensor boxes_a, Tensor boxes_b) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "boxes_a: T[N, 5] finite\n"
+                "boxes_b: T[M, 5] finite\n"
+                "-> out: T[N, M]\n"
+                "internal\n",
+    .doc = "Measure the intersection over union of turned rectangles.\n"
+           "\n"
+           "A box is a and b of its centre, its first side, its second side, and an angle t in "
+           "radians. The first side lies along (cos t, -sin t).\n"
+           "\n" IOU_DOC "@return out The IoU of each pair, from 0 to 1.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> ops._internal.iou_bev_cpu([[0, 0, 3, 2, 0]], [[1, 0, 3, 2, 0]])\n"
+           "array([[0.5]])\n",
+    .run = iou_bev_cpu,
+};
+
+static int iou_3d_cpu(o3l_call *call)
+{
+    return compare(call, CAMERA, false);
+}
+
+const o3l_op iou_3d_cpu_op = {
+    .signature = "open3dlike::iou_3d_cpu(Tensor boxes_a, Tensor boxes_b) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "boxes_a: T[N, 7] finite\n"
+                "boxes_b: T[M, 7] finite\n"
+                "-> out: T[N, M]\n"
+                "internal\n",
+    .doc = "Measure the intersection over union of turned boxes in camera coordinates.\n"
+           "\n"
+           "A box is x, y, z, its first side, its height, its second side, and an angle t in "
+           "radians. It reaches from y - height to y. In the plane (x, z), the first side lies "
+           "along (cos t, -sin t).\n"
+           "\n" IOU_DOC "@return out The IoU of each pair, from 0 to 1.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> ops._internal.iou_3d_cpu([[0, 0, 0, 3, 2, 1, 0]], [[0, 0, 0, 3, 1, 1, 0]])\n"
+           "array([[0.5]])\n",
+    .run = iou_3d_cpu,
+};

@@ -1,0 +1,15 @@
+#ifndef IOU_H
+#define IOU_H
+
+#include "box.h"
+
+struct iou {
+    const o3l_array *a, *b;
+    enum layout layout;
+    o3l_array *out; /* Not empty. A matrix, or a vector for the pairs of equal rows. */
+};
+
+typedef int iou_kernel(o3l_call *call, const struct iou *iou);
+iou_kernel VARIANTS_OF(fill_iou, f64);
+
+#endif
