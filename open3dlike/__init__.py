@@ -51,7 +51,7 @@ _sys.modules[return_types.__name__] = return_types
 
 def __getattr__(name: str) -> object:
     # These wait for their first use, so that importing stays cheap.
-    if name in ("contrib", "dispatch"):
+    if name in ("contrib", "dispatch", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
 

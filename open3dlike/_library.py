@@ -98,6 +98,11 @@ def _make_return_types(module_name: str, ops: list[Op]) -> ModuleType:
     return module
 
 
+def sibling(op: Op, name: str) -> Op:
+    """The op that a gradient clause of `op` names: of the same library, under the same overlay."""
+    return restore_op(op._path, name)
+
+
 # Users' pickles name these two functions: they must stay here, and keep taking these arguments.
 
 

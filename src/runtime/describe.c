@@ -13,8 +13,15 @@ static void add_string(struct text *json, const char *string)
         return;
     }
     text_add(json, "\"");
-    for (const unsigned char *c = (const unsigned char *)string; *c; c++)
-        text_add(json, *c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
+    while (*string) {
+        int plain = 0;
+        while ((unsigned char)string[plain] >= ' ' && !strchr("\"\\", string[plain]))
+            plain++;
+        text_add(json, "%.*s", plain, string);
+        string += plain;
+        if (*string)
+            text_add(json, "\\u%04x", (unsigned char)*string++);
+    }
     text_add(json, "\"");
 }
 

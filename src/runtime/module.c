@@ -77,16 +77,17 @@ static int check_gradient(const o3l_schema *forward, const struct gradient *grad
                      forward->name, gradient->argument, gradient->op, problem, name);
 }
 
-static int parse_ops(o3l_module *module)
+int module_parse_ops(o3l_module *module, const o3l_op *const *ops, int32_t op_count)
 {
-    size_t count = (size_t)module->op_count;
+    size_t count = (size_t)op_count;
+    module->op_count = op_count;
     module->ops = arena_take_zeroed(&module->memory, count * sizeof(o3l_schema));
     module->by_name =
         (const o3l_schema **)arena_take_zeroed(&module->memory, count * sizeof(o3l_schema *));
     if (!module->ops || !module->by_name)
         return error_set(O3L_NO_MEMORY, "out of memory");
     for (size_t i = 0; i < count; i++) {
-        const o3l_op *op = module->library->ops[i];
+        const o3l_op *op = ops[i];
         if (!op || !op->signature || !op->run)
             return error_set(O3L_BAD_LIBRARY, "op number %zu lacks its signature or its function",
                              i + 1);
@@ -100,7 +101,12 @@ static int parse_ops(o3l_module *module)
     for (size_t i = 1; i < count; i++)
         if (strcmp(module->by_name[i - 1]->name, module->by_name[i]->name) == 0)
             return error_set(O3L_BAD_LIBRARY, "duplicate op name '%s'", module->by_name[i]->name);
-    for (size_t i = 0; i < count; i++)
+    return O3L_OK;
+}
+
+int module_check_gradients(const o3l_module *module)
+{
+    for (int32_t i = 0; i < module->op_count; i++)
         for (const struct gradient *each = module->ops[i].gradients; each; each = each->next)
             if (check_gradient(&module->ops[i], each) != O3L_OK)
                 return O3L_BAD_LIBRARY;
@@ -116,10 +122,10 @@ int o3l_open(const char *path, o3l_module **module)
     if (!opened)
         return error_set(O3L_NO_MEMORY, "out of memory");
     status = find_table(path, &opened->library);
-    if (opened->library) {
-        opened->op_count = opened->library->op_count;
-        status = parse_ops(opened);
-    }
+    if (opened->library)
+        status = module_parse_ops(opened, opened->library->ops, opened->library->op_count);
+    if (status == O3L_OK)
+        status = module_check_gradients(opened);
     if (status == O3L_OK) {
         *module = opened;
         return O3L_OK;
