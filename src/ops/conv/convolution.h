@@ -1,0 +1,114 @@
+/* Every convolution, and the gradient of its features, is one sum:
+ *
+ *     result[row] = sum over the row's pairs of  scale * features[source] @ (the pair's matrix)
+ *
+ * The matrix is one cell of the filter, or a blend of the cells around a displacement. */
+#ifndef CONVOLUTION_H
+#define CONVOLUTION_H
+
+#include <stdbool.h>
+
+#include "../simd/variants.h"
+
+struct pairs {
+    int64_t count, row_count, source_count;
+    const int64_t *splits;
+    const int32_t *sources;
+    const void *cells; /* NULL in a continuous convolution */
+    bool cells_are_bytes;
+    const void *scales; /* NULL if all are 1 */
+};
+
+/* In the order of the contract's choices. */
+enum mapping { RADIAL, VOLUME_PRESERVING, IDENTITY };
+enum interpolation { LINEAR, LINEAR_BORDER, NEAREST };
+
+struct geometry {
+    const void *row_positions, *source_positions, *extents, *offset;
+    int64_t extent_rows, extent_columns;
+    int64_t sides[3];       /* of the filter: x, y, z */
+    bool centred_on_source; /* The filter sits on the source, and has that point's extent. */
+    bool align_corners;
+    enum mapping mapping;
+    enum interpolation interpolation;
+};
+
+struct convolution {
+    o3l_dtype dtype;
+    struct pairs pairs;
+    const struct geometry *geometry; /* NULL in a sparse convolution */
+    int64_t cell_count, in_channels, out_channels;
+    const void *features, *filters;
+    bool filters_are_transposed; /* [cell][out][in] */
+};
+
+/* The scale of a pair is its importance * the importance of one end / the total of the other. */
+struct scaling {
+    const void *pair_importance, *point_importance;
+    const void *source_totals;
+    const int64_t *source_splits; /* Their differences stand in for absent source_totals. */
+    bool normalize, transposed;
+};
+
+static inline int64_t at_most(int64_t value, int64_t limit)
+{
+    return value < limit ? value : limit;
+}
+
+static inline int64_t at_least(int64_t value, int64_t limit)
+{
+    return value > limit ? value : limit;
+}
+
+static inline int64_t pieces_of(int64_t count, int64_t size)
+{
+    return (count + size - 1) / size;
+}
+
+/* The runtime has checked the lists, but another thread may change them. These stay in bounds. */
+
+static inline int64_t split_at(const struct pairs *pairs, int64_t row)
+{
+    return at_most(at_least(pairs->splits[row], 0), pairs->count);
+}
+
+static inline int64_t source_at(const struct pairs *pairs, int64_t pair)
+{
+    return at_most((uint32_t)pairs->sources[pair], pairs->source_count - 1);
+}
+
+static inline int32_t cell_at(const struct pairs *pairs, int64_t pair, int64_t cell_count)
+{
+    uint32_t cell = pairs->cells_are_bytes ? ((const uint8_t *)pairs->cells)[pair]
+                                           : ((const uint32_t *)pairs->cells)[pair];
+    return (int32_t)at_most(cell, cell_count - 1);
+}
+
+/* Work is shared out in pairs, and a row counts as one more. */
+static inline int64_t work_of(const struct pairs *pairs)
+{
+    return pairs->count + pairs->row_count;
+}
+
+int64_t first_row_from_work(const struct pairs *pairs, int64_t work);
+
+/* The same pairs, grouped by source and in their old order within each group. */
+int invert_pairs(o3l_call *call, const struct convolution *convolution, struct pairs *inverse);
+
+/* Refuses what is not finite, and a zero extent, if a pair uses it. */
+int check_geometry(o3l_call *call, const struct convolution *convolution);
+
+/* The kernels need at least one pair, and one channel on each side. */
+
+/* Sets pairs->scales. */
+typedef int scale_pairs_kernel(o3l_call *call, const struct scaling *scaling, struct pairs *pairs);
+DECLARE_VARIANTS(scale_pairs_kernel, scale_pairs);
+
+typedef int convolve_kernel(o3l_call *call, const struct convolution *convolution, void *result);
+DECLARE_VARIANTS(convolve_kernel, convolve);
+
+typedef int filter_gradient_kernel(o3l_call *call, const struct convolution *convolution,
+                                   const void *row_gradients, void *result);
+DECLARE_VARIANTS(filter_gradient_kernel, filter_gradient);
+
+#endif

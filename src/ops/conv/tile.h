@@ -1,0 +1,84 @@
+/* A tile is a run of rows, restated as terms that each use one matrix, and grouped by matrix.
+ *
+ * In a sparse convolution a term is a pair, and its values are the source's features, in place. In
+ * a continuous one it is a bin: the weighted sum of all that a row sends to one cell. With few
+ * channels, a row's bins for all cells make one long term, and the whole filter one matrix. */
+#ifndef TILE_H
+#define TILE_H
+
+#include "weights.h"
+
+struct term {
+    const real *values;
+    real scale;
+    int32_t slot;
+};
+
+/* A row, or a stretch of a long one. */
+struct slot {
+    int32_t row;
+    bool is_first;
+};
+
+struct group {
+    int32_t matrix, begin, end;
+};
+
+/* This many terms past the last may be read, to prefetch their values. */
+enum { SPARE_TERMS = 160 };
+
+struct tiling {
+    const struct convolution *convolution;
+    int64_t matrix_count, depth; /* A term has `depth` values. */
+    int64_t bin_stride;          /* between the values of two terms */
+    int64_t most_slots, most_terms;
+    int64_t work_a_task;
+    bool whole_filter;
+    struct tile **tiles; /* one for each worker */
+};
+
+struct tile {
+    struct slot *slots;
+    struct group *groups;
+    struct term *terms;
+    int32_t slot_count, group_count;
+    vec *sums; /* for the pass to make and use */
+
+    /* The rest is private. */
+    const struct tiling *tiling;
+    int64_t row, end_row, pair;
+    bool inside_row;
+    int64_t products_since_poll;
+    int32_t term_count;
+    struct loose_term {
+        int32_t matrix, slot;
+    } *loose;
+    int32_t *matrix_counts;
+    struct window *window;
+    real *bins, **bin_of_cell;
+    struct marks {
+        uint32_t as_lowest, as_corner;
+    } *marks; /* for each cell: the last slot to use it in either way */
+    uint32_t last_mark;
+};
+
+/* A pass keeps `slot_bytes` of its own for each slot. */
+int VARIANT(plan_tiles)(o3l_call *call, const struct convolution *convolution, int64_t slot_bytes,
+                        struct tiling *tiling);
+
+/* This worker's tile, set to go through a range of work_of(pairs); or NULL. */
+struct tile *VARIANT(start_tiles)(o3l_call *call, const struct tiling *tiling, int64_t begin,
+                                  int64_t end);
+
+/* False when the range is used up. */
+bool VARIANT(next_tile)(struct tile *tile);
+
+static inline int poll_after(o3l_call *call, struct tile *tile, int64_t products)
+{
+    if ((tile->products_since_poll += products) < 1 << 24)
+        return O3L_OK;
+    tile->products_since_poll = 0;
+    return o3l_poll(call);
+}
+
+#endif

@@ -1,0 +1,267 @@
+#include "tile.h"
+
+#include "bins.h"
+
+enum {
+    TILE_BYTES = 256 << 10,       /* of sums or of bins: a share of the L2 cache */
+    LARGEST_TILE_BYTES = 2 << 20, /* when a large filter needs more terms to pay for reading it */
+    TERMS_A_MATRIX = 32,          /* which this many do */
+    MOST_SLOTS = 1024,
+    MOST_TERMS = 8192,
+    TERM_COST = 24,        /* of making and placing one, in vector multiply-adds */
+    COST_A_TASK = 1 << 21, /* in the same unit */
+};
+
+static int64_t whole_vectors(int64_t count)
+{
+    return pieces_of(count, LANES) * LANES;
+}
+
+/* Chooses between a term for each cell that a row touches, and one for the whole filter. Returns
+ * about how many terms there will be. */
+static double plan_bins(struct tiling *tiling)
+{
+    const struct convolution *convolution = tiling->convolution;
+    const struct pairs *pairs = &convolution->pairs;
+    int64_t cells = convolution->cell_count, corners = corner_count(convolution->geometry);
+    double rows = (double)at_most(pairs->row_count, pairs->count);
+    /* Points lie on surfaces, so even a full row misses many cells. */
+    double touched = fmin((double)(pairs->count * corners) / rows, (double)cells * 0.6);
+    double cell_cost = (double)(tiling->depth * pieces_of(convolution->out_channels, LANES));
+    tiling->whole_filter = (double)cells * cell_cost < touched * (cell_cost + TERM_COST) &&
+                           cells * tiling->depth * REAL_BYTES <= TILE_BYTES / TERMS_A_MATRIX;
+    if (tiling->whole_filter) {
+        tiling->matrix_count = 1;
+        tiling->depth *= cells;
+    }
+    /* An odd stride spreads long terms over the sets of the cache. */
+    tiling->bin_stride = whole_vectors(tiling->depth) | (tiling->whole_filter ? MOST_LANES : 0);
+    int64_t bytes = tiling->bin_stride * REAL_BYTES;
+    int64_t to_pay = at_most(TERMS_A_MATRIX * tiling->matrix_count, LARGEST_TILE_BYTES / bytes);
+    int64_t wanted = at_most(at_least(TILE_BYTES / bytes, to_pay), MOST_TERMS);
+    int64_t in_one_slot = at_most(tiling->matrix_count, corners * PAIRS_A_SLOT);
+    tiling->most_terms = at_most(at_least(wanted, in_one_slot), pairs->count * corners);
+    return tiling->whole_filter ? rows : rows * touched;
+}
+
+int VARIANT(plan_tiles)(o3l_call *call, const struct convolution *convolution, int64_t slot_bytes,
+                        struct tiling *tiling)
+{
+    const struct pairs *pairs = &convolution->pairs;
+    int64_t slots =
+        at_most(at_least(TILE_BYTES / slot_bytes, 256), LARGEST_TILE_BYTES / slot_bytes);
+    *tiling = (struct tiling){
+        .convolution = convolution,
+        .matrix_count = convolution->cell_count,
+        .depth = convolution->in_channels,
+        .most_slots =
+            at_most(at_most(slots + 1, MOST_SLOTS), pairs->row_count + pairs->count / PAIRS_A_SLOT),
+        .most_terms = at_most(MOST_TERMS, pairs->count),
+        .tiles = (struct tile **)o3l_scratch(call, call->worker_count, sizeof(struct tile *)),
+    };
+    if (!tiling->tiles)
+        return O3L_FAILED;
+    for (int worker = 0; worker < call->worker_count; worker++)
+        tiling->tiles[worker] = NULL;
+
+    double terms = convolution->geometry ? plan_bins(tiling) : (double)pairs->count;
+    double terms_a_unit = terms / (double)work_of(pairs);
+    int64_t vectors = pieces_of(convolution->out_channels, LANES);
+    double cost_a_unit = TERM_COST + terms_a_unit * (double)(tiling->depth * vectors);
+    int64_t terms_to_pay = at_most(TERMS_A_MATRIX * tiling->matrix_count, tiling->most_terms);
+    double work = fmax(COST_A_TASK / cost_a_unit, 2 * (double)terms_to_pay / terms_a_unit);
+    tiling->work_a_task = (int64_t)fmin(work + 1, (double)work_of(pairs));
+    return O3L_OK;
+}
+
+static void *zeroed_scratch(o3l_call *call, int64_t count, int64_t item_bytes)
+{
+    void *memory = o3l_scratch(call, count, item_bytes);
+    return memory ? memset(memory, 0, (size_t)(count * item_bytes)) : NULL;
+}
+
+static bool make_bins(o3l_call *call, struct tile *tile)
+{
+    const struct tiling *tiling = tile->tiling;
+    int64_t cells = tiling->convolution->cell_count;
+    tile->window = o3l_scratch(call, 1, sizeof *tile->window);
+    tile->bins = o3l_scratch(call, tiling->most_terms, tiling->bin_stride * REAL_BYTES);
+    tile->bin_of_cell = (real **)o3l_scratch(call, cells, sizeof(real *));
+    tile->marks = zeroed_scratch(call, cells, sizeof *tile->marks);
+    if (!tile->window || !tile->bins || !tile->bin_of_cell || !tile->marks)
+        return false;
+    for (int64_t cell = 0; tiling->whole_filter && cell < cells; cell++)
+        tile->bin_of_cell[cell] = tile->bins + cell * tiling->convolution->in_channels;
+    return true;
+}
+
+static struct tile *make_tile(o3l_call *call, const struct tiling *tiling)
+{
+    int64_t terms = tiling->most_terms, groups = at_most(tiling->matrix_count, terms);
+    struct tile *tile = o3l_scratch(call, 1, sizeof *tile);
+    if (!tile)
+        return NULL;
+    *tile = (struct tile){
+        .tiling = tiling,
+        .slots = o3l_scratch(call, tiling->most_slots, sizeof *tile->slots),
+        .groups = o3l_scratch(call, groups, sizeof *tile->groups),
+        .terms = o3l_scratch(call, terms + SPARE_TERMS, sizeof *tile->terms),
+        .loose = o3l_scratch(call, terms + 1, sizeof *tile->loose),
+        .matrix_counts = zeroed_scratch(call, tiling->matrix_count, sizeof *tile->matrix_counts),
+    };
+    bool made = tile->slots && tile->groups && tile->terms && tile->loose && tile->matrix_counts;
+    return made && (!tiling->convolution->geometry || make_bins(call, tile)) ? tile : NULL;
+}
+
+struct tile *VARIANT(start_tiles)(o3l_call *call, const struct tiling *tiling, int64_t begin,
+                                  int64_t end)
+{
+    struct tile *tile = tiling->tiles[call->worker];
+    if (!tile && !(tile = tiling->tiles[call->worker] = make_tile(call, tiling)))
+        return NULL;
+    const struct pairs *pairs = &tiling->convolution->pairs;
+    tile->row = first_row_from_work(pairs, begin);
+    tile->end_row = first_row_from_work(pairs, end);
+    tile->pair = split_at(pairs, tile->row);
+    tile->inside_row = false;
+    if (tile->window)
+        tile->window->end = 0;
+    return tile;
+}
+
+/* Gives a term and an empty bin to each cell that the pairs touch. Many pairs share their lowest
+ * corner, so those are made distinct first. No branch depends on the cells. */
+ALWAYS_INLINE void open_bins(struct tile *tile, const struct binning *job, int corners)
+{
+    int32_t lowest[PAIRS_A_SLOT + 1], distinct = 0, slot = tile->slot_count;
+    int32_t first = tile->term_count, count = first;
+    uint32_t mark = ++tile->last_mark; /* There are fewer than 2^32 slots. */
+    struct marks *marks = tile->marks;
+    struct loose_term *loose = tile->loose;
+    for (int64_t pair = job->begin; pair < job->end; pair++) {
+        int32_t cell = lowest[distinct] =
+            (int32_t)job->window->lowest_cell[pair - job->window->begin];
+        distinct += marks[cell].as_lowest != mark;
+        marks[cell].as_lowest = mark;
+    }
+    for (int32_t i = 0; i < distinct; i++)
+    UNROLLED for (int corner = 0; corner < corners; corner++) {
+            int32_t cell = loose[count].matrix = lowest[i] + (int32_t)job->steps[corner];
+            count += marks[cell].as_corner != mark;
+            marks[cell].as_corner = mark;
+        }
+    int64_t stride = tile->tiling->bin_stride;
+    for (int32_t term = first; term < count; term++) {
+        loose[term].slot = slot;
+        tile->bin_of_cell[loose[term].matrix] = tile->bins + term * stride;
+    }
+    tile->term_count = count;
+}
+
+ALWAYS_INLINE void add_bins(struct tile *tile, int64_t end, int corners)
+{
+    const struct tiling *tiling = tile->tiling;
+    const struct convolution *convolution = tiling->convolution;
+    if (end > tile->window->end)
+        VARIANT(weigh_pairs)(convolution, tile->row, tile->pair, end, tile->window);
+    const int64_t *sides = convolution->geometry->sides;
+    int64_t x = sides[0] > 1, y = sides[1] > 1 ? sides[0] : 0;
+    int64_t z = sides[2] > 1 ? sides[0] * sides[1] : 0;
+    int64_t first = tile->term_count * tiling->bin_stride;
+    struct binning job = {.pairs = &convolution->pairs,
+                          .window = tile->window,
+                          .features = convolution->features,
+                          .channels = convolution->in_channels,
+                          .begin = tile->pair,
+                          .end = end,
+                          .bin_of_cell = tile->bin_of_cell,
+                          .offset = tiling->whole_filter ? first : 0,
+                          .steps = {0, x, y, y + x, z, z + x, z + y, z + y + x}};
+    if (tiling->whole_filter)
+        tile->loose[tile->term_count++] = (struct loose_term){0, tile->slot_count};
+    else
+        open_bins(tile, &job, corners);
+    memset(tile->bins + first, 0,
+           (size_t)(tile->term_count * tiling->bin_stride - first) * sizeof(real));
+    bin_channels(job, corners, !tiling->whole_filter);
+}
+
+/* The pairs from tile->pair to `end` become terms of the next slot, if they are sure to fit. */
+static bool add_terms(struct tile *tile, int64_t end)
+{
+    const struct tiling *tiling = tile->tiling;
+    const struct geometry *geometry = tiling->convolution->geometry;
+    int64_t count = end - tile->pair, room = tiling->most_terms - tile->term_count;
+    if (geometry) {
+        if (at_most(count * corner_count(geometry), tiling->matrix_count) > room)
+            return false;
+        if (count && corner_count(geometry) == 1)
+            add_bins(tile, end, 1);
+        else if (count)
+            add_bins(tile, end, CORNERS);
+        return true;
+    }
+    if (count > room)
+        return false;
+    const struct pairs pairs = tiling->convolution->pairs;
+    struct loose_term *loose = tile->loose + tile->term_count;
+    int32_t slot = tile->slot_count;
+    for (int64_t i = 0; i < count; i++)
+        loose[i] = (struct loose_term){cell_at(&pairs, tile->pair + i, tiling->matrix_count), slot};
+    tile->term_count += (int32_t)count;
+    return true;
+}
+
+/* A counting sort that visits only the matrices in use, and leaves their counters at zero. */
+static void group_terms(struct tile *tile, int64_t first_pair)
+{
+    const struct convolution convolution = *tile->tiling->convolution;
+    const struct loose_term *loose = tile->loose;
+    const real *features = convolution.features, *scales = convolution.pairs.scales;
+    struct group *groups = tile->groups;
+    struct term *terms = tile->terms;
+    int32_t *places = tile->matrix_counts, group_count = 0, count = tile->term_count;
+    for (int32_t i = 0; i < count; i++)
+        if (!places[loose[i].matrix]++)
+            groups[group_count++].matrix = loose[i].matrix;
+    for (int32_t i = 0, place = 0; i < group_count; i++) {
+        groups[i].begin = place;
+        groups[i].end = place += places[groups[i].matrix];
+        places[groups[i].matrix] = groups[i].begin;
+    }
+    if (convolution.geometry)
+        for (int64_t i = 0, stride = tile->tiling->bin_stride; i < count; i++)
+            terms[places[loose[i].matrix]++] =
+                (struct term){tile->bins + i * stride, 1, loose[i].slot};
+    else
+        for (int64_t i = 0, pair = first_pair; i < count; i++, pair++)
+            terms[places[loose[i].matrix]++] = (struct term){
+                features + source_at(&convolution.pairs, pair) * convolution.in_channels,
+                scales ? scales[pair] : 1, loose[i].slot};
+    for (int32_t i = 0; i < group_count; i++)
+        places[groups[i].matrix] = 0;
+    for (int32_t i = 0; i < SPARE_TERMS; i++)
+        terms[count + i] = (struct term){features, 0, 0};
+    tile->group_count = group_count;
+}
+
+bool VARIANT(next_tile)(struct tile *tile)
+{
+    const struct tiling *tiling = tile->tiling;
+    int64_t first_pair = tile->pair;
+    tile->slot_count = tile->term_count = 0;
+    while (tile->row < tile->end_row && tile->slot_count < tiling->most_slots) {
+        int64_t row_end =
+            at_least(split_at(&tiling->convolution->pairs, tile->row + 1), tile->pair);
+        int64_t end = at_most(row_end, tile->pair + PAIRS_A_SLOT);
+        if (!add_terms(tile, end))
+            break;
+        tile->slots[tile->slot_count++] = (struct slot){(int32_t)tile->row, !tile->inside_row};
+        tile->pair = end;
+        tile->inside_row = end < row_end;
+        tile->row += !tile->inside_row;
+    }
+    group_terms(tile, first_pair);
+    tile->products_since_poll += (tile->pair - first_pair) * tiling->depth * CORNERS;
+    return tile->slot_count > 0;
+}

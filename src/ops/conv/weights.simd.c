@@ -1,0 +1,154 @@
+/* One pair sits in each lane. Nothing here is fused, so every level picks the same cells. */
+#include "weights.h"
+
+#include <float.h>
+
+/* Enough pairs to hide the latency of the divisions, and few enough to stay in the L1 cache. */
+enum { USUAL_WINDOW = 192 };
+
+#define SMALLEST (real)(REAL_BYTES == 4 ? FLT_MIN : DBL_MIN)
+#define FAR_AWAY (real)((REAL_BYTES == 4 ? FLT_MAX : DBL_MAX) / 16)
+
+/* NaN becomes `low`. */
+ALWAYS_INLINE vec clamp(vec v, real low, real high)
+{
+    return minimum(choose(v > low, v, splat(low)), splat(high));
+}
+
+ALWAYS_INLINE vec with_sign_of(vec magnitude, vec sign)
+{
+    return (vec)((ivec)magnitude | ((ivec)sign & (ivec)splat((real)-0.0)));
+}
+
+/* atan(x) / atan(1) for x in [0, 1], by Taylor's series around 0 or 1. */
+ALWAYS_INLINE vec share_of_octant(vec x)
+{
+    enum { TERMS = REAL_BYTES == 4 ? 9 : 20 };
+    ivec upper = x > (real)0.41421356;
+    vec z = choose(upper, (x - 1) / (x + 1), x), series = {0};
+    UNROLLED for (int term = TERMS - 1; term >= 0; term--)
+        series = (real)1 / (real)(2 * term + 1) - z * z * series;
+    return z * series * (real)1.2732395447351628 + choose(upper, splat(1), splat(0));
+}
+
+/* Both mappings grow in proportion to u, so lengths are taken relative to its longest axis, where
+ * no square can overflow. */
+ALWAYS_INLINE void ball_to_cube(vec u[3], enum mapping mapping)
+{
+    vec x = absolute(u[0]), y = absolute(u[1]), z = absolute(u[2]);
+    vec major = maximum(x, y), longest = maximum(maximum(major, z), splat(SMALLEST));
+    vec shrink = 1 / longest, unit_x = x * shrink, unit_y = y * shrink, unit_z = z * shrink;
+    vec stretch = square_root(unit_x * unit_x + unit_y * unit_y + unit_z * unit_z);
+    if (mapping == RADIAL) {
+        UNROLLED for (int axis = 0; axis < 3; axis++)
+            u[axis] *= stretch;
+        return;
+    }
+    vec length = longest * stretch, slope = minimum(x, y) / maximum(major, splat(SMALLEST));
+    ivec in_cap = 3 * unit_z > 2 * stretch;
+    vec widening = (1 + slope * slope) * 3 * stretch / maximum(stretch + unit_z, splat(SMALLEST));
+    vec radius = choose(in_cap, major * square_root(widening), length);
+    vec minor = radius * share_of_octant(slope);
+    u[0] = with_sign_of(choose(x >= y, radius, minor), u[0]);
+    u[1] = with_sign_of(choose(x >= y, minor, radius), u[1]);
+    u[2] = with_sign_of(choose(in_cap, length, (real)1.5 * z), u[2]);
+}
+
+/* Returns how many pairs it took: those up to `end`, then whole rows while there is room. */
+static int64_t gather(const struct convolution *convolution, int64_t row, int64_t begin,
+                      int64_t end, struct window *window)
+{
+    const struct geometry geometry = *convolution->geometry;
+    const struct pairs pairs = convolution->pairs;
+    int64_t count = 0, columns = geometry.extent_columns;
+    do {
+        const real *centre = (const real *)geometry.row_positions + 3 * row;
+        real x = centre[0], y = centre[1], z = centre[2];
+        for (; begin + count < end; count++) {
+            int64_t source = source_at(&pairs, begin + count);
+            const real *position = (const real *)geometry.source_positions + 3 * source;
+            window->displacements[0][count] = position[0] - x;
+            window->displacements[1][count] = position[1] - y;
+            window->displacements[2][count] = position[2] - z;
+            if (geometry.extent_rows > 1) {
+                const real *extent = (const real *)geometry.extents +
+                                     columns * (geometry.centred_on_source ? source : row);
+                UNROLLED for (int axis = 0; axis < 3; axis++)
+                    window->extents[axis][count] = extent[columns > 1 ? axis : 0];
+            }
+        }
+    } while (++row < pairs.row_count && (end = split_at(&pairs, row + 1)) <= begin + USUAL_WINDOW);
+    UNROLLED for (int axis = 0; axis < 3; axis++) {
+        store(&window->displacements[axis][count], splat(0));
+        store(&window->extents[axis][count], splat(1));
+    }
+    return count;
+}
+
+/* The grid coordinate of u is u * span + middle. */
+struct axis {
+    real extent, span, middle, last_cell, stride;
+};
+
+static struct axis describe_axis(const struct geometry *geometry, int axis, int64_t stride)
+{
+    real last = (real)(geometry->sides[axis] - 1);
+    real extent = ((const real *)geometry->extents)[geometry->extent_columns > 1 ? axis : 0];
+    if (geometry->align_corners)
+        return (struct axis){extent, last, last / 2, last, (real)stride};
+    real offset = ((const real *)geometry->offset)[axis];
+    return (struct axis){extent, last + 1, last / 2 + offset, last, (real)stride};
+}
+
+/* Returns the lower of the two cells, which is never the last of several. */
+ALWAYS_INLINE vec interpolate(vec u, const struct axis *axis, enum interpolation interpolation,
+                              vec weights[2])
+{
+    vec place = u * axis->span + axis->middle, inside = clamp(place, 0, axis->last_cell);
+    vec cell = round_down(inside);
+    if (interpolation == NEAREST)
+        return choose(inside - cell >= (real)0.5, cell + 1, cell);
+    bool several = axis->last_cell > 0;
+    cell = minimum(cell, splat(axis->last_cell - (real)several));
+    vec past = (interpolation == LINEAR ? inside : place) - cell;
+    weights[0] = maximum(1 - absolute(past), splat(0));
+    weights[1] = several ? maximum(minimum(past, 2 - past), splat(0)) : splat(0);
+    return cell;
+}
+
+void VARIANT(weigh_pairs)(const struct convolution *convolution, int64_t row, int64_t begin,
+                          int64_t end, struct window *window)
+{
+    const struct geometry geometry = *convolution->geometry;
+    const real *scales = convolution->pairs.scales;
+    const struct axis axes[] = {describe_axis(&geometry, 0, 1),
+                                describe_axis(&geometry, 1, geometry.sides[0]),
+                                describe_axis(&geometry, 2, geometry.sides[0] * geometry.sides[1])};
+    real direction = geometry.centred_on_source ? -1 : 1;
+    int64_t count = gather(convolution, row, begin, end, window);
+    window->begin = begin;
+    window->end = begin + count;
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec u[3], weights[3][2] = {0}, cell = {0};
+        UNROLLED for (int axis = 0; axis < 3; axis++) {
+            vec extent = geometry.extent_rows > 1 ? load(&window->extents[axis][i])
+                                                  : splat(axes[axis].extent);
+            u[axis] = load(&window->displacements[axis][i]) * direction / extent;
+            u[axis] = clamp(u[axis], -FAR_AWAY, FAR_AWAY);
+        }
+        if (geometry.mapping != IDENTITY)
+            ball_to_cube(u, geometry.mapping);
+        UNROLLED for (int axis = 0; axis < 3; axis++)
+            cell += interpolate(u[axis], &axes[axis], geometry.interpolation, weights[axis]) *
+                    axes[axis].stride;
+        store(&window->lowest_cell[i], (vec) __builtin_convertvector(cell, ivec));
+        vec scale = scales ? load_first(scales + begin + i, at_most(count - i, LANES)) : splat(1);
+        if (geometry.interpolation == NEAREST)
+            store(&window->weights[0][i], scale);
+        else
+            UNROLLED for (int corner = 0; corner < CORNERS; corner++)
+                store(&window->weights[corner][i], scale * weights[2][corner >> 2] *
+                                                       weights[1][corner >> 1 & 1] *
+                                                       weights[0][corner & 1]);
+    }
+}
