@@ -162,3 +162,18 @@ def test_a_number_is_rounded_before_its_last_check(declare):
 def test_list_result(declare):
     op = declare(("f(int a, int b) -> (int a, int b)", "list_result"), echoed=2).f
     assert op(1, 2) == [1, 2]
+
+
+def test_lengths_must_have_their_sum(pair):
+    op = pair("a: u8 | i64 | u64[B] >= 0 sum N; b: f64[N]")
+    assert_same(op(np.array([200, 0, 200], "u1"), np.ones(400))[0], np.array([200, 0, 200], "u1"))
+    assert op([7])[0].tolist() == [7]  # N is not known
+    for lengths, message in [
+        ([1, 1], r"a must sum to N, got 2, where N = 3 \(from b\)"),
+        ([], "a must sum to N, got 0"),
+        ([4, -1], "a must be >= 0, got -1"),
+        ([2**63 - 1, 2**63 - 1, 5], r"a must sum to N, got 1.8\d*e\+19"),
+        (np.array([2**64 - 1, 4], "u8"), r"a must sum to N, got 1.8\d*e\+19"),
+    ]:
+        with pytest.raises(OpError, match=message):
+            op(lengths, np.ones(3))

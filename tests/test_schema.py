@@ -267,6 +267,8 @@ def test_a_malformed_signature(declare, marked, wanted):
         ("x: f32[^mode]", "'=='"),
         ("x: f32[^x]", "a size, or an int, bool or str argument"),
         ("x: f32 ^index", "only integer dtypes for an index"),
+        ("x: f32 ^sum 3", "only integer dtypes under a sum"),
+        ("x: i32 sum 3 ^sum 4", "only one sum"),
         ("x: any ^finite", "only integer dtypes, f32 or f64 under a limit"),
         ("x: f32[3] | ^absent", "a shape: only a 'Tensor?'"),
         ("x: splits[R] ^in 3", "'of' or 'within'"),

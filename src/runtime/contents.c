@@ -165,6 +165,42 @@ static double real_limit(const struct frame *frame, const struct rule *rule,
     return rule->finite && limit == -inward ? copysign(largest, limit) : limit;
 }
 
+/* Unsigned values come back in range; those of 64 bits as their bits. */
+static int64_t integer_at(const void *data, o3l_dtype dtype, int64_t place)
+{
+    int64_t bytes = o3l_item_bytes(dtype);
+    int64_t value = bytes == 1   ? ((const int8_t *)data)[place]
+                    : bytes == 2 ? ((const int16_t *)data)[place]
+                    : bytes == 4 ? ((const int32_t *)data)[place]
+                                 : ((const int64_t *)data)[place];
+    return dtype_is_signed(dtype) ? value
+                                  : (int64_t)((uint64_t)value & UINT64_MAX >> (64 - 8 * bytes));
+}
+
+static int check_sum(struct frame *frame, struct place place, const o3l_array *array)
+{
+    const struct formula *total = &place.parameter->rule.total;
+    int64_t wanted;
+    if (!evaluate(frame, total->expr, &wanted))
+        return O3L_OK;
+    __int128 sum = 0;
+    for (int64_t i = 0; i < array->size; i++) {
+        int64_t value = integer_at(array->data, array->dtype, i);
+        sum += array->dtype == O3L_U64 ? (__int128)(uint64_t)value : value;
+        if ((i + 1) % GRAIN == 0 && o3l_poll(&frame->caller.call))
+            return O3L_FAILED;
+    }
+    if (sum == wanted)
+        return O3L_OK;
+    struct text text = LOCAL_TEXT(500);
+    if (sum == (int64_t)sum)
+        text_add(&text, "%" PRId64, (int64_t)sum);
+    else
+        text_add_real(&text, (double)sum);
+    explain_expression(&text, frame, total->expr);
+    return refuse(frame, place, "must sum to %s, got %s", total->text, text.data);
+}
+
 static void add_element(struct text *text, const struct scan *scan, int64_t place)
 {
     const char *at = (const char *)scan->data + place * o3l_item_bytes(scan->dtype);
@@ -173,14 +209,11 @@ static void add_element(struct text *text, const struct scan *scan, int64_t plac
         text_add_real(text, bytes == 4 ? *(const float *)at : *(const double *)at);
         return;
     }
-    int64_t value = bytes == 1   ? *(const int8_t *)at
-                    : bytes == 2 ? *(const int16_t *)at
-                    : bytes == 4 ? *(const int32_t *)at
-                                 : *(const int64_t *)at;
+    int64_t value = integer_at(scan->data, scan->dtype, place);
     if (dtype_is_signed(scan->dtype))
         text_add(text, "%" PRId64, value);
     else
-        text_add(text, "%" PRIu64, (uint64_t)value & UINT64_MAX >> (64 - 8 * bytes));
+        text_add(text, "%" PRIu64, (uint64_t)value);
 }
 
 COLD static int refuse_element(struct frame *frame, struct place place, const struct scan *scan,
@@ -227,5 +260,8 @@ int check_limits(struct frame *frame, struct place place, const o3l_value *value
         set_integer_range(frame, rule, &scan);
     }
     int64_t count = array ? array->size : 1, fault = find_fault(frame, &scan, count);
-    return fault < count ? refuse_element(frame, place, &scan, array, fault) : frame->status;
+    if (fault < count)
+        return refuse_element(frame, place, &scan, array, fault);
+    return array && rule->total.expr && frame->status == O3L_OK ? check_sum(frame, place, array)
+                                                                : frame->status;
 }

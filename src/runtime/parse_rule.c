@@ -237,6 +237,19 @@ static bool accept_role(struct parser *parser, struct rule *rule)
     return true;
 }
 
+static bool accept_sum(struct parser *parser, struct rule *rule, bool integers)
+{
+    const char *where = here(parser);
+    if (!accept(parser, "sum"))
+        return false;
+    if (!integers)
+        fail_at(parser, where, "expected only integer dtypes under a sum");
+    else if (rule->total.text)
+        fail_at(parser, where, "expected only one sum");
+    rule->total = parse_sum(parser);
+    return true;
+}
+
 static void parse_array_rule(struct parser *parser, struct parameter *parameter, bool is_result)
 {
     struct rule *rule = &parameter->rule;
@@ -250,7 +263,8 @@ static void parse_array_rule(struct parser *parser, struct parameter *parameter,
     bool integers = dtypes_are_integers(rule->dtypes);
     rule->role = integers ? ROLE_INDEX : ROLE_DATA;
     const char *start = here(parser);
-    while (!rule->splits && (accept_role(parser, rule) || accept_limit(parser, rule, integers))) {
+    while (!rule->splits && (accept_role(parser, rule) || accept_limit(parser, rule, integers) ||
+                             accept_sum(parser, rule, integers))) {
     }
     dtype_set unscannable =
         dtype_bit(O3L_BOOL) | dtype_bit(O3L_F16) | dtype_bit(O3L_C64) | dtype_bit(O3L_C128);
@@ -316,6 +330,7 @@ void parse_rule(struct parser *parser, struct parameter *parameter, bool is_resu
         fail_at(parser, start, "expected no rule for a bool");
     }
     rule->text = text_since(parser, start);
-    rule->has_content_checks = rule->splits || rule->finite || rule->low.text || rule->high.text;
+    rule->has_content_checks =
+        rule->total.text || rule->finite || rule->low.text || rule->high.text;
     parser->schema->has_late_checks |= rule->checked_late && !is_result;
 }

@@ -91,7 +91,7 @@ struct rule {
     bool finite;
     struct bound low, high;
     enum splits splits;
-    struct formula total;
+    struct formula total; /* what the splits end at; without splits, what the values sum to */
     struct formula unless;
     int choice_count;
     const char **choices;

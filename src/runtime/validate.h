@@ -60,7 +60,7 @@ static inline bool is_usable_as(const o3l_array *array, o3l_dtype dtype)
 /* convert.c. Makes the array contiguous, aligned and of `dtype`, copying only if it is not. */
 int convert_array(struct frame *frame, struct place place, o3l_array *array, o3l_dtype dtype);
 
-/* contents.c. Limits and row splits, of an int, a float or a converted array. */
+/* contents.c. Limits, sums and row splits, of an int, a float or a converted array. */
 int check_splits(struct frame *frame, struct place place, const o3l_array *array);
 int check_limits(struct frame *frame, struct place place, const o3l_value *value);
 
