@@ -1,1 +1,1 @@
-#define RAGGED_OPS(op) op(reduce_subarrays_sum)
+#define RAGGED_OPS(op) op(invert_neighbors_list) op(ragged_to_dense) op(reduce_subarrays_sum)

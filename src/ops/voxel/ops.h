@@ -1,1 +1,2 @@
-#define VOXEL_OPS(op)
+#define VOXEL_OPS(op)                                                                              \
+    op(subsample) op(subsample_batch) op(voxel_pooling) op(voxel_pooling_grad) op(voxelize)

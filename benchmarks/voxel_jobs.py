@@ -1,0 +1,92 @@
+"""Voxels. The input is a cloud."""
+
+import importlib
+from functools import partial
+
+import numpy as np
+from job import Job, Peer, one_item, open3d_op, rng, scan
+
+from open3dlike import contrib, ops
+
+
+def pillars(points):
+    grid = np.array([[0.16, 0.16, 4], [0, -39.68, -3], [69.12, 39.68, 1]], np.float32)
+    return points, one_item(points), *grid, 32
+
+
+def cubes(points):
+    """The range holds the whole cloud, but for an outlier."""
+    low, high = np.sort(points, axis=0)[[0, -2]]
+    grid = np.array([[0.05] * 3, np.floor(low), np.ceil(high) + 1], np.float32)
+    return points, one_item(points), *grid
+
+
+def check_voxelize(_, ours, theirs):
+    for our_array, their_array in zip(ours, theirs, strict=True):
+        np.testing.assert_array_equal(our_array, their_array.numpy())
+
+
+def voxelize_job(label, arguments):
+    peer = Peer("Open3D", lambda points: open3d_op("voxelize", *arguments(points)), check_voxelize)
+    return Job(
+        f"voxelize, lidar in {label}",
+        partial(scan, "lidar"),
+        lambda points: partial(ops.voxelize, *arguments(points)),
+        4,
+        [peer],
+        stress=True,
+    )
+
+
+def check_rows(ours, theirs):
+    """The rows are in free order, so pair each with the nearest."""
+    ours, theirs = np.hstack(ours), np.hstack(theirs)
+    _, order = importlib.import_module("scipy.spatial").KDTree(theirs).query(ours)
+    assert len(set(order)) == len(ours) == len(theirs)
+    np.testing.assert_allclose(ours, theirs[order], rtol=1e-5, atol=1e-5)
+
+
+def pooling(points):
+    return points, rng().random((len(points), 4), np.float32), 0.05
+
+
+def pooling_job(name, target):
+    peer = Peer(
+        "Open3D",
+        lambda points: open3d_op("voxel_pooling", *pooling(points)),
+        lambda _, ours, theirs: check_rows(ours, [each.numpy() for each in theirs]),
+    )
+    return Job(
+        f"voxel_pooling 0.05, C=4, {name}",
+        partial(scan, name),
+        lambda points: partial(ops.voxel_pooling, *pooling(points)),
+        target,
+        [peer],
+        stress=True,
+    )
+
+
+def open3d_subsample(points):
+    return partial(importlib.import_module("open3d.ml.contrib").subsample, points, sampleDl=0.06)
+
+
+def subsample_job(name, target):
+    return Job(
+        f"subsample 0.06, {name}",
+        partial(scan, name),
+        lambda points: partial(contrib.subsample, points, sampleDl=0.06),
+        target,
+        [Peer("Open3D", open3d_subsample, lambda _, ours, theirs: check_rows([ours], [theirs]))],
+        stress=True,
+    )
+
+
+JOBS = [
+    voxelize_job("pillars", pillars),
+    voxelize_job("0.05 cubes", cubes),
+    *(
+        job(*each)
+        for job in (pooling_job, subsample_job)
+        for each in [("lidar", 5), ("indoor", 1.5)]
+    ),
+]

@@ -1,0 +1,197 @@
+#include "reduction.h"
+
+#include "../simd/arithmetic.h"
+
+/* A sum adds blocks of this many values, and then the blocks, which bounds its error. */
+enum { BLOCK = 64, TILE = 4, MEMBERS_AHEAD = 12 };
+
+typedef int64_t winner_vec __attribute__((vector_size(8 * LANES)));
+
+/* Some channels of one segment: `vectors` whole vectors, or one of which `width` lanes count. */
+struct tile {
+    int64_t segment, start, stop, channel, width;
+    int vectors;
+};
+
+ALWAYS_INLINE vec load_lanes(const real *from, int64_t width)
+{
+    return width == LANES ? load(from) : load_first(from, width);
+}
+
+ALWAYS_INLINE void store_lanes(real *to, vec v, int64_t width)
+{
+    if (width == LANES)
+        store(to, v);
+    else
+        store_first(to, v, width);
+}
+
+ALWAYS_INLINE const real *values_at(const struct reduction *job, struct tile tile, int64_t place)
+{
+    const real *values = (const real *)job->values + tile.channel;
+    const int32_t *members = job->segments.members;
+    if (members && tile.width == LANES) {
+        int64_t last = job->segments.splits[job->segments.count] - 1;
+        const real *later = values + members[smaller(place + MEMBERS_AHEAD, last)] * job->channels;
+    UNROLLED for (int byte = 0; byte < tile.vectors * VEC_BYTES; byte += 64)
+            __builtin_prefetch((const char *)later + byte);
+        __builtin_prefetch(later + (int64_t)tile.vectors * LANES - 1);
+    }
+    return values + member_at(members, place) * job->channels;
+}
+
+/* Integers travel in the same vectors, and wrap round. */
+ALWAYS_INLINE vec add(vec a, vec b, bool integers)
+{
+    return integers ? (vec)((uvec)a + (uvec)b) : a + b;
+}
+
+ALWAYS_INLINE void sum_tile(const struct reduction *job, struct tile tile, bool integers)
+{
+    vec total[TILE] = {0};
+    int64_t place = tile.start;
+    do {
+        vec sum[TILE] = {0};
+        int64_t stop = smaller(place + BLOCK, tile.stop);
+        do {
+            const real *values = values_at(job, tile, place);
+            UNROLLED for (int64_t v = 0; v < tile.vectors; v++)
+                sum[v] = add(sum[v], load_lanes(values + v * LANES, tile.width), integers);
+        } while (++place < stop);
+        UNROLLED for (int v = 0; v < tile.vectors; v++)
+            total[v] = add(total[v], sum[v], integers);
+    } while (place < tile.stop);
+    real *results = (real *)job->results + tile.segment * job->channels + tile.channel;
+    UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
+        if (!integers && job->reducer == REDUCE_MEAN)
+            total[v] /= (real)(tile.stop - tile.start);
+        store_lanes(results + v * LANES, total[v], tile.width);
+    }
+}
+
+ALWAYS_INLINE void store_winners(int64_t *to, ivec winners, int64_t base, int64_t width)
+{
+    winner_vec wide = __builtin_convertvector(winners, winner_vec) + base;
+    if (width == LANES)
+        memcpy(to, &wide, sizeof wide);
+    else
+        for (int64_t lane = 0; lane < width; lane++)
+            to[lane] = wide[lane];
+}
+
+/* A minimum is the maximum of the values with their order flipped. */
+ALWAYS_INLINE void extreme_of_tile(const struct reduction *job, struct tile tile, bool integers)
+{
+    ivec flip = job->reducer == REDUCE_MAX ? splat_int(0)
+                : integers                 ? splat_int(-1)
+                                           : (ivec)splat((real)-0.0);
+    int64_t base = job->segments.members ? 0 : tile.start;
+    vec best[TILE], winners[TILE];
+    const real *values = values_at(job, tile, tile.start);
+    UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
+        best[v] = (vec)((ivec)load_lanes(values + v * LANES, tile.width) ^ flip);
+        winners[v] = (vec)splat_int((lane_int)(member_at(job->segments.members, tile.start) - base));
+    }
+    for (int64_t place = tile.start + 1; place < tile.stop; place++) {
+        vec member = (vec)splat_int((lane_int)(member_at(job->segments.members, place) - base));
+        values = values_at(job, tile, place);
+        UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
+            vec value = (vec)((ivec)load_lanes(values + v * LANES, tile.width) ^ flip);
+            ivec stays = integers ? (ivec)value <= (ivec)best[v]
+                                  : (value <= best[v]) | (best[v] != best[v]); // NOLINT: for NaN
+            best[v] = choose(stays, best[v], value);
+            winners[v] = choose(stays, winners[v], member);
+        }
+    }
+    UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
+        int64_t at = tile.segment * job->channels + tile.channel + v * LANES;
+        store_lanes((real *)job->results + at, (vec)((ivec)best[v] ^ flip), tile.width);
+        if (job->winners)
+            store_winners(job->winners + at, (ivec)winners[v], base, tile.width);
+    }
+}
+
+ALWAYS_INLINE void reduce_tile(const struct reduction *job, struct tile tile, bool extreme,
+                               bool integers)
+{
+    if (extreme)
+        extreme_of_tile(job, tile, integers);
+    else
+        sum_tile(job, tile, integers);
+}
+
+static void clear_segment(const struct reduction *job, int64_t segment)
+{
+    memset((real *)job->results + segment * job->channels, 0, job->channels * sizeof(real));
+    if (job->winners)
+        memset(job->winners + segment * job->channels, -1, job->channels * sizeof(int64_t));
+}
+
+ALWAYS_INLINE int64_t reduce_each(const struct reduction *reduction, int64_t begin, int64_t end,
+                                  bool extreme, bool integers)
+{
+    const struct reduction job = *reduction;
+    for (int64_t segment = begin; segment < end; segment++) {
+        int64_t start = job.segments.splits[segment], stop = job.segments.splits[segment + 1];
+        if (stop - start > LONGEST_SEGMENT)
+            return segment;
+        if (start == stop) {
+            clear_segment(reduction, segment);
+            continue;
+        }
+        struct tile tile = {segment, start, stop, 0, LANES, TILE};
+        for (; tile.channel + (int64_t)TILE * LANES <= job.channels;
+             tile.channel += (int64_t)TILE * LANES)
+            reduce_tile(&job, tile, extreme, integers);
+        for (tile.vectors = 1; tile.channel < job.channels; tile.channel += LANES) {
+            tile.width = smaller(job.channels - tile.channel, LANES);
+            reduce_tile(&job, tile, extreme, integers);
+        }
+    }
+    return end;
+}
+
+int64_t VARIANT(reduce_short_segments)(const struct reduction *job, int64_t begin, int64_t end)
+{
+    bool integers = job->dtype == O3L_I32 || job->dtype == O3L_I64;
+    if (job->reducer >= REDUCE_MIN)
+        return integers ? reduce_each(job, begin, end, true, true)
+                        : reduce_each(job, begin, end, true, false);
+    return integers ? reduce_each(job, begin, end, false, true)
+                    : reduce_each(job, begin, end, false, false);
+}
+
+ALWAYS_INLINE ivec won_by(const int64_t *winners, int64_t member, int64_t width)
+{
+    winner_vec wide = {0};
+    if (width == LANES)
+        memcpy(&wide, winners, sizeof wide);
+    else
+        for (int64_t lane = 0; lane < width; lane++)
+            wide[lane] = winners[lane];
+    /* Folded to the width of a lane, since a compiler splits up a comparison of wider vectors. */
+    wide ^= member;
+    return (__builtin_convertvector(wide, ivec) | __builtin_convertvector(wide >> 32, ivec)) == 0;
+}
+
+void VARIANT(spread_to_members)(const struct reduction *reduction, int64_t begin, int64_t end)
+{
+    const struct reduction job = *reduction;
+    const int64_t *splits = job.segments.splits;
+    int64_t segment = row_holding(splits, job.segments.count, begin);
+    for (int64_t place = begin; place < end; place++) {
+        while (splits[segment + 1] <= place)
+            segment++;
+        int64_t member = member_at(job.segments.members, place), row = segment * job.channels;
+        real *to = (real *)job.values + member * job.channels;
+        for (int64_t channel = 0; channel < job.channels; channel += LANES) {
+            int64_t width = smaller(job.channels - channel, LANES);
+            vec share = load_lanes((const real *)job.results + row + channel, width);
+            if (job.reducer == REDUCE_MEAN)
+                share /= (real)(splits[segment + 1] - splits[segment]);
+            else if (job.reducer != REDUCE_SUM)
+                share = (vec)((ivec)share & won_by(job.winners + row + channel, member, width));
+            store_lanes(to + channel, share, width);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+/* The voxel grouping that all voxel ops share: which points have the same cell. Its time and
+ * memory depend on the number of points, and not on the size of the grid. */
+#ifndef GROUPING_H
+#define GROUPING_H
+
+#include "grid.h"
+
+/* For contracts. Points are counted in int32. */
+#define GROUPING_LIMIT "require N < 2147483648\n"
+
+struct grouping {
+    /* Given: */
+    int dims;
+    int32_t *cells;        /* `dims` for each point */
+    struct segments items; /* of points; no voxel spans two */
+
+    /* Set by group_points: */
+    int32_t *voxel_of;      /* for each point */
+    int32_t *first;         /* for each voxel, its lowest point */
+    int64_t *item_splits;   /* of voxels */
+    struct segments voxels; /* only their count, until list_voxel_members */
+};
+
+static inline int64_t point_count_of(const struct grouping *grouping)
+{
+    return grouping->items.splits[grouping->items.count];
+}
+
+/* Sets `dims` and `cells`. */
+int place_points(o3l_call *call, struct grouping *grouping, const struct grid *grid,
+                 const o3l_array *points);
+
+/* For each point, the lowest point of its item that has the same cell. NULL on failure. */
+int32_t *find_leaders(o3l_call *call, const struct grouping *grouping);
+
+/* Numbers the voxels in the order of their first points. */
+int group_points(o3l_call *call, struct grouping *grouping);
+
+/* Renumbers the voxels of each item by cell, with the last axis most significant. */
+int sort_voxels(o3l_call *call, struct grouping *grouping);
+
+/* Sets the splits and the members of `voxels`. Members ascend. */
+int list_voxel_members(o3l_call *call, struct grouping *grouping);
+
+/* Drops all but the first `limit` voxels of each item from the lists. Spoils `voxel_of`. */
+int keep_first_voxels(o3l_call *call, struct grouping *grouping, int64_t limit);
+
+#endif

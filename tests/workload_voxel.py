@@ -1,0 +1,14 @@
+import numpy as np
+
+from open3dlike import contrib, ops
+
+
+def results(dtype):
+    rng = np.random.default_rng(0)
+    points = rng.random((280000, 3), dtype) * 60
+    some, labels = points[:140000], rng.integers(0, 4, 140000)
+    yield from ops.voxelize(points, None, [0.9] * 3, [0] * 3, [59.5] * 3, 2)
+    pooled = ops.voxel_pooling(some, some, 3, "nearest_neighbor", "max")
+    yield from pooled
+    yield ops.voxel_pooling_grad(some, some, 3, *pooled, "nearest_neighbor", "max")
+    yield from contrib.subsample_batch(some, [70000, 0, 70000], some, labels, 4, max_p=3000)
