@@ -1,6 +1,7 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from inspect import Signature
-from typing import Any, final
+from typing import Any, Generic, ParamSpec, Self, TypeVar, final, overload
 
 from open3dlike.schema import Schema
 
@@ -10,10 +11,48 @@ class LibraryError(RuntimeError): ...
 @final
 class Handle: ...
 
+_F = TypeVar("_F", bound=Callable[..., Any])
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+class Checker:
+    def __new__(cls, kind: int, parts: tuple[Any, ...], /) -> Self: ...
+    @property
+    def _parts(self) -> tuple[Any, ...]: ...
+    def _match(self, value: object, /) -> int: ...
+
 @final
-class Op:
+class Target:
+    def __new__(
+        cls,
+        function: Callable[..., Any],
+        signature: Checker,
+        sources: tuple[tuple[Any, ...], ...],
+        /,
+    ) -> Self: ...
+    @property
+    def function(self) -> Callable[..., Any]: ...
+
+# What ops and overridable functions share. There is no such class when the program runs.
+class _Dispatcher:
     __name__: str
     __qualname__: str
+    _targets: tuple[Target, ...]
+    @overload
+    def register(self, function: _F, /, **types: Any) -> _F: ...
+    @overload
+    def register(self, /, **types: Any) -> Callable[[_F], _F]: ...
+    def unregister(self, function: Callable[..., Any], /) -> None: ...
+
+@final
+class Overridable(_Dispatcher, Generic[_P, _R]):
+    def __new__(cls, function: Callable[_P, _R], /) -> Self: ...
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...
+    def native(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
+
+@final
+class Op(_Dispatcher):
     _path: str
     _field_names: tuple[str, ...]
     @property
@@ -27,9 +66,18 @@ class Op:
     @property
     def _description(self) -> str: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def native(self, *args: Any, **kwargs: Any) -> Any: ...
+    def _call_directly(self, *args: Any) -> Any: ...
+    def _common_dtype(self, dtypes_by_place: Iterable[tuple[int, str]], /) -> str | None: ...
 
+progress_listener: ContextVar[Callable[[str, int, int], None] | None]
+
+def advance_epoch(abc_token_getter: Callable[[], object] | None, /) -> None: ...
 def open_library(
-    path: str, respell: Callable[[str, tuple[str, ...]], tuple[str, ...]], /
+    path: str,
+    respell: Callable[[str, tuple[str, ...]], tuple[str, ...]],
+    declarations: bytes = ...,
+    /,
 ) -> list[tuple[Op, str, tuple[str, ...], bool]]: ...
 def set_num_threads(n: int) -> None: ...
 def get_num_threads() -> int: ...

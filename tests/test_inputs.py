@@ -3,8 +3,6 @@
 import array
 import ctypes
 import fractions
-import sys
-import types
 import weakref
 
 import numpy as np
@@ -148,12 +146,6 @@ def test_what_is_no_array(points, error, message):
 def test_a_copy_too_large_is_a_memory_error():
     with pytest.raises(MemoryError, match="reduce_subarrays_sum"):
         ops.reduce_subarrays_sum(np.broadcast_to(1.0, 2**50), [0, 1])
-
-
-def test_torch_tensors_are_refused(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", types.SimpleNamespace(Tensor=OnlyArray))
-    with pytest.raises(TypeError, match=r"points is a torch\.Tensor"):
-        search(OnlyArray(CLEAN))
 
 
 def test_dlpack_asks_for_a_version_and_lets_go():

@@ -1,5 +1,5 @@
 /* Python objects as the values that a signature asks for. */
-#include "extension.h"
+#include "dispatch.h"
 
 #include <numpy/arrayscalars.h>
 
@@ -66,7 +66,7 @@ static int convert_str(struct python_call *call, struct place place, PyObject *o
 static int convert_dtype(struct python_call *call, struct place place, PyObject *object,
                          o3l_value *value)
 {
-    PyObject *op_error = call->op->state->op_error;
+    PyObject *op_error = call->op->base.state->op_error;
     PyArray_Descr *descr = NULL;
     if (object == Py_None) /* NumPy would read it as float64. */
         return raise_wrong_kind(call, place, "a dtype", object);
@@ -79,9 +79,18 @@ static int convert_dtype(struct python_call *call, struct place place, PyObject 
     return value->dtype ? 0 : -1;
 }
 
+static bool may_be_from_torch(PyObject *object)
+{
+    return !is_plain(object) && !PyType_Check(object) && !PyList_Check(object) &&
+           !PyTuple_Check(object) && !PyArray_DescrCheck(object) &&
+           !PyArray_IsScalar(object, Generic);
+}
+
 static int convert_scalar(struct python_call *call, struct place place, PyObject *object,
                           o3l_value *value)
 {
+    if (may_be_from_torch(object) && replace_torch_value(call, place, &object) < 0)
+        return -1;
     if (PyArray_IsZeroDim(object)) {
         PyArrayObject *holder = (PyArrayObject *)object;
         if (refuse_masked(call, place, object) < 0 ||
@@ -100,7 +109,7 @@ static int convert_scalar(struct python_call *call, struct place place, PyObject
     case O3L_KIND_DTYPE:
         return convert_dtype(call, place, object, value);
     default:
-        if (!Py_IS_TYPE(object, call->op->state->handle_type))
+        if (!Py_IS_TYPE(object, call->op->base.state->handle_type))
             return raise_wrong_kind(call, place, "a Handle", object);
         value->handle = ((struct handle_object *)object)->handle;
         return 0;
@@ -123,6 +132,9 @@ __attribute__((noinline)) static int convert_list(struct python_call *call,
                                                   PyObject *object, o3l_value *list)
 {
     struct place whole = {parameter, NOWHERE};
+    if (parameter->kind != O3L_KIND_ARRAY && may_be_from_torch(object) &&
+        replace_torch_value(call, whole, &object) < 0)
+        return -1;
     /* An array is a list of numbers, but taking it for a list of arrays would hide a mistake. */
     bool is_list =
         PyList_Check(object) || PyTuple_Check(object) ||

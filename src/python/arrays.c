@@ -25,18 +25,6 @@ int dtype_to_numpy(o3l_dtype dtype)
     return numbers[__builtin_ctz(dtype_bit(dtype))];
 }
 
-/* An attribute of a module, or NULL with no exception if nobody has imported that. */
-static PyObject *if_imported(const char *module_name, const char *attribute)
-{
-    PyObject *name = PyUnicode_FromString(module_name);
-    PyObject *module = name ? PyImport_GetModule(name) : NULL;
-    PyObject *found = module ? PyObject_GetAttrString(module, attribute) : NULL;
-    Py_XDECREF(module);
-    Py_XDECREF(name);
-    PyErr_Clear();
-    return found;
-}
-
 /* NumPy drops the masks of arrays inside a list, so look `depth` levels down. */
 static int has_masked(PyObject *is_masked, PyObject *object, int depth)
 {
@@ -63,7 +51,7 @@ static int refuse_masked_within(struct python_call *call, struct place place, Py
     int masked = is_masked ? has_masked(is_masked, object, depth) : 0;
     Py_XDECREF(is_masked);
     if (masked > 0)
-        raise_about(call, place, call->op->state->op_error,
+        raise_about(call, place, call->op->base.state->op_error,
                     "has masked entries; remove or fill them first");
     return masked ? -1 : 0;
 }
@@ -102,7 +90,7 @@ static int view_ndarray(struct python_call *call, struct place place, PyArrayObj
 {
     o3l_dtype dtype = dtype_from_numpy(PyArray_DESCR(ndarray));
     if (!dtype)
-        return raise_about(call, place, call->op->state->op_error, "has the unusable dtype %S",
+        return raise_about(call, place, call->op->base.state->op_error, "has the unusable dtype %S",
                            PyArray_DESCR(ndarray));
     int64_t item = o3l_item_bytes(dtype);
     if (!PyArray_ISNOTSWAPPED(ndarray) || !has_whole_strides(ndarray, item)) {
@@ -120,17 +108,6 @@ static int view_ndarray(struct python_call *call, struct place place, PyArrayObj
         strides[axis] = PyArray_STRIDE(ndarray, axis) / item;
     array->strides = strides;
     return strides && admit_array(&call->frame, place, array) == O3L_OK ? 0 : raise_failure(call);
-}
-
-static int refuse_tensor(struct python_call *call, struct place place, PyObject *object)
-{
-    PyObject *tensor_type = if_imported("torch", "Tensor");
-    bool is_tensor = tensor_type && PyType_Check(tensor_type) &&
-                     PyObject_TypeCheck(object, (PyTypeObject *)tensor_type);
-    Py_XDECREF(tensor_type);
-    return is_tensor ? raise_about(call, place, PyExc_TypeError,
-                                   "is a torch.Tensor, which ops do not take; pass tensor.numpy()")
-                     : 0;
 }
 
 /* Python's floats have no dtype of their own, so an op that only has float32 may round them. */
@@ -151,8 +128,9 @@ static int convert_foreign(struct python_call *call, struct place place, PyObjec
     if (object == Py_None || PyUnicode_Check(object) || PyBytes_Check(object))
         return raise_wrong_kind(call, place, "an array", object);
     if (!is_literal) {
-        if (refuse_tensor(call, place, object) < 0)
-            return -1;
+        int is_tensor = is_from_torch(call, object, TORCH_TENSOR);
+        if (is_tensor)
+            return is_tensor < 0 ? -1 : convert_tensor(call, place, object, value);
         if (PyObject_HasAttrString(object, "__dlpack__") &&
             !PyObject_HasAttrString(object, "__array__"))
             return convert_dlpack(call, place, object, value);

@@ -1,10 +1,11 @@
 /* One call from Python: bind, convert, run without the GIL, and return. */
-#include "extension.h"
+#include "dispatch.h"
 
 #include "../runtime/platform.h"
 
 /* Up to here a linear_time op is over sooner than another thread could make use of the GIL. */
 enum { TINY_ELEMENTS = 4096 };
+enum { FEW_ELEMENTS = 256 };
 
 int keep_for_call(struct python_call *call, PyObject *object)
 {
@@ -78,20 +79,43 @@ static void release(void *owner)
     Py_DECREF((PyObject *)owner);
 }
 
+static int find_listener(struct python_call *call)
+{
+    PyObject *listener;
+    if (PyContextVar_Get(call->op->base.state->progress_listener, NULL, &listener) < 0)
+        return -1;
+    if (listener == Py_None) {
+        Py_DECREF(listener);
+        return 0;
+    }
+    call->listener = listener;
+    return keep_for_call(call, listener);
+}
+
+static int report(struct python_call *call, long long done, long long total)
+{
+    call->has_reported = true;
+    PyObject *answer =
+        PyObject_CallFunction(call->listener, "sLL", call->op->schema->name, done, total);
+    Py_XDECREF(answer);
+    return answer ? 0 : -1;
+}
+
 static int watch(void *context, int64_t done, int64_t total)
 {
-    (void)done, (void)total;
+    struct python_call *call = context;
     /* Only the main thread runs signal handlers. And a daemon thread that asked for the GIL during
      * shutdown would be ended with its helpers still at work on its stack. */
-    if (!platform_on_main_thread())
+    if (!platform_on_main_thread() && (!call->listener || Py_IsFinalizing()))
         return 0;
-    enter_python(context);
-    int interrupted = PyErr_CheckSignals();
-    leave_python(context);
+    enter_python(call);
+    int interrupted =
+        PyErr_Occurred() || PyErr_CheckSignals() || (call->listener && report(call, done, total));
+    leave_python(call);
     return interrupted;
 }
 
-static Py_ssize_t find_keyword(PyObject *names, PyObject *keyword)
+Py_ssize_t find_keyword(PyObject *names, PyObject *keyword)
 {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); i++)
         if (PyTuple_GET_ITEM(names, i) == keyword)
@@ -150,36 +174,75 @@ static bool is_tiny(const struct frame *frame)
     return true;
 }
 
+/* Asking where we are costs a little, so only calls that could be worth a second thread ask. */
+static void settle_worker_count(struct frame *frame)
+{
+    int64_t elements = 0;
+    for (int i = 0; i < frame->schema->argument_count; i++) {
+        const o3l_value *value = &frame->args[i];
+        if (value->kind == O3L_KIND_ARRAY)
+            elements |= value->array->size;
+        else if (value->kind == O3L_KIND_LIST)
+            elements |= FEW_ELEMENTS;
+    }
+    if (elements >= FEW_ELEMENTS) {
+        notice_data_loader();
+        frame->caller.call.worker_count = o3l_get_num_threads();
+    }
+}
+
 static PyObject *convert_and_run(struct python_call *call, PyObject *const *bound, int count)
 {
     for (int i = 0; i < count; i++)
         if (convert_argument(call, i, bound[i]) < 0)
+            return call->route == ROUTE_THROUGH_TORCH ? call_through_torch(call, bound, count)
+                                                      : NULL;
+    if (!is_tiny(&call->frame)) {
+        if (find_listener(call) < 0)
             return NULL;
-    if (!is_tiny(&call->frame))
+        settle_worker_count(&call->frame);
         call->thread = PyEval_SaveThread();
+    }
     int status = frame_run(&call->frame);
     enter_python(call);
     if (status == O3L_OK)
-        return convert_results(call);
+        return call->has_reported && report(call, -1, -1) < 0 ? NULL : convert_results(call);
     raise_failure(call);
     return NULL;
 }
 
-PyObject *op_call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keywords)
+PyObject *op_run(PyObject *self, PyObject *const *args, Py_ssize_t given, PyObject *keywords,
+                 enum route route)
 {
     static const struct embedder embedder = {allocate, shrink, release, watch};
     struct op_object *op = (struct op_object *)self;
     PyObject *bound[MAX_ARGUMENTS];
-    int count = bind(op, args, PyVectorcall_NARGS(flagged_count), keywords, bound);
+    int count = bind(op, args, given, keywords, bound);
     if (count < 0)
         return NULL;
     struct python_call call;
+    call.route = route;
     call.op = op;
     call.kept = NULL;
     call.thread = NULL;
+    call.listener = NULL;
+    call.has_reported = false;
     frame_start(&call.frame, op->schema, &embedder, &call);
     PyObject *result = convert_and_run(&call, bound, count);
     release_kept(&call, !result);
     frame_finish(&call.frame);
     return result;
+}
+
+PyObject *op_call_native(PyObject *self, PyObject *const *args, size_t flagged_count,
+                         PyObject *keywords)
+{
+    return op_run(self, args, PyVectorcall_NARGS(flagged_count), keywords, ROUTE_NUMPY);
+}
+
+PyObject *op_call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keywords)
+{
+    return may_dispatch((struct dispatcher *)self, args, flagged_count, keywords)
+               ? dispatch_call(self, args, flagged_count, keywords, op_call_native)
+               : op_call_native(self, args, flagged_count, keywords);
 }

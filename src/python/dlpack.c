@@ -56,8 +56,13 @@ static void delete_versioned(PyObject *owner)
 int convert_dlpack(struct python_call *call, struct place place, PyObject *object, o3l_value *value)
 {
     PyObject *capsule = ask_for_capsule(object);
-    if (!capsule)
-        return raise_unconvertible(call, place, "a DLPack array");
+    return capsule ? convert_capsule(call, place, capsule, value)
+                   : raise_unconvertible(call, place, "a DLPack array");
+}
+
+int convert_capsule(struct python_call *call, struct place place, PyObject *capsule,
+                    o3l_value *value)
+{
     if (keep_for_call(call, capsule) < 0)
         return -1;
     bool versioned = PyCapsule_IsValid(capsule, "dltensor_versioned");
@@ -72,8 +77,8 @@ int convert_dlpack(struct python_call *call, struct place place, PyObject *objec
     if (keep_for_call(call, owner) < 0)
         return -1;
     if (versioned && ((struct dl_versioned *)managed)->major != 1)
-        return raise_about(call, place, call->op->state->op_error, "has DLPack version %u, not 1",
-                           ((struct dl_versioned *)managed)->major);
+        return raise_about(call, place, call->op->base.state->op_error,
+                           "has DLPack version %u, not 1", ((struct dl_versioned *)managed)->major);
 
     const struct dl_tensor *tensor = versioned ? &((struct dl_versioned *)managed)->tensor
                                                : &((struct dl_managed *)managed)->tensor;

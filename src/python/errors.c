@@ -18,7 +18,7 @@ int raise_failure(const struct python_call *call)
 {
     return PyErr_Occurred()
                ? -1
-               : raise_status(call->op->state, call->frame.status, call->frame.message);
+               : raise_status(call->op->base.state, call->frame.status, call->frame.message);
 }
 
 /* NULL if none is pending. */
@@ -73,6 +73,6 @@ int raise_unconvertible(const struct python_call *call, struct place place, cons
         return -1;
     return raise_about(call, place,
                        PyErr_ExceptionMatches(PyExc_TypeError) ? PyExc_TypeError
-                                                               : call->op->state->op_error,
+                                                               : call->op->base.state->op_error,
                        "cannot be read as %s", wanted);
 }

@@ -1,8 +1,42 @@
 /* The module open3dlike._open3dlike. */
 #define EXTENSION_IMPORTS_NUMPY
-#include "extension.h"
+#include "dispatch.h"
 
+#include "../runtime/module.h"
 #include "../runtime/settings.h"
+
+static PyModuleDef definition;
+
+const struct module_state *state_of(PyTypeObject *type)
+{
+    return PyModule_GetState(PyType_GetModuleByDef(type, &definition));
+}
+
+PyObject *call_in_module(const char *module_name, const char *function, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    PyObject *args = Py_VaBuildValue(format, values);
+    va_end(values);
+    PyObject *module = args ? PyImport_ImportModule(module_name) : NULL;
+    PyObject *callable = module ? PyObject_GetAttrString(module, function) : NULL;
+    PyObject *answer = callable ? PyObject_CallObject(callable, args) : NULL;
+    Py_XDECREF(callable);
+    Py_XDECREF(module);
+    Py_XDECREF(args);
+    return answer;
+}
+
+PyObject *if_imported(const char *module_name, const char *attribute)
+{
+    PyObject *name = PyUnicode_FromString(module_name);
+    PyObject *module = name ? PyImport_GetModule(name) : NULL;
+    PyObject *found = module ? PyObject_GetAttrString(module, attribute) : NULL;
+    Py_XDECREF(module);
+    Py_XDECREF(name);
+    PyErr_Clear();
+    return found;
+}
 
 static void close_library(PyObject *capsule)
 {
@@ -54,10 +88,15 @@ static PyObject *open_library(PyObject *self, PyObject *args)
 {
     const struct module_state *state = PyModule_GetState(self);
     PyObject *path, *respell;
-    if (!PyArg_ParseTuple(args, "O&O", PyUnicode_FSConverter, &path, &respell))
+    const char *declarations = NULL;
+    Py_ssize_t bytes = 0;
+    if (!PyArg_ParseTuple(args, "O&O|y#", PyUnicode_FSConverter, &path, &respell, &declarations,
+                          &bytes))
         return NULL;
     o3l_module *module = NULL;
-    int status = o3l_open(PyBytes_AS_STRING(path), &module);
+    int status = declarations ? module_redeclare(PyBytes_AS_STRING(path), declarations,
+                                                 (size_t)bytes, &module)
+                              : o3l_open(PyBytes_AS_STRING(path), &module);
     Py_DECREF(path);
     if (status != O3L_OK) {
         raise_status(state, status, o3l_last_error());
@@ -96,6 +135,7 @@ static PyObject *set_num_threads(PyObject *self, PyObject *args, PyObject *keywo
 static PyObject *get_num_threads(PyObject *self, PyObject *unused)
 {
     (void)self, (void)unused;
+    notice_data_loader();
     return PyLong_FromLong(o3l_get_num_threads());
 }
 
@@ -107,6 +147,7 @@ static PyObject *simd_level(PyObject *self, PyObject *unused)
 
 static PyMethodDef functions[] = {
     {"open_library", open_library, METH_VARARGS, NULL},
+    {"advance_epoch", advance_epoch, METH_O, NULL},
     {"set_num_threads", (PyCFunction)(void (*)(void))set_num_threads, METH_VARARGS | METH_KEYWORDS,
      "set_num_threads($module, n)\n--\n\n"
      "Let each later call of an op use up to n threads, from 1 to 1024.\n\n"
@@ -114,7 +155,8 @@ static PyMethodDef functions[] = {
     {"get_num_threads", get_num_threads, METH_NOARGS,
      "get_num_threads($module)\n--\n\n"
      "The most threads that a call uses.\n\n"
-     "At first this is OPEN3DLIKE_NUM_THREADS, or else the CPUs that the process may use."},
+     "At first this is OPEN3DLIKE_NUM_THREADS, or else the CPUs that the process may use.\n"
+     "In a worker of PyTorch's DataLoader, one thread takes the place of the latter."},
     {"simd_level", simd_level, METH_NOARGS,
      "simd_level($module)\n--\n\n"
      "The instruction set in use: 'baseline', 'avx2' or 'avx512'.\n\n"
@@ -155,14 +197,29 @@ static int execute(PyObject *module)
         state->op_type = add_type(module, &op_type_spec);
     if (state->op_type)
         state->handle_type = add_type(module, &handle_type_spec);
-    return state->handle_type ? 0 : -1;
+    if (state->handle_type)
+        state->checker_type = add_type(module, &checker_type_spec);
+    if (state->checker_type)
+        state->target_type = add_type(module, &target_type_spec);
+    if (state->target_type)
+        state->overridable_type = add_type(module, &overridable_type_spec);
+    if (state->overridable_type)
+        state->progress_listener = PyContextVar_New("progress_listener", Py_None);
+    return PyModule_AddObjectRef(module, "progress_listener", state->progress_listener);
 }
 
 static int traverse(PyObject *module, visitproc visit, void *arg)
 {
     struct module_state *state = PyModule_GetState(module);
+    PyObject *hooks = state->torch_hooks, *getter = state->abc_token_getter;
+    Py_VISIT(hooks);
+    Py_VISIT(getter);
     Py_VISIT(state->op_type);
     Py_VISIT(state->handle_type);
+    Py_VISIT(state->checker_type);
+    Py_VISIT(state->target_type);
+    Py_VISIT(state->overridable_type);
+    Py_VISIT(state->progress_listener);
     Py_VISIT(state->op_error);
     Py_VISIT(state->library_error);
     return 0;
@@ -171,8 +228,14 @@ static int traverse(PyObject *module, visitproc visit, void *arg)
 static int clear(PyObject *module)
 {
     struct module_state *state = PyModule_GetState(module);
+    Py_XDECREF(atomic_exchange(&state->torch_hooks, NULL));
+    Py_XDECREF(atomic_exchange(&state->abc_token_getter, NULL));
     Py_CLEAR(state->op_type);
     Py_CLEAR(state->handle_type);
+    Py_CLEAR(state->checker_type);
+    Py_CLEAR(state->target_type);
+    Py_CLEAR(state->overridable_type);
+    Py_CLEAR(state->progress_listener);
     Py_CLEAR(state->op_error);
     Py_CLEAR(state->library_error);
     return 0;

@@ -1,21 +1,18 @@
 /* The type of every op's callable. What only introspection needs is made on first use, by
  * functions of open3dlike._introspection, so that importing stays cheap. */
-#include "extension.h"
+#include "dispatch.h"
 
 #include <structmember.h>
 
 static PyObject *ask_python(const char *function, PyObject *op)
 {
-    PyObject *module = PyImport_ImportModule("open3dlike._introspection");
-    PyObject *answer = module ? PyObject_CallMethod(module, function, "O", op) : NULL;
-    Py_XDECREF(module);
-    return answer;
+    return call_in_module("open3dlike._introspection", function, "(O)", op);
 }
 
 /* If two threads race, both get the first one's answer. */
 static PyObject *get_lazy(PyObject *self, void *function)
 {
-    PyObject *dict = ((struct op_object *)self)->dict, *value = NULL;
+    PyObject *dict = ((struct dispatcher *)self)->dict, *value = NULL;
     PyObject *key = PyUnicode_FromFormat("_cached_%s", (const char *)function);
     if (key)
         value = Py_XNewRef(PyDict_GetItemWithError(dict, key));
@@ -80,34 +77,23 @@ static PyObject *op_get(PyObject *self, PyObject *instance, PyObject *owner)
 
 static int op_traverse(PyObject *self, visitproc visit, void *arg)
 {
-    struct op_object *op = (struct op_object *)self;
-    PyObject *result_type = op->result_type;
-    Py_VISIT(Py_TYPE(self));
-    Py_VISIT(op->dict);
+    PyObject *result_type = ((struct op_object *)self)->result_type;
     Py_VISIT(result_type);
-    return 0;
+    return dispatcher_traverse(self, visit, arg);
 }
 
-/* There is no tp_clear: any cycle runs through the dict or the result type, which have one. */
 static void op_dealloc(PyObject *self)
 {
     struct op_object *op = (struct op_object *)self;
-    PyTypeObject *type = Py_TYPE(self);
-    PyObject *result_type = op->result_type;
-    PyObject_GC_UnTrack(self);
-    PyObject_ClearWeakRefs(self);
-    Py_XDECREF(op->dict);
+    PyObject *result_type = op->result_type, *names = op->argument_names, *library = op->library;
+    dispatcher_dealloc(self);
     Py_XDECREF(result_type);
-    Py_XDECREF(op->argument_names);
-    Py_XDECREF(op->library);
-    type->tp_free(self);
-    Py_DECREF(type);
+    Py_XDECREF(names);
+    Py_XDECREF(library);
 }
 
 static PyMemberDef op_members[] = {
-    {"__dictoffset__", T_PYSSIZET, offsetof(struct op_object, dict), READONLY, NULL},
-    {"__weaklistoffset__", T_PYSSIZET, offsetof(struct op_object, weak_references), READONLY, NULL},
-    {"__vectorcalloffset__", T_PYSSIZET, offsetof(struct op_object, vectorcall), READONLY, NULL},
+    DISPATCHER_MEMBERS,
     {"_argument_names", T_OBJECT, offsetof(struct op_object, argument_names), READONLY, NULL},
     {0},
 };
@@ -119,17 +105,25 @@ static PyGetSetDef op_attributes[] = {
     {"__annotations__", get_lazy, NULL, NULL, "annotations"},
     {"__dict__", PyObject_GenericGetDict, NULL, NULL, NULL},
     {"_result_type", get_result_type, NULL, NULL, NULL},
+    {"_targets", dispatcher_get_targets, dispatcher_set_targets, NULL, NULL},
     {"_description", get_description, NULL, NULL, NULL},
     {0},
 };
 
-static PyMethodDef op_methods[] = {{"__reduce__", op_reduce, METH_NOARGS, NULL}, {0}};
+static PyMethodDef op_methods[] = {
+    DISPATCHER_METHODS(op_call_native),
+    {"__reduce__", op_reduce, METH_NOARGS, NULL},
+    {"_call_directly", (PyCFunction)(void (*)(void))op_call_directly, METH_FASTCALL, NULL},
+    {"_common_dtype", op_common_dtype, METH_O, NULL},
+    {0},
+};
 
 static PyType_Slot op_slots[] = {
     {Py_tp_call, (void *)PyVectorcall_Call},
     {Py_tp_descr_get, (void *)op_get},
     {Py_tp_repr, (void *)op_repr},
     {Py_tp_traverse, (void *)op_traverse},
+    {Py_tp_clear, (void *)dispatcher_clear},
     {Py_tp_dealloc, (void *)op_dealloc},
     {Py_tp_members, op_members},
     {Py_tp_getset, op_attributes},
@@ -151,14 +145,14 @@ PyObject *op_new(const struct module_state *state, PyObject *library, const o3l_
     struct op_object *op = (struct op_object *)state->op_type->tp_alloc(state->op_type, 0);
     if (!op)
         return NULL;
-    op->vectorcall = op_call;
+    op->base.vectorcall = op_call;
     op->library = Py_NewRef(library);
     op->argument_names = Py_NewRef(argument_names);
     op->schema = schema;
-    op->state = state;
+    op->base.state = state;
     for (int i = 0; i < schema->argument_count; i++)
         op->positional_count += !schema->arguments[i].keyword_only;
-    if (!(op->dict = PyDict_New()))
+    if (!(op->base.dict = PyDict_New()))
         Py_CLEAR(op);
     return (PyObject *)op;
 }

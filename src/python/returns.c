@@ -40,7 +40,7 @@ static void *take_owner(const o3l_value *value)
 
 static PyObject *wrap_handle(const struct op_object *op, const o3l_value *value)
 {
-    struct handle_object *object = PyObject_New(struct handle_object, op->state->handle_type);
+    struct handle_object *object = PyObject_New(struct handle_object, op->base.state->handle_type);
     if (object) {
         object->handle = take_owner(value);
         object->library = Py_NewRef(op->library);
@@ -48,14 +48,14 @@ static PyObject *wrap_handle(const struct op_object *op, const o3l_value *value)
     return (PyObject *)object;
 }
 
-static PyObject *convert_value(const struct op_object *op, const o3l_value *value);
+static PyObject *convert_value(const struct python_call *call, const o3l_value *value);
 
 /* Fills a new list or tuple, which it steals. */
-static PyObject *fill(const struct op_object *op, PyObject *sequence,
+static PyObject *fill(const struct python_call *call, PyObject *sequence,
                       const o3l_value *const *values)
 {
     for (Py_ssize_t i = 0; sequence && i < Py_SIZE(sequence); i++) {
-        PyObject *item = convert_value(op, values[i]);
+        PyObject *item = convert_value(call, values[i]);
         if (item)
             PySequence_Fast_ITEMS(sequence)[i] = item;
         else
@@ -64,11 +64,12 @@ static PyObject *fill(const struct op_object *op, PyObject *sequence,
     return sequence;
 }
 
-static PyObject *convert_value(const struct op_object *op, const o3l_value *value)
+static PyObject *convert_value(const struct python_call *call, const o3l_value *value)
 {
     switch (value->kind) {
     case O3L_KIND_ARRAY:
-        return take_owner(value);
+        return call->route == ROUTE_NUMPY ? take_owner(value)
+                                          : tensor_from_ndarray(call, take_owner(value));
     case O3L_KIND_INT:
         return PyLong_FromLongLong(value->integer);
     case O3L_KIND_FLOAT:
@@ -80,9 +81,9 @@ static PyObject *convert_value(const struct op_object *op, const o3l_value *valu
     case O3L_KIND_DTYPE:
         return (PyObject *)PyArray_DescrFromType(dtype_to_numpy(value->dtype));
     case O3L_KIND_HANDLE:
-        return wrap_handle(op, value);
+        return wrap_handle(call->op, value);
     case O3L_KIND_LIST:
-        return fill(op, PyList_New(value->length), value->items);
+        return fill(call, PyList_New(value->length), value->items);
     default:
         Py_RETURN_NONE;
     }
@@ -93,12 +94,12 @@ PyObject *convert_results(struct python_call *call)
     struct op_object *op = call->op;
     int count = op->schema->result_count;
     if (op->schema->list_result)
-        return fill(op, PyList_New(count), call->frame.results);
+        return fill(call, PyList_New(count), call->frame.results);
     if (count < 2)
-        return count ? convert_value(op, call->frame.results[0]) : Py_NewRef(Py_None);
+        return count ? convert_value(call, call->frame.results[0]) : Py_NewRef(Py_None);
     /* As tuple.__new__ would, without the Python __new__ of the named tuple. */
     PyObject *type = op_result_type(op);
-    PyObject *items = type ? fill(op, PyTuple_New(count), call->frame.results) : NULL;
+    PyObject *items = type ? fill(call, PyTuple_New(count), call->frame.results) : NULL;
     PyObject *arguments = items ? PyTuple_Pack(1, items) : NULL;
     PyObject *result =
         arguments ? PyTuple_Type.tp_new((PyTypeObject *)type, arguments, NULL) : NULL;

@@ -11,7 +11,8 @@
 static const char *const level_names[] = {"baseline", "avx2", "avx512"};
 
 static platform_once once = PLATFORM_ONCE_INIT;
-static atomic_int thread_count; /* 0 until the settings are read */
+/* 0 until the settings are read, and negated as long as the user has not chosen it. */
+static atomic_int thread_count;
 static int cpu_level;
 static char problem[200];
 
@@ -49,7 +50,7 @@ static int default_thread_count(void)
     const char *text = getenv("OPEN3DLIKE_NUM_THREADS");
     if (!text || !*text) {
         int cpus = platform_cpu_count();
-        return cpus < 1 ? 1 : cpus > O3L_MAX_THREADS ? O3L_MAX_THREADS : cpus;
+        return -(cpus < 1 ? 1 : cpus > O3L_MAX_THREADS ? O3L_MAX_THREADS : cpus);
     }
     char *end;
     long count = strtol(text, &end, 10);
@@ -94,7 +95,21 @@ int32_t o3l_cpu_level(void)
 int32_t o3l_get_num_threads(void)
 {
     ensure_settings();
-    return thread_count;
+    return abs(thread_count);
+}
+
+bool settings_threads_are_automatic(void)
+{
+    ensure_settings();
+    return thread_count < -1;
+}
+
+void settings_default_to_one_thread(void)
+{
+    ensure_settings();
+    int count = thread_count;
+    if (count < 0)
+        atomic_compare_exchange_strong(&thread_count, &count, -1);
 }
 
 int o3l_set_num_threads(int32_t count)

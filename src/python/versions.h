@@ -1,0 +1,21 @@
+/* All that differs between the versions of Python. */
+#ifndef VERSIONS_H
+#define VERSIONS_H
+
+#if PY_VERSION_HEX < 0x030D0000
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+#define Py_IsFinalizing _Py_IsFinalizing
+#endif
+
+/* A new reference, or NULL. */
+static inline PyObject *list_item(PyObject *list, Py_ssize_t place)
+{
+#if PY_VERSION_HEX < 0x030D0000
+    return Py_XNewRef(PyList_GetItem(list, place));
+#else
+    return PyList_GetItemRef(list, place);
+#endif
+}
+
+#endif
