@@ -1,0 +1,69 @@
+"""An op as a Python function, which is what torch.compile can look into."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from torch.compiler import is_compiling
+
+from open3dlike import Op
+from open3dlike.torch._adapter import Adapter, adapter_of
+from open3dlike.torch._tensors import torch_dtype
+
+
+def wrap(op: Op) -> Callable[..., Any]:
+    """Register an op of any library with `torch.library`, and return it in a form that compiles.
+
+    Outside `torch.compile` the function simply calls the op. It has the op's `register`,
+    `unregister`, `native` and `schema`. Its `operator` is the one in `torch.ops`, or None if the
+    contract is not enough for a fake kernel; such an op breaks the graph.
+    """
+    if not isinstance(op, Op):
+        raise TypeError(f"wrap needs an op, got {type(op).__name__}")
+    adapter = adapter_of(op)
+    traceable = adapter.operator is not None
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if is_compiling() and traceable:
+            return adapter.call_operator(_bind(adapter, args, kwargs))
+        return op(*args, **kwargs)
+
+    # torch.compile limits the compilations of each code object, so ops must not share one.
+    function.__code__ = function.__code__.replace(co_name=op.__name__)
+    function.__name__ = function.__qualname__ = op.__name__
+    function.__module__ = op.__module__.replace("open3dlike.ops", "open3dlike.torch.ops")
+    function.__doc__ = op.__doc__
+    vars(function).update(
+        {name: getattr(op, name) for name in ("register", "unregister", "native", "schema")},
+        operator=adapter.operator,
+        __signature__=_signature(op),
+    )
+    return function
+
+
+def _signature(op: Op) -> inspect.Signature:
+    parameters = []
+    for each, declared in zip(
+        op.__signature__.parameters.values(), op.schema.arguments, strict=True
+    ):
+        is_dtype = declared.kind == "ScalarType" and isinstance(declared.default, str)
+        default = torch_dtype(declared.default) if is_dtype else each.default
+        parameters.append(each.replace(default=default, annotation=each.empty))
+    return inspect.Signature(parameters)
+
+
+def _bind(adapter: Adapter, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """What Signature.bind does, in code that torch.compile can trace."""
+    if len(args) > adapter.positional_count:
+        raise TypeError(
+            f"{adapter.name}() takes at most {adapter.positional_count} positional arguments"
+        )
+    given = {adapter.keywords[place]: value for place, value in enumerate(args)}
+    for name, value in kwargs.items():
+        if name in given or name not in adapter.keywords:
+            raise TypeError(f"{adapter.name}() got an unexpected or repeated argument '{name}'")
+        given[name] = value
+    for place, name in enumerate(adapter.keywords):
+        if name not in given and not adapter.arguments[place].has_default:
+            raise TypeError(f"{adapter.name}() is missing the required argument '{name}'")
+    return adapter.in_order(given)
