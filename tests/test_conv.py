@@ -241,7 +241,7 @@ def test_a_million_equal_terms_add_up(name):
     )
     given["filters"][:] = given["inp_features"][:] = gradient[:] = 0.1
     for got in all_passes(name, given, gradient):
-        assert got.item() == pytest.approx(10**4, rel=3e-5)
+        assert got.item() == pytest.approx(10**4, rel=1e-5)
 
 
 @every_op

@@ -3,6 +3,7 @@
 #ifndef BINS_H
 #define BINS_H
 
+#include "prefetch.h"
 #include "weights.h"
 
 struct binning {
@@ -15,6 +16,16 @@ struct binning {
     int64_t steps[CORNERS];
 };
 
+enum { PAIRS_AHEAD = 16 };
+
+ALWAYS_INLINE const real *features_of(const struct binning *job, const struct pairs *pairs,
+                                      int64_t pair, int64_t channel, int64_t lanes)
+{
+    int64_t later = source_at(pairs, smaller(pair + PAIRS_AHEAD, pairs->count - 1));
+    prefetch_values(job->features + later * job->channels + channel, lanes);
+    return job->features + source_at(pairs, pair) * job->channels + channel;
+}
+
 /* `width` vectors of channels from `channel` on, of which the last has `last_lanes`. */
 ALWAYS_INLINE void bin_vectors(struct binning job, int corners, int64_t channel, int width,
                                int64_t last_lanes)
@@ -22,7 +33,7 @@ ALWAYS_INLINE void bin_vectors(struct binning job, int corners, int64_t channel,
     const struct pairs pairs = *job.pairs;
     int64_t place = job.begin - job.window->begin;
     for (int64_t pair = job.begin; pair < job.end; pair++, place++) {
-        const real *features = job.features + source_at(&pairs, pair) * job.channels + channel;
+        const real *features = features_of(&job, &pairs, pair, channel, width * (int64_t)LANES);
         real *const *bins = job.bin_of_cell + job.window->lowest_cell[place];
         vec values[4];
     UNROLLED for (int64_t v = 0; v < width; v++)
@@ -48,7 +59,7 @@ ALWAYS_INLINE void bin_vectors(struct binning job, int corners, int64_t channel,
         for (int64_t pair = job.begin; pair < job.end; pair++, place++) {                          \
             real *const *bins = job.bin_of_cell + job.window->lowest_cell[place];                  \
             piece values, sum;                                                                     \
-            memcpy(&values, job.features + source_at(&pairs, pair) * job.channels + channel,       \
+            memcpy(&values, features_of(&job, &pairs, pair, channel, 1),       \
                    sizeof values);                                                                 \
             UNROLLED for (int corner = 0; corner < corners; corner++) {                            \
                 real *bin = bins[job.steps[corner]] + job.offset + channel;                        \

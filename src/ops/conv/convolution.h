@@ -8,6 +8,7 @@
 
 #include <stdbool.h>
 
+#include "../ragged/segments.h"
 #include "../simd/variants.h"
 
 struct pairs {
@@ -50,14 +51,9 @@ struct scaling {
     bool normalize, transposed;
 };
 
-static inline int64_t at_most(int64_t value, int64_t limit)
+static inline int64_t larger(int64_t a, int64_t b)
 {
-    return value < limit ? value : limit;
-}
-
-static inline int64_t at_least(int64_t value, int64_t limit)
-{
-    return value > limit ? value : limit;
+    return a > b ? a : b;
 }
 
 static inline int64_t pieces_of(int64_t count, int64_t size)
@@ -69,19 +65,31 @@ static inline int64_t pieces_of(int64_t count, int64_t size)
 
 static inline int64_t split_at(const struct pairs *pairs, int64_t row)
 {
-    return at_most(at_least(pairs->splits[row], 0), pairs->count);
+    return clamped(pairs->splits[row], 0, pairs->count);
 }
 
 static inline int64_t source_at(const struct pairs *pairs, int64_t pair)
 {
-    return at_most((uint32_t)pairs->sources[pair], pairs->source_count - 1);
+    return smaller((uint32_t)pairs->sources[pair], pairs->source_count - 1);
 }
 
 static inline int32_t cell_at(const struct pairs *pairs, int64_t pair, int64_t cell_count)
 {
     uint32_t cell = pairs->cells_are_bytes ? ((const uint8_t *)pairs->cells)[pair]
                                            : ((const uint32_t *)pairs->cells)[pair];
-    return (int32_t)at_most(cell, cell_count - 1);
+    return (int32_t)smaller(cell, cell_count - 1);
+}
+
+/* Sets `count` items, and up to FILL_STEP more: a loop that mostly runs once is not mispredicted.
+ */
+enum { FILL_STEP = 16 };
+static inline void fill_past(int32_t *items, int64_t count, int32_t value)
+{
+    int64_t done = 0;
+    do {
+        for (int i = 0; i < FILL_STEP; i++)
+            items[done + i] = value;
+    } while ((done += FILL_STEP) < count);
 }
 
 /* Work is shared out in pairs, and a row counts as one more. */

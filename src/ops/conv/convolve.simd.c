@@ -1,5 +1,6 @@
 /* The sum of convolution.h: each group of a tile's terms times its matrix. */
 #include "matrix_block.h"
+#include "prefetch.h"
 #include "tile.h"
 
 enum { TERMS_A_RUN = 96, VALUES_A_TASK = 1 << 17 };
@@ -17,7 +18,7 @@ struct job {
 
 static vec *packed_at(const struct job *job, int64_t matrix, int64_t step, int64_t vector)
 {
-    int64_t panel = vector - vector % WIDEST, width = at_most(job->vectors - panel, WIDEST);
+    int64_t panel = vector - vector % WIDEST, width = smaller(job->vectors - panel, WIDEST);
     return job->packed + (matrix * job->vectors + panel) * job->steps + step * width + vector -
            panel;
 }
@@ -42,7 +43,7 @@ static int pack_matrices(o3l_call *call, void *context, int64_t begin, int64_t e
                     (*packed_at(job, matrix, row / LANES, v))[row % LANES] = from[v * stride];
                     continue;
                 }
-                int64_t lanes = at_most(outs - v * LANES, LANES);
+                int64_t lanes = smaller(outs - v * LANES, LANES);
                 vec *to = packed_at(job, matrix, row, v);
                 *to = transposed ? splat(0) : load_first(from + v * LANES, lanes);
                 for (int64_t lane = 0; transposed && lane < lanes; lane++)
@@ -52,12 +53,19 @@ static int pack_matrices(o3l_call *call, void *context, int64_t begin, int64_t e
     return O3L_OK;
 }
 
+/* The tile's rows of the result come into the cache bit by bit, while its sums are made. */
+struct lookahead {
+    const char *start;
+    int64_t done, bytes;
+};
+
 struct run {
     const struct term *terms;
     int64_t count, depth;
     const vec *panel;
     vec *sums;
     int64_t stride; /* of the sums, from slot to slot */
+    struct lookahead *rows;
 };
 
 ALWAYS_INLINE void add_block(enum left_side side, int height, int width, const struct run *run,
@@ -82,8 +90,13 @@ ALWAYS_INLINE void add_run(int width, enum left_side side, struct run run)
     int64_t i = 0;
     for (; i + height <= run.count; i += height) {
         for (int r = 0; r < height; r++)
-            prefetch_row(run.terms[i + 2 * (int64_t)TALLEST + r].values, run.depth);
-        add_block(side, height, width, &run, run.terms + i);
+            prefetch_values(run.terms[i + 2 * (int64_t)TALLEST + r].values, run.depth);
+        if (run.rows->done < run.rows->bytes)
+    UNROLLED for (int line = 0; line < width * height * VEC_BYTES / LINE_BYTES / 2; line++) {
+        prefetch_at(run.rows->start, run.rows->done);
+        run.rows->done += LINE_BYTES;
+    }
+add_block(side, height, width, &run, run.terms + i);
     }
     for (; side == BY_ROWS && i + 2 <= run.count; i += 2)
         add_block(side, 2, width, &run, run.terms + i);
@@ -92,12 +105,12 @@ ALWAYS_INLINE void add_run(int width, enum left_side side, struct run run)
 }
 
 static void multiply_terms(const struct job *job, int64_t matrix, const struct term *terms,
-                           int64_t count, vec *sums)
+                           int64_t count, vec *sums, struct lookahead *rows)
 {
     for (int64_t v = 0; v < job->vectors; v += WIDEST) {
         struct run run = {terms,    count,       job->tiling.depth, packed_at(job, matrix, 0, v),
-                          sums + v, job->vectors};
-        int64_t width = at_most(job->vectors - v, WIDEST);
+                          sums + v, job->vectors, rows};
+        int64_t width = smaller(job->vectors - v, WIDEST);
         if (job->by_lanes)
             WITH_CONSTANT_WIDTH(width, add_run, BY_LANES, run);
         else
@@ -115,25 +128,35 @@ static real across_all_lanes(vec v)
     return lanes[0];
 }
 
-/* Also leaves the sums at zero for the next tile. */
+/* The slots of a long row are added in double precision. */
+static void write_long_row(const struct job *job, struct slot slot, const vec *sums, double *totals)
+{
+    int64_t outs = job->tiling.convolution->out_channels;
+    for (int64_t out = 0; out < outs; out++) {
+        real sum = job->by_lanes ? across_all_lanes(sums[out]) : sums[out / LANES][out % LANES];
+        totals[out] = slot.is_first ? sum : totals[out] + sum;
+        job->result[slot.row * outs + out] = (real)totals[out];
+    }
+}
+
 static void write_rows(const struct job *job, const struct tile *tile)
 {
     int64_t outs = job->tiling.convolution->out_channels, vectors = job->vectors;
-    vec *sums = tile->sums;
+    int64_t whole = outs / LANES, rest = outs % LANES;
+    const vec *sums = tile->sums;
     for (int32_t i = 0; i < tile->slot_count; i++, sums += vectors) {
         struct slot slot = tile->slots[i];
         real *row = job->result + slot.row * outs;
-        for (int64_t v = 0; v < vectors; sums[v++] = splat(0)) {
-            if (job->by_lanes) {
-                row[v] = across_all_lanes(sums[v]) + (slot.is_first ? 0 : row[v]);
-                continue;
-            }
-            int64_t lanes = at_most(outs - v * LANES, LANES);
-            vec sum = slot.is_first ? sums[v] : sums[v] + load_first(row + v * LANES, lanes);
-            if (lanes == LANES)
-                store(row + v * LANES, sum);
-            else
-                store_first(row + v * LANES, sum, lanes);
+        if (!slot.is_first || !slot.is_last) {
+            write_long_row(job, slot, sums, tile->long_row);
+        } else if (job->by_lanes) {
+            for (int64_t out = 0; out < outs; out++)
+                row[out] = across_all_lanes(sums[out]);
+        } else {
+            for (int64_t v = 0; v < whole; v++)
+                store(row + v * LANES, sums[v]);
+            if (rest)
+                store_first(row + whole * LANES, sums[whole], rest);
         }
     }
 }
@@ -141,21 +164,28 @@ static void write_rows(const struct job *job, const struct tile *tile)
 static int convolve_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct job *job = context;
-    struct tile *tile = VARIANT(start_tiles)(call, &job->tiling, begin, end);
+    const struct pairs *pairs = &job->tiling.convolution->pairs;
+int64_t row = first_row_from_work(pairs, begin);
+struct stretch whole_rows = {split_at(pairs, row), pairs->count, row, first_row_from_work(pairs, end)};
+struct tile *tile = VARIANT(start_tiles)(call, &job->tiling, whole_rows);
     if (!tile)
         return O3L_FAILED;
+    int64_t outs = job->tiling.convolution->out_channels;
     if (!tile->sums) {
-        int64_t count = job->tiling.most_slots * job->vectors;
-        if (!(tile->sums = o3l_scratch(call, count, sizeof(vec))))
+        tile->sums = o3l_scratch(call, job->tiling.most_slots * job->vectors, sizeof(vec));
+        tile->long_row = o3l_scratch(call, outs, sizeof(double));
+        if (!tile->sums || !tile->long_row)
             return O3L_FAILED;
-        memset(tile->sums, 0, (size_t)count * sizeof(vec));
     }
     while (VARIANT(next_tile)(tile)) {
+        memset(tile->sums, 0, (size_t)(tile->slot_count * job->vectors) * sizeof(vec));
+        struct lookahead rows = {(const char *)(job->result + tile->slots[0].row * outs), 0,
+            (tile->slots[tile->slot_count - 1].row + 1 - tile->slots[0].row) * outs * REAL_BYTES};
         for (const struct group *group = tile->groups; group < tile->groups + tile->group_count;
              group++)
             for (int64_t i = group->begin; i < group->end; i += TERMS_A_RUN) {
-                int64_t count = at_most(group->end - i, TERMS_A_RUN);
-                multiply_terms(job, group->matrix, tile->terms + i, count, tile->sums);
+                int64_t count = smaller(group->end - i, TERMS_A_RUN);
+                multiply_terms(job, group->matrix, tile->terms + i, count, tile->sums, &rows);
                 if (poll_after(call, tile, count * job->steps * job->vectors * LANES) != O3L_OK)
                     return O3L_FAILED;
             }

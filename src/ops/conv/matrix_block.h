@@ -62,14 +62,4 @@ ALWAYS_INLINE void multiply_block(enum left_side side, int height, int width,
             function(1, __VA_ARGS__);                                                              \
     } while (0)
 
-/* The start of a row; the processor follows a long one by itself. */
-ALWAYS_INLINE void prefetch_row(const real *row, int64_t length)
-{
-    enum { LINE = 64 / REAL_BYTES };
-    __builtin_prefetch(row);
-    UNROLLED for (int64_t line = 1; line <= 4; line++)
-        if (length > (line - 1) * LINE)
-            __builtin_prefetch(row + (length > line * LINE ? line * LINE : length - 1));
-}
-
 #endif

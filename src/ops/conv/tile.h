@@ -17,7 +17,7 @@ struct term {
 /* A row, or a stretch of a long one. */
 struct slot {
     int32_t row;
-    bool is_first;
+    bool is_first, is_last;
 };
 
 struct group {
@@ -26,6 +26,11 @@ struct group {
 
 /* This many terms past the last may be read, to prefetch their values. */
 enum { SPARE_TERMS = 160 };
+
+/* What a task goes through: the pairs in this range, of the rows in that one. */
+struct stretch {
+    int64_t pair, end_pair, row, end_row;
+};
 
 struct tiling {
     const struct convolution *convolution;
@@ -42,17 +47,16 @@ struct tile {
     struct group *groups;
     struct term *terms;
     int32_t slot_count, group_count;
-    vec *sums; /* for the pass to make and use */
+    vec *sums; /* These two are for the pass to make and use. */
+    double *long_row;
 
     /* The rest is private. */
     const struct tiling *tiling;
-    int64_t row, end_row, pair;
+    struct stretch rest;
     bool inside_row;
     int64_t products_since_poll;
     int32_t term_count;
-    struct loose_term {
-        int32_t matrix, slot;
-    } *loose;
+    int32_t *term_matrices, *term_slots; /* before grouping */
     int32_t *matrix_counts;
     struct window *window;
     real *bins, **bin_of_cell;
@@ -66,11 +70,11 @@ struct tile {
 int VARIANT(plan_tiles)(o3l_call *call, const struct convolution *convolution, int64_t slot_bytes,
                         struct tiling *tiling);
 
-/* This worker's tile, set to go through a range of work_of(pairs); or NULL. */
-struct tile *VARIANT(start_tiles)(o3l_call *call, const struct tiling *tiling, int64_t begin,
-                                  int64_t end);
+/* This worker's tile, set to the start of the stretch; or NULL. */
+struct tile *VARIANT(start_tiles)(o3l_call *call, const struct tiling *tiling,
+                                  struct stretch stretch);
 
-/* False when the range is used up. */
+/* False when the stretch is used up. */
 bool VARIANT(next_tile)(struct tile *tile);
 
 static inline int poll_after(o3l_call *call, struct tile *tile, int64_t products)

@@ -24,7 +24,7 @@ static double plan_bins(struct tiling *tiling)
     const struct convolution *convolution = tiling->convolution;
     const struct pairs *pairs = &convolution->pairs;
     int64_t cells = convolution->cell_count, corners = corner_count(convolution->geometry);
-    double rows = (double)at_most(pairs->row_count, pairs->count);
+    double rows = (double)smaller(pairs->row_count, pairs->count);
     /* Points lie on surfaces, so even a full row misses many cells. */
     double touched = fmin((double)(pairs->count * corners) / rows, (double)cells * 0.6);
     double cell_cost = (double)(tiling->depth * pieces_of(convolution->out_channels, LANES));
@@ -37,10 +37,10 @@ static double plan_bins(struct tiling *tiling)
     /* An odd stride spreads long terms over the sets of the cache. */
     tiling->bin_stride = whole_vectors(tiling->depth) | (tiling->whole_filter ? MOST_LANES : 0);
     int64_t bytes = tiling->bin_stride * REAL_BYTES;
-    int64_t to_pay = at_most(TERMS_A_MATRIX * tiling->matrix_count, LARGEST_TILE_BYTES / bytes);
-    int64_t wanted = at_most(at_least(TILE_BYTES / bytes, to_pay), MOST_TERMS);
-    int64_t in_one_slot = at_most(tiling->matrix_count, corners * PAIRS_A_SLOT);
-    tiling->most_terms = at_most(at_least(wanted, in_one_slot), pairs->count * corners);
+    int64_t to_pay = smaller(TERMS_A_MATRIX * tiling->matrix_count, LARGEST_TILE_BYTES / bytes);
+    int64_t wanted = smaller(larger(TILE_BYTES / bytes, to_pay), MOST_TERMS);
+    int64_t in_one_slot = smaller(tiling->matrix_count, corners * PAIRS_A_SLOT);
+    tiling->most_terms = smaller(larger(wanted, in_one_slot), pairs->count * corners);
     return tiling->whole_filter ? rows : rows * touched;
 }
 
@@ -48,15 +48,14 @@ int VARIANT(plan_tiles)(o3l_call *call, const struct convolution *convolution, i
                         struct tiling *tiling)
 {
     const struct pairs *pairs = &convolution->pairs;
-    int64_t slots =
-        at_most(at_least(TILE_BYTES / slot_bytes, 256), LARGEST_TILE_BYTES / slot_bytes);
+    int64_t slots = smaller(larger(TILE_BYTES / slot_bytes, 256), LARGEST_TILE_BYTES / slot_bytes);
     *tiling = (struct tiling){
         .convolution = convolution,
         .matrix_count = convolution->cell_count,
         .depth = convolution->in_channels,
         .most_slots =
-            at_most(at_most(slots + 1, MOST_SLOTS), pairs->row_count + pairs->count / PAIRS_A_SLOT),
-        .most_terms = at_most(MOST_TERMS, pairs->count),
+            smaller(smaller(slots + 1, MOST_SLOTS), pairs->row_count + pairs->count / PAIRS_A_SLOT),
+        .most_terms = smaller(MOST_TERMS, pairs->count),
         .tiles = (struct tile **)o3l_scratch(call, call->worker_count, sizeof(struct tile *)),
     };
     if (!tiling->tiles)
@@ -68,7 +67,7 @@ int VARIANT(plan_tiles)(o3l_call *call, const struct convolution *convolution, i
     double terms_a_unit = terms / (double)work_of(pairs);
     int64_t vectors = pieces_of(convolution->out_channels, LANES);
     double cost_a_unit = TERM_COST + terms_a_unit * (double)(tiling->depth * vectors);
-    int64_t terms_to_pay = at_most(TERMS_A_MATRIX * tiling->matrix_count, tiling->most_terms);
+    int64_t terms_to_pay = smaller(TERMS_A_MATRIX * tiling->matrix_count, tiling->most_terms);
     double work = fmax(COST_A_TASK / cost_a_unit, 2 * (double)terms_to_pay / terms_a_unit);
     tiling->work_a_task = (int64_t)fmin(work + 1, (double)work_of(pairs));
     return O3L_OK;
@@ -97,7 +96,7 @@ static bool make_bins(o3l_call *call, struct tile *tile)
 
 static struct tile *make_tile(o3l_call *call, const struct tiling *tiling)
 {
-    int64_t terms = tiling->most_terms, groups = at_most(tiling->matrix_count, terms);
+    int64_t terms = tiling->most_terms, groups = smaller(tiling->matrix_count, terms);
     struct tile *tile = o3l_scratch(call, 1, sizeof *tile);
     if (!tile)
         return NULL;
@@ -106,23 +105,22 @@ static struct tile *make_tile(o3l_call *call, const struct tiling *tiling)
         .slots = o3l_scratch(call, tiling->most_slots, sizeof *tile->slots),
         .groups = o3l_scratch(call, groups, sizeof *tile->groups),
         .terms = o3l_scratch(call, terms + SPARE_TERMS, sizeof *tile->terms),
-        .loose = o3l_scratch(call, terms + 1, sizeof *tile->loose),
+        .term_matrices = o3l_scratch(call, terms + 1, sizeof(int32_t)),
+        .term_slots = o3l_scratch(call, terms + FILL_STEP, sizeof(int32_t)),
         .matrix_counts = zeroed_scratch(call, tiling->matrix_count, sizeof *tile->matrix_counts),
     };
-    bool made = tile->slots && tile->groups && tile->terms && tile->loose && tile->matrix_counts;
+    bool made = tile->slots && tile->groups && tile->terms && tile->term_matrices &&
+                tile->term_slots && tile->matrix_counts;
     return made && (!tiling->convolution->geometry || make_bins(call, tile)) ? tile : NULL;
 }
 
-struct tile *VARIANT(start_tiles)(o3l_call *call, const struct tiling *tiling, int64_t begin,
-                                  int64_t end)
+struct tile *VARIANT(start_tiles)(o3l_call *call, const struct tiling *tiling,
+                                  struct stretch stretch)
 {
     struct tile *tile = tiling->tiles[call->worker];
     if (!tile && !(tile = tiling->tiles[call->worker] = make_tile(call, tiling)))
         return NULL;
-    const struct pairs *pairs = &tiling->convolution->pairs;
-    tile->row = first_row_from_work(pairs, begin);
-    tile->end_row = first_row_from_work(pairs, end);
-    tile->pair = split_at(pairs, tile->row);
+    tile->rest = stretch;
     tile->inside_row = false;
     if (tile->window)
         tile->window->end = 0;
@@ -133,11 +131,10 @@ struct tile *VARIANT(start_tiles)(o3l_call *call, const struct tiling *tiling, i
  * corner, so those are made distinct first. No branch depends on the cells. */
 ALWAYS_INLINE void open_bins(struct tile *tile, const struct binning *job, int corners)
 {
-    int32_t lowest[PAIRS_A_SLOT + 1], distinct = 0, slot = tile->slot_count;
+    int32_t lowest[PAIRS_A_SLOT + 1], distinct = 0, *matrices = tile->term_matrices;
     int32_t first = tile->term_count, count = first;
     uint32_t mark = ++tile->last_mark; /* There are fewer than 2^32 slots. */
     struct marks *marks = tile->marks;
-    struct loose_term *loose = tile->loose;
     for (int64_t pair = job->begin; pair < job->end; pair++) {
         int32_t cell = lowest[distinct] =
             (int32_t)job->window->lowest_cell[pair - job->window->begin];
@@ -146,24 +143,22 @@ ALWAYS_INLINE void open_bins(struct tile *tile, const struct binning *job, int c
     }
     for (int32_t i = 0; i < distinct; i++)
     UNROLLED for (int corner = 0; corner < corners; corner++) {
-            int32_t cell = loose[count].matrix = lowest[i] + (int32_t)job->steps[corner];
+            int32_t cell = matrices[count] = lowest[i] + (int32_t)job->steps[corner];
             count += marks[cell].as_corner != mark;
             marks[cell].as_corner = mark;
         }
     int64_t stride = tile->tiling->bin_stride;
-    for (int32_t term = first; term < count; term++) {
-        loose[term].slot = slot;
-        tile->bin_of_cell[loose[term].matrix] = tile->bins + term * stride;
-    }
+    for (int32_t term = first; term < count; term++)
+        tile->bin_of_cell[matrices[term]] = tile->bins + term * stride;
     tile->term_count = count;
 }
 
-ALWAYS_INLINE void add_bins(struct tile *tile, int64_t end, int corners)
+ALWAYS_INLINE void add_bins(struct tile *tile, int64_t row, int64_t begin, int64_t end, int corners)
 {
     const struct tiling *tiling = tile->tiling;
     const struct convolution *convolution = tiling->convolution;
     if (end > tile->window->end)
-        VARIANT(weigh_pairs)(convolution, tile->row, tile->pair, end, tile->window);
+        VARIANT(weigh_pairs)(convolution, row, begin, end, tile->window);
     const int64_t *sides = convolution->geometry->sides;
     int64_t x = sides[0] > 1, y = sides[1] > 1 ? sides[0] : 0;
     int64_t z = sides[2] > 1 ? sides[0] * sides[1] : 0;
@@ -172,13 +167,13 @@ ALWAYS_INLINE void add_bins(struct tile *tile, int64_t end, int corners)
                           .window = tile->window,
                           .features = convolution->features,
                           .channels = convolution->in_channels,
-                          .begin = tile->pair,
+                          .begin = begin,
                           .end = end,
                           .bin_of_cell = tile->bin_of_cell,
                           .offset = tiling->whole_filter ? first : 0,
                           .steps = {0, x, y, y + x, z, z + x, z + y, z + y + x}};
     if (tiling->whole_filter)
-        tile->loose[tile->term_count++] = (struct loose_term){0, tile->slot_count};
+        tile->term_matrices[tile->term_count++] = 0;
     else
         open_bins(tile, &job, corners);
     memset(tile->bins + first, 0,
@@ -186,44 +181,57 @@ ALWAYS_INLINE void add_bins(struct tile *tile, int64_t end, int corners)
     bin_channels(job, corners, !tiling->whole_filter);
 }
 
-/* The pairs from tile->pair to `end` become terms of the next slot, if they are sure to fit. */
-static bool add_terms(struct tile *tile, int64_t end)
+/* Fills slots while their terms are sure to fit. `corners` is 0 for a sparse convolution. */
+ALWAYS_INLINE void fill_slots(struct tile *tile, int corners)
 {
-    const struct tiling *tiling = tile->tiling;
-    const struct geometry *geometry = tiling->convolution->geometry;
-    int64_t count = end - tile->pair, room = tiling->most_terms - tile->term_count;
-    if (geometry) {
-        if (at_most(count * corner_count(geometry), tiling->matrix_count) > room)
-            return false;
-        if (count && corner_count(geometry) == 1)
-            add_bins(tile, end, 1);
-        else if (count)
-            add_bins(tile, end, CORNERS);
-        return true;
+    const struct tiling tiling = *tile->tiling;
+    const struct pairs pairs = tiling.convolution->pairs;
+    const struct stretch rest = tile->rest;
+int64_t row = rest.row, pair = rest.pair;
+    int32_t slot = 0, terms = tile->term_count = 0, *term_slots = tile->term_slots;
+    struct slot *slots = tile->slots;
+    bool is_first = !tile->inside_row;
+    for (; row < rest.end_row && slot < tiling.most_slots; slot++) {
+        int64_t left = larger(smaller(split_at(&pairs, row + 1), rest.end_pair) - pair, 0);
+        int64_t count = smaller(left, PAIRS_A_SLOT);
+        int64_t added = corners ? smaller(count * corners, tiling.matrix_count) : count;
+        if (terms + added > tiling.most_terms)
+            break;
+        if (corners && count) {
+            add_bins(tile, row, pair, pair + count, corners);
+            added = tile->term_count - terms;
+        }
+        fill_past(term_slots + terms, added, slot);
+        terms += (int32_t)added;
+        pair += count;
+        slots[slot] = (struct slot){(int32_t)row, is_first, true};
+        is_first = true;
+        if (__builtin_expect(count < left, 0))
+            is_first = slots[slot].is_last = false;
+        else
+            row++;
     }
-    if (count > room)
-        return false;
-    const struct pairs pairs = tiling->convolution->pairs;
-    struct loose_term *loose = tile->loose + tile->term_count;
-    int32_t slot = tile->slot_count;
-    for (int64_t i = 0; i < count; i++)
-        loose[i] = (struct loose_term){cell_at(&pairs, tile->pair + i, tiling->matrix_count), slot};
-    tile->term_count += (int32_t)count;
-    return true;
+    tile->rest.row = row;
+    tile->rest.pair = pair;
+    tile->inside_row = !is_first;
+    tile->slot_count = slot;
+    tile->term_count = terms;
 }
 
 /* A counting sort that visits only the matrices in use, and leaves their counters at zero. */
 static void group_terms(struct tile *tile, int64_t first_pair)
 {
     const struct convolution convolution = *tile->tiling->convolution;
-    const struct loose_term *loose = tile->loose;
     const real *features = convolution.features, *scales = convolution.pairs.scales;
     struct group *groups = tile->groups;
     struct term *terms = tile->terms;
+    int32_t *matrices = tile->term_matrices, *slots = tile->term_slots;
     int32_t *places = tile->matrix_counts, group_count = 0, count = tile->term_count;
+    for (int32_t i = 0; !convolution.geometry && i < count; i++)
+        matrices[i] = cell_at(&convolution.pairs, first_pair + i, convolution.cell_count);
     for (int32_t i = 0; i < count; i++)
-        if (!places[loose[i].matrix]++)
-            groups[group_count++].matrix = loose[i].matrix;
+        if (__builtin_expect(!places[matrices[i]]++, 0))
+            groups[group_count++].matrix = matrices[i];
     for (int32_t i = 0, place = 0; i < group_count; i++) {
         groups[i].begin = place;
         groups[i].end = place += places[groups[i].matrix];
@@ -231,13 +239,12 @@ static void group_terms(struct tile *tile, int64_t first_pair)
     }
     if (convolution.geometry)
         for (int64_t i = 0, stride = tile->tiling->bin_stride; i < count; i++)
-            terms[places[loose[i].matrix]++] =
-                (struct term){tile->bins + i * stride, 1, loose[i].slot};
+            terms[places[matrices[i]]++] = (struct term){tile->bins + i * stride, 1, slots[i]};
     else
         for (int64_t i = 0, pair = first_pair; i < count; i++, pair++)
-            terms[places[loose[i].matrix]++] = (struct term){
+            terms[places[matrices[i]]++] = (struct term){
                 features + source_at(&convolution.pairs, pair) * convolution.in_channels,
-                scales ? scales[pair] : 1, loose[i].slot};
+                scales ? scales[pair] : 1, slots[i]};
     for (int32_t i = 0; i < group_count; i++)
         places[groups[i].matrix] = 0;
     for (int32_t i = 0; i < SPARE_TERMS; i++)
@@ -247,21 +254,15 @@ static void group_terms(struct tile *tile, int64_t first_pair)
 
 bool VARIANT(next_tile)(struct tile *tile)
 {
-    const struct tiling *tiling = tile->tiling;
-    int64_t first_pair = tile->pair;
-    tile->slot_count = tile->term_count = 0;
-    while (tile->row < tile->end_row && tile->slot_count < tiling->most_slots) {
-        int64_t row_end =
-            at_least(split_at(&tiling->convolution->pairs, tile->row + 1), tile->pair);
-        int64_t end = at_most(row_end, tile->pair + PAIRS_A_SLOT);
-        if (!add_terms(tile, end))
-            break;
-        tile->slots[tile->slot_count++] = (struct slot){(int32_t)tile->row, !tile->inside_row};
-        tile->pair = end;
-        tile->inside_row = end < row_end;
-        tile->row += !tile->inside_row;
-    }
+    const struct geometry *geometry = tile->tiling->convolution->geometry;
+    int64_t first_pair = tile->rest.pair;
+    if (!geometry)
+        fill_slots(tile, 0);
+    else if (corner_count(geometry) == 1)
+        fill_slots(tile, 1);
+    else
+        fill_slots(tile, CORNERS);
     group_terms(tile, first_pair);
-    tile->products_since_poll += (tile->pair - first_pair) * tiling->depth * CORNERS;
+    tile->products_since_poll += (tile->rest.pair - first_pair) * tile->tiling->convolution->in_channels * CORNERS + (int64_t)tile->slot_count * TERM_COST;
     return tile->slot_count > 0;
 }

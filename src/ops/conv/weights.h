@@ -7,7 +7,7 @@
 
 /* Rows are cut into slots of at most this many pairs. That bounds the working memory, and keeps
  * each chain of roundings short. */
-enum { PAIRS_A_SLOT = 1024 };
+enum { PAIRS_A_SLOT = 512 };
 
 enum { CORNERS = 8, WINDOW_STRIDE = PAIRS_A_SLOT + MOST_LANES };
 

@@ -4,7 +4,7 @@
 #include <float.h>
 
 /* Enough pairs to hide the latency of the divisions, and few enough to stay in the L1 cache. */
-enum { USUAL_WINDOW = 192 };
+enum { USUAL_WINDOW = 192, PAIRS_AHEAD = 32 };
 
 #define SMALLEST (real)(REAL_BYTES == 4 ? FLT_MIN : DBL_MIN)
 #define FAR_AWAY (real)((REAL_BYTES == 4 ? FLT_MAX : DBL_MAX) / 16)
@@ -66,7 +66,9 @@ static int64_t gather(const struct convolution *convolution, int64_t row, int64_
         real x = centre[0], y = centre[1], z = centre[2];
         for (; begin + count < end; count++) {
             int64_t source = source_at(&pairs, begin + count);
-            const real *position = (const real *)geometry.source_positions + 3 * source;
+            int64_t later = source_at(&pairs, smaller(begin + count + PAIRS_AHEAD, pairs.count - 1));
+__builtin_prefetch((const real *)geometry.source_positions + 3 * later);
+const real *position = (const real *)geometry.source_positions + 3 * source;
             window->displacements[0][count] = position[0] - x;
             window->displacements[1][count] = position[1] - y;
             window->displacements[2][count] = position[2] - z;
@@ -142,7 +144,7 @@ void VARIANT(weigh_pairs)(const struct convolution *convolution, int64_t row, in
             cell += interpolate(u[axis], &axes[axis], geometry.interpolation, weights[axis]) *
                     axes[axis].stride;
         store(&window->lowest_cell[i], (vec) __builtin_convertvector(cell, ivec));
-        vec scale = scales ? load_first(scales + begin + i, at_most(count - i, LANES)) : splat(1);
+        vec scale = scales ? load_first(scales + begin + i, smaller(count - i, LANES)) : splat(1);
         if (geometry.interpolation == NEAREST)
             store(&window->weights[0][i], scale);
         else

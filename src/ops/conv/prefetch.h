@@ -1,0 +1,24 @@
+#ifndef PREFETCH_H
+#define PREFETCH_H
+
+#include "../simd/simd.h"
+
+enum { LINE_BYTES = 64 };
+
+/* A prefetch may look past the end of an array, but a pointer may not. */
+ALWAYS_INLINE void prefetch_at(const void *start, int64_t bytes)
+{
+    __builtin_prefetch((const void *)((uintptr_t)start + (uintptr_t)bytes)); // NOLINT(*-int-to-ptr)
+}
+
+/* At most the first five lines; the processor follows a longer row by itself. */
+ALWAYS_INLINE void prefetch_values(const real *values, int64_t count)
+{
+    int64_t bytes = count * REAL_BYTES;
+    prefetch_at(values, 0);
+    UNROLLED for (int64_t line = 0; line < 4; line++)
+        if (bytes > line * LINE_BYTES + 16)
+            prefetch_at(values, (line + 1) * LINE_BYTES);
+}
+
+#endif
