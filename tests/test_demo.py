@@ -10,7 +10,7 @@ def test_the_demo_without_a_file():
     code = "import runpy; runpy.run_module('open3dlike', run_name='__main__')"
     output = run_python(code, "demo", OPEN3DLIKE_NUM_THREADS="2").stdout
     assert f"SIMD level: {open3dlike.simd_level()}, threads: 2" in output
-    assert output.count(" ms ") == 4
+    assert output.count(" ms ") == 6
 
 
 def test_the_demo_reports_what_it_found(tmp_path, capsys):
@@ -20,6 +20,20 @@ def test_the_demo_reports_what_it_found(tmp_path, capsys):
     output = capsys.readouterr().out
     assert "Left out 1 points" in output and "100 points" in output
     assert "the 16 nearest of a typical point lie within 8" in output
+    assert "13 points, one for each cell of 8" in output
+    assert "4 voxels of 32, the fullest with 32 points" in output
+
+
+def test_the_plot(tmp_path, capsys):
+    image = pytest.importorskip("matplotlib.image")
+    np.save(tmp_path / "cloud.npy", np.random.default_rng(0).random((3000, 3)))
+    command = ["demo", str(tmp_path / "cloud.npy"), "--plot"]
+    assert main([*command, str(tmp_path / "stages.png")]) == 0
+    is_coloured = np.ptp(image.imread(tmp_path / "stages.png")[..., :3], axis=2) > 0.2
+    for half in np.array_split(is_coloured, 2):
+        assert all(panel.mean() > 0.002 for panel in np.array_split(half, 3, axis=1))
+    assert main([*command, str(tmp_path / "missing" / "stages.png")]) == 1
+    assert "No such file" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("cloud", [np.ones((1, 3), "f2"), np.ones((50, 3), "i2"), np.eye(3) * 1e6])

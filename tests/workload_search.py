@@ -1,5 +1,5 @@
 import numpy as np
-from support import FLOATS, make_cloud
+from support import make_cloud
 
 from open3dlike import ops
 
