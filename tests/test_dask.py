@@ -1,0 +1,120 @@
+"""map_tiles gives what the function gives on the whole cloud."""
+
+import os
+import signal
+from collections import namedtuple
+from functools import partial
+
+import numpy as np
+import pytest
+from support import assert_same, make_cloud
+
+from open3dlike import OpError, ops
+
+da = pytest.importorskip("dask.array")
+map_tiles = pytest.importorskip("open3dlike.dask").map_tiles
+Local = namedtuple("Local", "counts fingerprint")
+
+
+def local_shape(rows, radius=2):
+    """For each point, its neighbours' count, and the last column of the first and the last."""
+    index, splits, _ = ops.fixed_radius_search(rows[:, :3], rows[:, :3], radius)
+    ends = [each.reduceat(index, splits[:-1]) for each in (np.minimum, np.maximum)]
+    return Local(np.diff(splits), rows[np.stack(ends, axis=1), -1])
+
+
+def labelled_cloud(kind, count, dtype):
+    rng = np.random.default_rng(0)
+    return np.column_stack([make_cloud(rng, kind, count, dtype), rng.random(count).astype(dtype)])
+
+
+def compute(arrays):
+    return da.compute(*arrays, scheduler="synchronous")
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "tile_size", "chunks"),
+    [
+        ("lattice", np.float32, 4, (700, 2)),
+        ("lattice", np.int16, (2, 3, 5), ((1000, 0, 2000), 4)),
+        ("far", np.float64, 3.3, 1100),
+        ("clusters", ">f4", (5,), -1),
+        ("duplicates", np.float32, 1000, 900),
+    ],
+)
+def test_the_result_is_that_of_the_whole_cloud(kind, dtype, tile_size, chunks):
+    cloud = labelled_cloud(kind, 3000, dtype)
+    points = da.from_array(cloud, chunks)
+    result = map_tiles(local_shape, points, tile_size, halo=2)
+    assert type(result) is Local
+    assert [n for n in result.counts.chunks[0] if n] == [n for n in points.chunks[0] if n]
+    assert_same(compute(result), local_shape(cloud))
+
+
+def test_it_is_lazy_and_func_sees_only_a_tile_with_its_halo():
+    def width(rows):
+        return np.full(len(rows), np.ptp(rows[:, 0]))
+
+    def fail(block):
+        raise RuntimeError("computed")
+
+    line = da.arange(100.0, chunks=30)[:, None]
+    widths = map_tiles(width, line, 10, 1).compute(scheduler="synchronous")
+    assert_same(widths, np.repeat([11.0, *[12] * 8, 10], 10))
+    lazy = map_tiles(fail, line.map_blocks(fail, meta=np.empty((0, 1))), 10, 1, meta=np.empty(0))
+    with pytest.raises(RuntimeError, match="computed"):
+        compute([lazy])
+
+
+def test_no_points():
+    result = map_tiles(local_shape, da.zeros((0, 3)), 4, 2)
+    assert [each.shape for each in compute(result)] == [(0,), (0, 2)]
+
+
+POINTS = da.ones((8, 3), chunks=4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((local_shape, POINTS[0], 4, 2), "points has invalid shape"),
+        ((local_shape, POINTS[POINTS[:, 0] > 0], 4, 2), "unknown chunk sizes"),
+        ((local_shape, POINTS * 1j, 4, 2), "points must be real numbers"),
+        ((local_shape, POINTS * np.nan, 4, 2), "points must be finite"),
+        ((local_shape, da.ma.masked_equal(POINTS, 1), 4, 2), "masked entries"),
+        ((local_shape, POINTS, 0, 0), "tile_size must be finite and > 0"),
+        ((local_shape, POINTS, [1] * 4, 0), "tile_size has invalid shape"),
+        ((local_shape, POINTS, 4, 5), "halo must be in"),
+        ((local_shape, POINTS, 4, np.nan), "halo must be in"),
+        ((len, POINTS, 4, 2), "func must return arrays"),
+        ((lambda rows: (rows[:1],), POINTS, 4, 2), "func must return dtypes and shapes"),
+    ],
+)
+def test_bad_input(arguments, message):
+    with pytest.raises(OpError, match=message):
+        compute(map_tiles(*arguments))
+
+
+def die_once(flag, rows):
+    try:
+        flag.unlink()
+    except FileNotFoundError:
+        return local_shape(rows)
+    return os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_cluster_survives_a_killed_worker(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    cloud, flag = labelled_cloud("far", 20_000, np.float64), tmp_path / "kill"
+    wanted = local_shape(cloud)
+    flag.touch()
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster),
+    ):
+        points = da.from_array(cloud, (4000, 4))
+        result = map_tiles(partial(die_once, flag), points, 8, 2, meta=wanted)
+        assert_same(da.compute(*result), wanted)
+    assert not flag.exists()
