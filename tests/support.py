@@ -1,5 +1,6 @@
 """What several test files need: compiling C, running a fresh Python, and recorded answers."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -14,6 +15,12 @@ import open3dlike
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 FLOATS = [np.float32, np.float64]
+ALL_OPS = [
+    op
+    for module in (open3dlike.ops, open3dlike.ops._internal)
+    for op in vars(module).values()
+    if isinstance(op, open3dlike.Op)
+]
 
 
 def compile_c(output, *arguments):
@@ -89,3 +96,16 @@ def make_cloud(rng, kind, count, dtype):
     elif kind == "far":
         points += [636000, 849000, 400]
     return points.astype(dtype)
+
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+
+def bytes_in_malloc():
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "mallinfo2"):
+        return 0
+    libc.mallinfo2.restype = MallocInfo
+    counts = libc.mallinfo2().counts
+    return counts[4] + counts[7]  # mapped, and in use on the heap

@@ -1,29 +1,16 @@
 """References and memory stay flat over many calls, failing ones included."""
 
 import contextlib
-import ctypes
 import gc
+import os
 import sys
 
 import numpy as np
 import pytest
+from support import bytes_in_malloc
 from test_inputs import OnlyArray, OnlyDLPack
 
 from open3dlike import ops
-
-
-class MallocInfo(ctypes.Structure):
-    _fields_ = [("counts", ctypes.c_size_t * 10)]
-
-
-def bytes_in_malloc():
-    libc = ctypes.CDLL(None)
-    if not hasattr(libc, "mallinfo2"):
-        return 0
-    libc.mallinfo2.restype = MallocInfo
-    counts = libc.mallinfo2().counts
-    return counts[4] + counts[7]  # mapped, and in use on the heap
-
 
 POINTS = np.random.default_rng(0).random((600, 4))[:, :3]
 SWAPPED, MASKED = POINTS.astype(">f8"), np.ma.masked_greater(POINTS, 0.5)
@@ -61,7 +48,9 @@ def test_nothing_leaks(name, every_type, probes):
 
     measure(100)
     references, blocks, heap = measure(0)
-    references_after, blocks_after, heap_after = measure(1000)
+    references_after, blocks_after, heap_after = measure(
+        int(os.environ.get("LEAK_TEST_CALLS", 1000))
+    )
     assert references_after == references
     assert blocks_after - blocks < 500
     assert heap_after - heap < 30_000
