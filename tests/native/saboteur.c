@@ -1,0 +1,177 @@
+/* Offers the ops of another library, and stands between them and the host to make one service fail:
+ * an allocation, a check for cancellation, or the start of a parallel piece. Each place in the
+ * ops' code that asks for one is a site, numbered in the order of first visits. */
+#include <dlfcn.h>
+#include <open3dlike/op.h>
+#include <pthread.h>
+#include <stdbool.h>
+
+enum { MOST_OPS = 128, MOST_SITES = 512 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uintptr_t sites[MOST_SITES];
+static int site_count, doomed_site = -1, visits_to_spare, failure;
+
+/* A negative site makes nothing fail. */
+O3L_EXPORT void doom(int site, int spared_visits)
+{
+    doomed_site = site;
+    visits_to_spare = spared_visits;
+    site_count = failure = 0;
+}
+
+O3L_EXPORT int sites_seen(void)
+{
+    return site_count;
+}
+
+/* The kind of the failure that was injected, or 0. */
+O3L_EXPORT int injected(void)
+{
+    return failure;
+}
+
+struct proxy {
+    o3l_call call;
+    o3l_call *real;
+};
+
+#define REAL(call) (((struct proxy *)(call))->real)
+#define HERE ((uintptr_t)__builtin_return_address(0))
+
+static bool strikes(o3l_call *call, uintptr_t place, int kind)
+{
+    pthread_mutex_lock(&lock);
+    int site = 0;
+    while (site < site_count && sites[site] != place)
+        site++;
+    if (site == site_count && site < MOST_SITES)
+        sites[site_count++] = place;
+    bool now = site == doomed_site && visits_to_spare-- == 0;
+    failure = now ? kind : failure;
+    pthread_mutex_unlock(&lock);
+    if (now)
+        o3l_fail(REAL(call), kind, "sabotaged");
+    return now;
+}
+
+static o3l_array *output(o3l_call *call, int32_t result, o3l_dtype dtype, int32_t rank,
+                         const int64_t *shape)
+{
+    return strikes(call, HERE + (uintptr_t)result, O3L_NO_MEMORY)
+               ? NULL
+               : o3l_output(REAL(call), result, dtype, rank, shape);
+}
+
+static int shrink(o3l_call *call, o3l_array *array, int64_t rows)
+{
+    return strikes(call, HERE, O3L_NO_MEMORY) || o3l_shrink(REAL(call), array, rows);
+}
+
+static int emit(o3l_call *call, int32_t result, const o3l_value *value)
+{
+    return strikes(call, HERE, O3L_NO_MEMORY) || o3l_emit(REAL(call), result, value);
+}
+
+static int emit_handle(o3l_call *call, int32_t result, void *state, void (*destroy)(void *))
+{
+    return o3l_emit_handle(REAL(call), result, state, destroy) ||
+           strikes(call, HERE, O3L_NO_MEMORY);
+}
+
+static void *scratch(o3l_call *call, int64_t count, int64_t item_bytes)
+{
+    return strikes(call, HERE, O3L_NO_MEMORY) ? NULL : o3l_scratch(REAL(call), count, item_bytes);
+}
+
+static int64_t mark(o3l_call *call)
+{
+    return o3l_mark(REAL(call));
+}
+
+static void release(o3l_call *call, int64_t to)
+{
+    o3l_release(REAL(call), to);
+}
+
+static int progress(o3l_call *call, int64_t done, int64_t total)
+{
+    return strikes(call, HERE, O3L_FAILED) || o3l_progress(REAL(call), done, total);
+}
+
+static int fail(o3l_call *call, int32_t kind, const char *message)
+{
+    return o3l_fail(REAL(call), kind, "%s", message);
+}
+
+static int parallel_for(o3l_call *call, int64_t count, int64_t grain, o3l_task task, void *context);
+
+static struct proxy proxy_of(o3l_call *real)
+{
+    static const o3l_host host = {output, shrink,  emit,         emit_handle, scratch,
+                                  mark,   release, parallel_for, progress,    fail};
+    struct proxy proxy = {*real, real};
+    proxy.call.host = &host;
+    return proxy;
+}
+
+struct loop {
+    o3l_task task;
+    void *context;
+};
+
+static int run_piece(o3l_call *real, void *context, int64_t begin, int64_t end)
+{
+    const struct loop *loop = context;
+    struct proxy proxy = proxy_of(real);
+    return strikes(&proxy.call, (uintptr_t)loop->task, O3L_FAILED) ||
+           loop->task(&proxy.call, loop->context, begin, end);
+}
+
+static int parallel_for(o3l_call *call, int64_t count, int64_t grain, o3l_task task, void *context)
+{
+    return o3l_parallel_for(REAL(call), count, grain, run_piece, &(struct loop){task, context});
+}
+
+static const o3l_library *victim;
+
+/* An op is not told which it is, so each needs a function of its own, named by its octal number. */
+#define EIGHT(each, a, b)                                                                          \
+    each(a##b##0) each(a##b##1) each(a##b##2) each(a##b##3) each(a##b##4) each(a##b##5)            \
+        each(a##b##6) each(a##b##7)
+#define SIXTY_FOUR(each, a)                                                                        \
+    EIGHT(each, a, 0)                                                                              \
+    EIGHT(each, a, 1) EIGHT(each, a, 2) EIGHT(each, a, 3) EIGHT(each, a, 4) EIGHT(each, a, 5)      \
+        EIGHT(each, a, 6) EIGHT(each, a, 7)
+#define DEFINE(number)                                                                             \
+    static int run_##number(o3l_call *real)                                                        \
+    {                                                                                              \
+        struct proxy proxy = proxy_of(real);                                                       \
+        return victim->ops[number]->run(&proxy.call);                                              \
+    }
+#define NAME(number) run_##number,
+SIXTY_FOUR(DEFINE, 00)
+SIXTY_FOUR(DEFINE, 01)
+
+O3L_EXPORT const o3l_library *o3l_get_library(void)
+{
+    static int (*const runs[MOST_OPS])(o3l_call *) = {SIXTY_FOUR(NAME, 00) SIXTY_FOUR(NAME, 01)};
+    static o3l_op ops[MOST_OPS];
+    static const o3l_op *pointers[MOST_OPS];
+    static o3l_library table;
+    for (int i = 0; i < victim->op_count && i < MOST_OPS; i++) {
+        ops[i] = *victim->ops[i];
+        ops[i].run = runs[i];
+        pointers[i] = &ops[i];
+    }
+    table = (o3l_library){O3L_ABI_VERSION, victim->op_count, pointers};
+    return victim->op_count <= MOST_OPS ? &table : NULL;
+}
+
+/* Call this before the library is loaded. */
+O3L_EXPORT void aim_at(const char *path)
+{
+    const o3l_library *(*get_library)(void);
+    *(void **)&get_library = dlsym(dlopen(path, RTLD_NOW), "o3l_get_library");
+    victim = get_library();
+}
