@@ -9,7 +9,8 @@ OPEN3DLIKE_EMULATE_AVX512  the AVX-512 kernels, on SIMDe's headers, stand in for
 
 import hashlib
 import os
-import sysconfig
+import runpy
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -26,25 +27,17 @@ def files(folder: str, pattern: str) -> list[str]:
     return sorted(map(str, Path(folder).rglob(pattern)))
 
 
-# Without contraction, every level rounds alike and so finds the same neighbours.
-FLAGS = ["-std=c11", "-O3", "-ffp-contract=off", "-fvisibility=hidden", "-Wall", "-Wextra"]
-FLAGS += ["-Iopen3dlike/include", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
+SHARED = runpy.run_path("open3dlike/codegen/flags.py")
+FLAGS = ["-std=c11", *SHARED["CODE"], "-Wall", "-Wextra", "-Iopen3dlike/include"]
+FLAGS += [*SHARED["MATH"], "-fno-wrapv"]
 FLAGS += ["-Werror"] * is_on("WERROR")
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * is_on("SANITIZE")
 FLAGS += [*SANITIZE, "-O1", "-g", "-DARENA_SEPARATE_PIECES"] if SANITIZE else ["-g0"]
 
-AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
-AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
-LEVELS = {"baseline": ["-DVEC_BYTES=16"]}
-if sysconfig.get_platform().endswith("x86_64"):
-    LEVELS |= {"avx2": ["-DVEC_BYTES=32", *AVX2], "avx512": ["-DVEC_BYTES=64", *AVX512]}
-    if is_on("EMULATE_AVX512"):
-        LEVELS["avx2"] = ["-DVEC_BYTES=64", "-DEMULATE_AVX512", "-Wno-psabi", "-O1", *AVX2]
-VARIANTS = [
-    [*flags, f"-DREAL_BYTES={size}", f"-DVARIANT_SUFFIX=f{8 * size}_{level}"]
-    for level, flags in LEVELS.items()
-    for size in (4, 8)
-]
+LEVELS = SHARED["LEVELS"]
+if is_on("EMULATE_AVX512") and "avx2" in LEVELS:
+    LEVELS["avx2"] = ["-DVEC_BYTES=64", "-DEMULATE_AVX512", "-Wno-psabi", "-O1", *SHARED["AVX2"]]
+VARIANTS = SHARED["variants"](LEVELS)
 HEADERS = files("src", "*.h") + files("open3dlike/include", "*.h")
 RUNTIME = files("src/runtime", "*.c")
 
@@ -54,6 +47,12 @@ class Library(Extension):
 
 
 class BuildBinaries(build_ext):
+    def run(self) -> None:
+        """Also puts the vector layer among the public headers, for other op libraries."""
+        super().run()
+        package = Path(self.get_ext_fullpath("open3dlike._open3dlike")).parent
+        shutil.copytree("src/ops/simd", package / "include/open3dlike/simd", dirs_exist_ok=True)
+
     def get_ext_filename(self, fullname: str) -> str:
         if isinstance(self.ext_map.get(fullname), Library):
             return os.path.join(*fullname.split(".")) + ".so"

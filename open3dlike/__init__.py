@@ -17,7 +17,7 @@ except ModuleNotFoundError:
     from open3dlike._open3dlike import Op
 
 from open3dlike._library import OWN_LIBRARY as _OWN_LIBRARY
-from open3dlike._library import load_library
+from open3dlike._library import build_library, load_library
 from open3dlike._open3dlike import (
     Handle,
     LibraryError,
@@ -33,6 +33,7 @@ __all__ = [
     "LibraryError",
     "Op",
     "OpError",
+    "build_library",
     "get_include",
     "get_library_dir",
     "get_num_threads",
@@ -51,9 +52,16 @@ _sys.modules[return_types.__name__] = return_types
 
 def __getattr__(name: str) -> object:
     # These wait for their first use, so that importing stays cheap.
-    if name in ("contrib", "dispatch", "torch"):
+    if name in ("codegen", "contrib", "dispatch", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+def load_ipython_extension(ipython: object) -> None:
+    """`%load_ext open3dlike` calls this, which adds the `%%c_ops` cell."""
+    from open3dlike.codegen.notebook import add_magic
+
+    add_magic(ipython)
 
 
 def get_include() -> str:

@@ -3,20 +3,21 @@
 import textwrap
 from keyword import iskeyword
 
-from open3dlike._open3dlike import Op
 from open3dlike.schema import Parameter, Schema
 
 _WIDTH = 88
 
 
-def compose(op: Op) -> str:
-    schema = op.schema
+def compose(schema: Schema) -> str:
     paragraphs = schema.doc.split("\n\n") if schema.doc else [f"The op `{schema}`."]
+    if schema.deprecation:
+        paragraphs.insert(1, schema.deprecation.message)
     parts = [_wrap(paragraph) for paragraph in paragraphs]
+    history = [f"Version {each.version}: {each}" for each in schema.history]
     sections = {
         "Parameters": "\n".join(_entry(each, is_result=False) for each in schema.arguments),
         "Returns": "\n".join(_entry(each, is_result=True) for each in schema.returns),
-        "Notes": _wrap(" ".join(_notes(schema))),
+        "Notes": _wrap("\n".join(filter(None, [" ".join(notes(schema)), *history]))),
         "Examples": schema.example,
     }
     parts += [f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items() if text]
@@ -78,28 +79,44 @@ def _limits(parameter: Parameter) -> str:
     return " and ".join(words)
 
 
-def _entry(parameter: Parameter, is_result: bool) -> str:
+def type_in_words(parameter: Parameter, is_result: bool) -> str:
     text = _item_type(parameter, is_result)
     if parameter.is_list:
         length = f"{parameter.list_length} " if parameter.list_length else ""
         text = f"list of {length}{'None or ' if parameter.optional_items else ''}{text}"
     if parameter.optional:
         text += ", or None"
-    if parameter.has_default:
-        is_name = parameter.kind == "ScalarType" and not parameter.is_list
-        text += f", default {parameter.default if is_name else repr(parameter.default)}"
+    return text
+
+
+def meaning(parameter: Parameter, is_result: bool) -> str:
+    """The author's text, and what the declaration adds to it."""
     limits = _limits(parameter)
     if limits and not parameter.splits:
         limits = f"{'Always' if is_result else 'Must be'} {limits}."
+    return " ".join(filter(None, [parameter.doc, limits, *_formerly(parameter.legacy_names)]))
+
+
+def _formerly(names: tuple[str, ...]) -> list[str]:
+    return [f"Formerly `{'`, `'.join(names)}`."] if names else []
+
+
+def _entry(parameter: Parameter, is_result: bool) -> str:
+    text = type_in_words(parameter, is_result)
+    if parameter.has_default:
+        is_name = parameter.kind == "ScalarType" and not parameter.is_list
+        text += f", default {parameter.default if is_name else repr(parameter.default)}"
     name = parameter.name + "_" * iskeyword(parameter.name)
-    return f"{name} : {text}\n{_wrap(f'{parameter.doc} {limits}'.strip(), '    ')}".rstrip()
+    return f"{name} : {text}\n{_wrap(meaning(parameter, is_result), '    ')}".rstrip()
 
 
-def _notes(schema: Schema) -> list[str]:
-    notes = [
+def notes(schema: Schema) -> list[str]:
+    said = [
         f"{name} is {_alternatives(dtypes) if dtypes else 'any dtype'}, the same throughout a call."
         for name, dtypes in schema.type_variables.items()
     ]
-    notes += [f"Requires ``{requirement}``." for requirement in schema.requirements]
-    notes += [f"`{each.op}` gives the gradient of `{each.argument}`." for each in schema.gradients]
-    return notes + ["The results come in a plain list."] * schema.list_result
+    said += [f"Requires ``{requirement}``." for requirement in schema.requirements]
+    said += [f"`{each.op}` gives the gradient of `{each.argument}`." for each in schema.gradients]
+    said += ["The results come in a plain list."] * schema.list_result
+    said += [f"Also called `{'`, `'.join(schema.aliases)}`."] if schema.aliases else []
+    return said + _formerly(schema.legacy_names)

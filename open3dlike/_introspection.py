@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
-from open3dlike._library import OWN_LIBRARY, restore_op, restore_result
+from open3dlike._library import OWN_LIBRARY, restore_op, restore_overlaid_op, restore_result
 from open3dlike._open3dlike import Handle, Op
 
 if TYPE_CHECKING:
@@ -18,13 +18,15 @@ if TYPE_CHECKING:
 def schema(op: Op) -> "Schema":
     from open3dlike.schema import _from_json
 
-    return _from_json(op._description)
+    declared = _from_json(op._description)
+    amend = vars(op).get("_amend")  # Adds what an overlay says and no declaration can.
+    return amend(declared) if amend else declared
 
 
 def docstring(op: Op) -> str:
     from open3dlike._docstring import compose
 
-    return compose(op)
+    return compose(op.schema)
 
 
 def result_type(op: Op) -> type:
@@ -38,6 +40,9 @@ def result_type(op: Op) -> type:
 
 
 def reduce_op(op: Op) -> str | tuple[Any, ...]:
+    if overlay := vars(op).get("_overlay"):
+        path = None if op._path == OWN_LIBRARY else op._path
+        return restore_overlaid_op, (path, overlay, op.__name__)
     if op._path != OWN_LIBRARY:
         return restore_op, (op._path, op.__name__)
     return op.__name__ if op.__module__ == "open3dlike.ops" else (restore_op, (None, op.__name__))

@@ -1,6 +1,6 @@
 """An op's parsed declaration, as `op.schema` gives it. docs/writing-ops.md has the language.
 
-Names are as declared: in Python, one that is a keyword has an underscore after it.
+Names are as declared, or as an overlay has them. In Python, a keyword gets an underscore after it.
 """
 
 import json
@@ -50,6 +50,10 @@ class Parameter:
     unless: str | None  #: When the contents are not looked at.
     choices: tuple[str, ...]
 
+    declared_name: str  #: In the compiled library, whatever an overlay says.
+    declared_place: int  #: Likewise.
+    legacy_names: tuple[str, ...] = ()
+
 
 @dataclass(frozen=True, kw_only=True)
 class GradientInput:
@@ -67,6 +71,29 @@ class Gradient:
     argument: str
     op: str
     inputs: tuple[GradientInput, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deprecation:
+    version: str | None  #: The first version without the op.
+    message: str  #: The whole warning.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    """What one version did to an op. `str()` says it in words."""
+
+    version: str
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+    changed: tuple[str, ...]
+    fixed: str
+    note: str
+
+    def __str__(self) -> str:
+        lists = {"Added": self.added, "Removed": self.removed, "Changed": self.changed}
+        parts = [f"{verb} `{'`, `'.join(names)}`." for verb, names in lists.items() if names]
+        return " ".join(filter(None, [*parts, self.fixed and f"Fixed: {self.fixed}", self.note]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +115,12 @@ class Schema:
     linear_time: bool
     list_result: bool
 
+    declared_name: str  #: In the compiled library. An overlay gives the fields below.
+    aliases: tuple[str, ...] = ()
+    legacy_names: tuple[str, ...] = ()
+    deprecation: Deprecation | None = None
+    history: tuple[Checkpoint, ...] = ()  #: Oldest first.
+
     def __str__(self) -> str:
         return " ".join(line.strip() for line in self.signature.strip().splitlines())
 
@@ -101,17 +134,18 @@ def _from_json(text: str) -> Schema:
             key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()
         }
 
-    def parameter(fields: dict[str, Any]) -> Parameter:
+    def parameter(place: int, fields: dict[str, Any]) -> Parameter:
         bounds: dict[str, Any] = {
             side: Bound(**fields[side]) for side in ("low", "high") if fields[side]
         }
-        return Parameter(**fields | bounds)
+        return Parameter(**fields | bounds, declared_name=fields["name"], declared_place=place)
 
     def gradient(fields: dict[str, Any]) -> Gradient:
         inputs = tuple(GradientInput(**each) for each in fields.pop("inputs"))
         return Gradient(inputs=inputs, **fields)
 
     fields = json.loads(text, object_hook=with_tuples)
-    for key, make in ("arguments", parameter), ("returns", parameter), ("gradients", gradient):
-        fields[key] = tuple(map(make, fields[key]))
-    return Schema(**fields)
+    for key in "arguments", "returns":
+        fields[key] = tuple(parameter(*each) for each in enumerate(fields[key]))
+    fields["gradients"] = tuple(map(gradient, fields["gradients"]))
+    return Schema(**fields, declared_name=fields["name"])

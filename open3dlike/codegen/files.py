@@ -1,0 +1,45 @@
+"""Reading users' files, and the errors that name them."""
+
+import difflib
+import importlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from open3dlike._open3dlike import LibraryError
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise LibraryError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_text(path: str | os.PathLike[str], errors: str = "strict") -> str:
+    try:
+        text = Path(path).read_text("utf-8-sig", errors)
+    except OSError as error:
+        raise LibraryError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise LibraryError(f"{path}: is not UTF-8 text (byte {error.start})") from None
+    if "\0" in text:
+        raise LibraryError(f"{path}: is not UTF-8 text (it has zero bytes)")
+    return text
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> str:
+    names = sorted(known)
+    if close := difflib.get_close_matches(str(name), names, 1):
+        return f"unknown {what} {name!r}; did you mean {close[0]!r}?"
+    listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
+    return f"unknown {what} {name!r}; " + (
+        f"expected one of {listed}" if names else "there are none"
+    )
+
+
+def require_extra(module: str, purpose: str) -> None:
+    try:
+        importlib.import_module(module)
+    except ModuleNotFoundError:
+        raise LibraryError(f"{purpose} needs `pip install 'open3dlike[codegen]'`") from None
