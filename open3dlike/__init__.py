@@ -6,6 +6,7 @@ The ops are in `open3dlike.ops`, and their named tuples in `open3dlike.return_ty
 import importlib as _importlib
 import os as _os
 import sys as _sys
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 try:
     from open3dlike._open3dlike import Op
@@ -27,6 +28,9 @@ from open3dlike._open3dlike import (
     simd_level,
 )
 
+if _TYPE_CHECKING:
+    from open3dlike._progress import progress
+
 __version__ = "0.1.0"
 __all__ = [
     "Handle",
@@ -39,6 +43,7 @@ __all__ = [
     "get_num_threads",
     "load_library",
     "ops",
+    "progress",
     "return_types",
     "set_num_threads",
     "simd_level",
@@ -49,11 +54,15 @@ return_types = ops.return_types
 _sys.modules[ops.__name__] = ops
 _sys.modules[return_types.__name__] = return_types
 
+_LAZY_NAMES = {"progress": "_progress"}
+
 
 def __getattr__(name: str) -> object:
     # These wait for their first use, so that importing stays cheap.
     if name in ("codegen", "contrib", "dispatch", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
+    if name in _LAZY_NAMES:
+        return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
 
 

@@ -110,6 +110,15 @@ def compile_library(sources: Sources, output: Path, flags: Sequence[str] = ()) -
     return sorted(used | {os.path.abspath(flag) for flag in flags if os.path.isfile(flag)})
 
 
+def install(library: Path, output: Path) -> None:
+    """Never writes into the old file, which would crash a process that has loaded it."""
+    if output.is_file() and not read_bytes(output).startswith(b"\x7fELF"):
+        raise LibraryError(f"{output}: is not a compiled library, so it stays")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        os.replace(shutil.copy(library, scratch), output)
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
