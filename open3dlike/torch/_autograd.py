@@ -86,7 +86,7 @@ class Autograd:
 
     def backward(self, ctx: Any, *incoming: torch.Tensor | None) -> tuple[Any, ...]:
         # Without this, a second derivative would silently lack our part.
-        return once_differentiable(self._backward)(ctx, *incoming)  # type: ignore[no-any-return]
+        return once_differentiable(self._backward)(ctx, *incoming)
 
     def _backward(self, ctx: Any, *incoming: torch.Tensor | None) -> tuple[Any, ...]:
         known = ctx.others | dict(zip(ctx.saved_sources, ctx.saved_tensors, strict=True))

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from open3dlike import OpError
 from open3dlike.torch import ops
 from open3dlike.torch._search_layers import FixedRadiusSearch, RadiusSearch
+from open3dlike.torch._tensors import wrong_device
 from open3dlike.torch.classes import RaggedTensor
 
 Initializer = Callable[[Tensor], object]
@@ -281,14 +283,10 @@ class _SparseConvolution(_Convolution):
             voxel_size = voxel_size.detach()
         elif not isinstance(voxel_size, int | float | np.number):
             raise self._error(f"voxel_size must be a number or a 0-d tensor, got {voxel_size!r}")
-        if not torch.compiler.is_compiling() and not 0 < voxel_size < math.inf:
+        if not is_compiling() and not 0 < voxel_size < math.inf:
             raise self._error(f"voxel_size must be positive and finite, got {float(voxel_size)}")
         point_splits, centre_splits = _splits_of(points), _splits_of(centres)
         points, centres = _values_of(points).detach(), _values_of(centres).detach()
-        if centres.dim() != 2 or centres.shape[1] != 3:
-            raise self._error(
-                f"positions must have shape [N, 3], got invalid shape {list(centres.shape)}"
-            )
         dtype = torch.promote_types(_real_dtype(points), _real_dtype(centres))
         points, centres, offset = points.to(dtype), centres.to(dtype), self.offset.to(dtype)
 
@@ -315,11 +313,27 @@ class _SparseConvolution(_Convolution):
             raise self._error(
                 "inp_features, inp_positions and out_positions must all be RaggedTensors, or none"
             )
-        rows, points = _values_of(features).shape[:1], _values_of(inp_positions).shape[:1]
-        if rows != points:
+        for name, each in ("inp_positions", inp_positions), ("out_positions", out_positions):
+            positions = _values_of(each)
+            if not isinstance(positions, Tensor):
+                raise TypeError(f"{name} must be a tensor, got {type(positions).__name__}")
+            if positions.dim() != 2 or positions.shape[1] != 3:
+                raise self._error(
+                    f"{name} has invalid shape {list(positions.shape)}; expected [N, 3]"
+                )
+            if positions.device.type != "cpu":
+                raise self._error(f"{name} cannot be read: {wrong_device(positions)}")
+        shape, count = _values_of(features).shape, _values_of(inp_positions).shape[0]
+        if len(shape) != 2 or shape[0] != count:
             raise self._error(
-                f"inp_features has invalid shape: {list(rows)} rows for {list(points)} positions"
+                f"inp_features has invalid shape {list(shape)}; expected [{count}, C]"
             )
+        if (
+            all(ragged)
+            and not is_compiling()
+            and not features.row_splits.equal(inp_positions.row_splits)
+        ):
+            raise self._error("inp_features and inp_positions have different row_splits")
 
     def _finish_like(self, features: Tensor, out_positions: Tensor | RaggedTensor) -> Any:
         features = self._finish(features)

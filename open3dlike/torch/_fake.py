@@ -38,13 +38,11 @@ def fake_results(op: Op, values: Sequence[Any]) -> tuple[torch.Tensor, ...]:
         for item in items_of(each, value)
         if isinstance(item, torch.Tensor)
     ]
+    device = tensors[0].device if tensors else "cpu"
+    shapes = sizes.result_shapes(lambda: torch.library.get_ctx().new_dynamic_size())
     return tuple(
-        torch.empty(
-            sizes.result_shape(result, lambda: torch.library.get_ctx().new_dynamic_size()),
-            dtype=_result_dtype(op, result, values, sizes),
-            device=tensors[0].device if tensors else "cpu",
-        )
-        for result in schema.returns
+        torch.empty(shape, dtype=_result_dtype(op, result, values, sizes), device=device)
+        for result, shape in zip(schema.returns, shapes, strict=True)
     )
 
 

@@ -65,9 +65,9 @@ class FixedRadiusSearch(_Search):
     ) -> Any:
         """A RaggedTensor brings its own row splits."""
         if isinstance(points, RaggedTensor):
-            points, points_row_splits = points.values, points.row_splits
+            points_row_splits, points = points.row_splits, points.values
         if isinstance(queries, RaggedTensor):
-            queries, queries_row_splits = queries.values, queries.row_splits
+            queries_row_splits, queries = queries.row_splits, queries.values
         return ops.fixed_radius_search(
             points, queries, radius, points_row_splits, queries_row_splits, **self._options()
         )

@@ -51,6 +51,8 @@ class Sizes:
         }
         self.lengths: dict[str, Any] = {}
         self._groups: dict[str, tuple[Any, ...]] = {}
+        # Raised only if it hides a result's shape: a traced backward pass may never be run.
+        self._mismatch: OpError | None = None
         self.given = {each.name: self._is_given(each) for each in schema.arguments}
         for each in sorted(schema.arguments, key=lambda each: len(each.shapes)):
             value = self._arguments[each.name]
@@ -74,7 +76,7 @@ class Sizes:
             if self._match(axes_of(alternative), shape):
                 return
             self.lengths, self._groups = before
-        raise OpError(
+        self._mismatch = self._mismatch or OpError(
             f"{self._schema.name}: {parameter.name} has invalid shape {list(shape)}; "
             f"expected {' or '.join(parameter.shapes)}"
         )
@@ -110,30 +112,43 @@ class Sizes:
             known[name] = self._arguments[name] if self.given[name] else None
         return evaluate(expression, known)
 
-    def result_shape(self, result: Parameter, new_size: Callable[[], Any]) -> list[Any]:
+    def result_shapes(self, new_size: Callable[[], Any]) -> list[list[Any]]:
         """With a new size for each length that only the run decides."""
-        shapes = result.shapes
-        condition = result.condition
+        shapes = [self._axes_of_result(result) for result in self._schema.returns]
+        texts = [axis for shape in shapes for axis in shape if isinstance(axis, str)]
+        if self._mismatch and any(self.evaluate(axis) is None for axis in texts):
+            raise self._mismatch
+        # PyTorch wants each new size to be some result's length, so `M` goes before `M + 1`.
+        for axis in sorted(texts, key=lambda axis: "+" in axis):
+            if self.evaluate(axis) is None and (free := self._free_size(axis)):
+                self.lengths[free[0]] = new_size() - free[1] if free[1] else new_size()
+
+        def length_of(axis: Any) -> Any:
+            length = self.evaluate(axis) if isinstance(axis, str) else axis
+            return new_size() if length is None else length
+
+        return [[length_of(axis) for axis in shape] for shape in shapes]
+
+    def _axes_of_result(self, result: Parameter) -> list[Any]:
+        """Expressions, but lengths for the axes of a group."""
+        shapes, condition = result.shapes, result.condition
         if condition and (holds := _decide(lambda: self.evaluate(condition))) is not None:
             shapes = (shapes[0 if holds else 1],)
-        first, *others = (self._lengths_of(shape, new_size) for shape in shapes)
+        first, *others = (
+            [each for axis in axes_of(shape) for each in self._expand(axis)] for shape in shapes
+        )
         if any(len(other) != len(first) for other in others):
             raise NotImplementedError(
                 f"{self._schema.name}: the rank of {result.name} is not known before the run"
             )
         return [
-            length if all(other[axis] is length for other in others) else new_size()
-            for axis, length in enumerate(first)
+            axis if all(str(other[place]) == str(axis) for other in others) else "_"
+            for place, axis in enumerate(first)
         ]
 
-    def _lengths_of(self, shape: str, new_size: Callable[[], Any]) -> list[Any]:
-        lengths: list[Any] = []
-        for axis in axes_of(shape):
-            if axis.startswith("..."):
-                lengths += self._groups.get(_group_name(axis), ())
-                continue
-            if self.evaluate(axis) is None and (free := self._free_size(axis)):
-                self.lengths[free[0]] = new_size()
-            length = self.evaluate(axis)
-            lengths.append(new_size() if length is None else length)
-        return lengths
+    def _expand(self, axis: str) -> Sequence[Any]:
+        if not axis.startswith("..."):
+            return [axis]
+        if self._mismatch and _group_name(axis) not in self._groups:
+            raise self._mismatch
+        return self._groups.get(_group_name(axis), ())

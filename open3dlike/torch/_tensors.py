@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.jit import is_tracing
+from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torch.overrides import has_torch_function_unary
-from torch.utils.dlpack import to_dlpack
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 _ORDINARY_TYPES = (torch.Tensor, torch.nn.Parameter)
 _DTYPE_NAMES = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
@@ -29,9 +29,9 @@ def numpy_name(dtype: torch.dtype) -> str:
 
 def is_ordinary(tensor: torch.Tensor) -> bool:
     """Whether no subclass, mode or tracer needs to see what is done with this tensor."""
-    return type(tensor) in _ORDINARY_TYPES and not (
-        has_torch_function_unary(tensor) or is_tracing()
-    )
+    if type(tensor) not in _ORDINARY_TYPES or has_torch_function_unary(tensor):
+        return False
+    return not is_tracing()  # type: ignore[no-untyped-call]
 
 
 def wrong_device(tensor: torch.Tensor) -> str:

@@ -33,7 +33,7 @@ def _as_tensor(name: str, value: object, list_dtype: torch.dtype, copy: bool) ->
         if np.ma.is_masked(value):
             raise ValueError(f"{name} has masked entries; remove or fill them first")
         # Shared, unless PyTorch cannot use it as it lies.
-        return torch.from_numpy(np.require(value, value.dtype.newbyteorder("="), "CAW"))
+        return torch.from_numpy(np.require(value, value.dtype.newbyteorder("="), ["C", "A", "W"]))
     if isinstance(value, list):
         return torch.tensor(value, dtype=list_dtype)
     raise TypeError(f"{name} must be a tensor, an ndarray or a list, got {type(value).__name__}")

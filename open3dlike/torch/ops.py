@@ -13,4 +13,5 @@ globals().update({name: _wrap(getattr(_ops, name)) for name in __all__})
 
 if _TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _Callable[..., _Any]: ...
+    def __getattr__(name: str) -> _Callable[..., _Any]:
+        raise AttributeError(name)

@@ -134,10 +134,11 @@ static int raise_binding(const struct op_object *op, const char *problem, PyObje
 
 /* Gives the number of arguments, or -1. Leaves NULL where one takes its default. */
 static int bind(const struct op_object *op, PyObject *const *args, Py_ssize_t count,
-                PyObject *keywords, PyObject **bound)
+                PyObject *keywords, enum route route, PyObject **bound)
 {
     const o3l_schema *schema = op->schema;
-    if (count > op->positional_count) {
+    /* PyTorch passes even keyword-only arguments by position. */
+    if (count > (route == ROUTE_DIRECT ? schema->argument_count : op->positional_count)) {
         PyErr_Format(PyExc_TypeError, "%s() takes at most %d positional arguments, got %zd",
                      schema->name, op->positional_count, count);
         return -1;
@@ -217,7 +218,7 @@ PyObject *op_run(PyObject *self, PyObject *const *args, Py_ssize_t given, PyObje
     static const struct embedder embedder = {allocate, shrink, release, watch};
     struct op_object *op = (struct op_object *)self;
     PyObject *bound[MAX_ARGUMENTS];
-    int count = bind(op, args, given, keywords, bound);
+    int count = bind(op, args, given, keywords, route, bound);
     if (count < 0)
         return NULL;
     struct python_call call;

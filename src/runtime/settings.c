@@ -95,7 +95,8 @@ int32_t o3l_cpu_level(void)
 int32_t o3l_get_num_threads(void)
 {
     ensure_settings();
-    return abs(thread_count);
+    int count = thread_count;
+    return abs(count);
 }
 
 bool settings_threads_are_automatic(void)

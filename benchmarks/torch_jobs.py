@@ -1,0 +1,80 @@
+"""PyTorch: what tensors add to a tiny call, and a training step of each convolution layer."""
+
+import importlib
+import importlib.util
+from functools import partial
+
+import numpy as np
+from conv_jobs import RADIUS, VOXEL, check_forward, indoor_sample
+from dispatch_jobs import SPLITS, VALUES, added_time
+from job import Job, Peer, rng, scan
+
+from open3dlike import ops
+
+CHANNELS = 32
+
+
+def tensor_call(module):
+    torch = importlib.import_module("torch")
+    op = importlib.import_module(module).reduce_subarrays_sum
+    return partial(op, torch.from_numpy(VALUES), torch.from_numpy(SPLITS))
+
+
+def tensor_job(module):
+    with_arrays = partial(ops.reduce_subarrays_sum, VALUES, SPLITS)
+    return Job(
+        f"torch, two tensors through {module}",
+        lambda: module,
+        tensor_call,
+        1,
+        repeat=5000,
+        remark=lambda module, _: added_time(tensor_call(module), with_arrays, 5e-6, "ndarrays"),
+    )
+
+
+def lidar_voxels():
+    return ops.voxel_pooling(scan("lidar"), scan("lidar"), VOXEL, "center").pooled_positions
+
+
+def training_step(module, name, side, size, points):
+    """The search, the forward pass and the gradients. One seed gives both libraries one kernel."""
+    torch, layers = importlib.import_module("torch"), importlib.import_module(module).layers
+    torch.manual_seed(0)
+    layer = getattr(layers, name)(CHANNELS, CHANNELS, [side] * 3)
+    features, gradient = torch.from_numpy(rng().random((2, len(points), CHANNELS), np.float32))
+    features.requires_grad_()
+    positions, size = torch.from_numpy(points), torch.tensor(size)
+
+    def step():
+        out = layer(features, positions, positions, size)
+        return out.detach(), *torch.autograd.grad(out, [features, *layer.parameters()], gradient)
+
+    return step
+
+
+def check_step(points, ours, theirs):
+    for our_part, their_part in zip(ours, theirs, strict=True):
+        check_forward(points, our_part.numpy(), their_part)
+
+
+def layer_job(name, side, size, label, make_input):
+    return Job(
+        f"torch, a training step of {name} {CHANNELS} to {CHANNELS}, {label}",
+        make_input,
+        partial(training_step, "open3dlike.torch", name, side, size),
+        4,
+        [Peer("Open3D", partial(training_step, "open3d.ml.torch", name, side, size), check_step)],
+    )
+
+
+JOBS = (
+    [
+        tensor_job("open3dlike.ops"),
+        tensor_job("open3dlike.torch.ops"),
+        layer_job("SparseConv", 3, VOXEL, "lidar", lidar_voxels),
+        layer_job("SparseConvTranspose", 3, VOXEL, "lidar", lidar_voxels),
+        layer_job("ContinuousConv", 4, 2 * RADIUS, "indoor", indoor_sample),
+    ]
+    if importlib.util.find_spec("torch")
+    else []
+)

@@ -1,0 +1,18 @@
+"""The training example learns."""
+
+import re
+
+import pytest
+from support import ROOT
+from torch_support import run_script
+
+pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_the_loss_falls(method):
+    script = ROOT / "examples/train_torch.py"
+    output = run_script(script, "--start-method", method, OMP_NUM_THREADS="1").stdout
+    for network in "sparse", "continuous":
+        first, _, last = map(float, re.findall(rf"{network}, epoch \d: loss (\S+)", output))
+        assert last < first / 2, output
