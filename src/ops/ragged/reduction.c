@@ -83,7 +83,11 @@ static int reduce_long_segment(o3l_call *call, const struct reduction *job, int6
 static int reduce_range(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct reduction *job = context;
-    reduce_kernel *kernel = PICK_VARIANT(reduce_short_segments, call, job->dtype);
+    /* A row that just fills a narrower vector is faster in that than in a part of a wider one. */
+    int64_t bytes = job->channels * o3l_item_bytes(job->dtype);
+    int level = bytes == 16 ? O3L_CPU_BASELINE : bytes == 32 ? O3L_CPU_AVX2 : O3L_CPU_AVX512;
+    const o3l_call capped = {.cpu_level = (int32_t)smaller(call->cpu_level, level)};
+    reduce_kernel *kernel = PICK_VARIANT(reduce_short_segments, &capped, job->dtype);
     while ((begin = kernel(job, begin, end)) < end)
         if (reduce_long_segment(call, job, begin++) != O3L_OK)
             return O3L_FAILED;

@@ -3,7 +3,7 @@
 #include "../simd/arithmetic.h"
 
 /* A sum adds blocks of this many values, and then the blocks, which bounds its error. */
-enum { BLOCK = 64, TILE = 4, MEMBERS_AHEAD = 12 };
+enum { BLOCK = 64, TILE = 4, WIDE_ROWS_AHEAD = 12, NARROW_ROWS_AHEAD = 48 };
 
 typedef int64_t winner_vec __attribute__((vector_size(8 * LANES)));
 
@@ -11,6 +11,7 @@ typedef int64_t winner_vec __attribute__((vector_size(8 * LANES)));
 struct tile {
     int64_t segment, start, stop, channel, width;
     int vectors;
+    int64_t last_place; /* of all segments */
 };
 
 ALWAYS_INLINE vec load_lanes(const real *from, int64_t width)
@@ -30,12 +31,14 @@ ALWAYS_INLINE const real *values_at(const struct reduction *job, struct tile til
 {
     const real *values = (const real *)job->values + tile.channel;
     const int32_t *members = job->segments.members;
-    if (members && tile.width == LANES) {
-        int64_t last = job->segments.splits[job->segments.count] - 1;
-        const real *later = values + members[smaller(place + MEMBERS_AHEAD, last)] * job->channels;
+    if (members) {
+        int64_t ahead = tile.vectors > 1 ? WIDE_ROWS_AHEAD : NARROW_ROWS_AHEAD;
+        const real *later =
+            values + members[smaller(place + ahead, tile.last_place)] * job->channels;
     UNROLLED for (int byte = 0; byte < tile.vectors * VEC_BYTES; byte += 64)
             __builtin_prefetch((const char *)later + byte);
-        __builtin_prefetch(later + (int64_t)tile.vectors * LANES - 1);
+        if (tile.vectors > 1)
+            __builtin_prefetch(later + (int64_t)tile.vectors * LANES - 1);
     }
     return values + member_at(members, place) * job->channels;
 }
@@ -120,6 +123,18 @@ ALWAYS_INLINE void reduce_tile(const struct reduction *job, struct tile tile, bo
         sum_tile(job, tile, integers);
 }
 
+ALWAYS_INLINE void reduce_wide_segment(const struct reduction *job, struct tile tile, bool extreme,
+                                       bool integers)
+{
+    const int64_t step = (int64_t)TILE * LANES;
+    for (tile.vectors = TILE, tile.width = LANES; tile.channel + step <= job->channels; tile.channel += step)
+        reduce_tile(job, tile, extreme, integers);
+    for (tile.vectors = 1; tile.channel < job->channels; tile.channel += LANES) {
+        tile.width = smaller(job->channels - tile.channel, LANES);
+        reduce_tile(job, tile, extreme, integers);
+    }
+}
+
 static void clear_segment(const struct reduction *job, int64_t segment)
 {
     memset((real *)job->results + segment * job->channels, 0, job->channels * sizeof(real));
@@ -127,25 +142,26 @@ static void clear_segment(const struct reduction *job, int64_t segment)
         memset(job->winners + segment * job->channels, -1, job->channels * sizeof(int64_t));
 }
 
+/* `narrow` if the channels fit one vector, when the loops around it would cost the most. */
 ALWAYS_INLINE int64_t reduce_each(const struct reduction *reduction, int64_t begin, int64_t end,
-                                  bool extreme, bool integers)
+                                  bool extreme, bool integers, bool narrow)
 {
     const struct reduction job = *reduction;
+    int64_t last_place = job.segments.splits[job.segments.count] - 1;
     for (int64_t segment = begin; segment < end; segment++) {
         int64_t start = job.segments.splits[segment], stop = job.segments.splits[segment + 1];
         if (stop - start > LONGEST_SEGMENT)
             return segment;
+        struct tile tile = {segment, start, stop, 0, job.channels, 1, last_place};
         if (start == stop) {
             clear_segment(reduction, segment);
-            continue;
-        }
-        struct tile tile = {segment, start, stop, 0, LANES, TILE};
-        for (; tile.channel + (int64_t)TILE * LANES <= job.channels;
-             tile.channel += (int64_t)TILE * LANES)
+        } else if (narrow && !extreme && stop - start == 1) {
+            vec only = load_lanes(values_at(&job, tile, start), tile.width);
+            store_lanes((real *)job.results + segment * job.channels, only, tile.width);
+        } else if (narrow) {
             reduce_tile(&job, tile, extreme, integers);
-        for (tile.vectors = 1; tile.channel < job.channels; tile.channel += LANES) {
-            tile.width = smaller(job.channels - tile.channel, LANES);
-            reduce_tile(&job, tile, extreme, integers);
+        } else {
+            reduce_wide_segment(&job, tile, extreme, integers);
         }
     }
     return end;
@@ -154,11 +170,15 @@ ALWAYS_INLINE int64_t reduce_each(const struct reduction *reduction, int64_t beg
 int64_t VARIANT(reduce_short_segments)(const struct reduction *job, int64_t begin, int64_t end)
 {
     bool integers = job->dtype == O3L_I32 || job->dtype == O3L_I64;
-    if (job->reducer >= REDUCE_MIN)
-        return integers ? reduce_each(job, begin, end, true, true)
-                        : reduce_each(job, begin, end, true, false);
-    return integers ? reduce_each(job, begin, end, false, true)
-                    : reduce_each(job, begin, end, false, false);
+    bool extreme = job->reducer >= REDUCE_MIN;
+    if (integers)
+        return extreme ? reduce_each(job, begin, end, true, true, false)
+                       : reduce_each(job, begin, end, false, true, false);
+    if (job->channels <= LANES)
+        return extreme ? reduce_each(job, begin, end, true, false, true)
+                       : reduce_each(job, begin, end, false, false, true);
+    return extreme ? reduce_each(job, begin, end, true, false, false)
+                   : reduce_each(job, begin, end, false, false, false);
 }
 
 ALWAYS_INLINE ivec won_by(const int64_t *winners, int64_t member, int64_t width)

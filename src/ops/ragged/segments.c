@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum { MOST_HEAVY = 8, COPY_BYTES = 1 << 21 };
+enum { MOST_HEAVY = 8, COPY_BYTES = 1 << 21, ROWS_AHEAD = 32 };
 
 int64_t row_holding(const int64_t *splits, int64_t count, int64_t place)
 {
@@ -100,9 +100,11 @@ struct copy {
 
 static inline void copy_each(struct copy copy, int64_t begin, int64_t end, int64_t bytes)
 {
-    for (int64_t i = begin; i < end; i++)
-        memcpy((char *)copy.to + i * bytes, (const char *)copy.from + copy.chosen[i] * bytes,
-               (size_t)bytes);
+    const char *from = copy.from;
+    for (int64_t i = begin; i < end; i++) {
+        __builtin_prefetch(from + copy.chosen[smaller(i + ROWS_AHEAD, end - 1)] * bytes);
+        memcpy((char *)copy.to + i * bytes, from + copy.chosen[i] * bytes, (size_t)bytes);
+    }
 }
 
 static int copy_chosen(o3l_call *call, void *context, int64_t begin, int64_t end)

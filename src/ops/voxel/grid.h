@@ -46,9 +46,17 @@ typedef void corner_kernel(const struct grid *grid, const void *points, int64_t 
                            double *origin);
 DECLARE_VARIANTS(corner_kernel, lowest_corner);
 
+struct cell_box {
+    int32_t low[MOST_DIMS], high[MOST_DIMS];
+};
+
+/* Sets the box around the cells, and returns how many are negative on no axis. */
+typedef int64_t measure_kernel(const int32_t *cells, int dims, int64_t count, struct cell_box *box);
+DECLARE_VARIANTS(measure_kernel, measure_cells);
+
 /* Slots below 2^bits, at least 16. Each `round` has another hash function. The cells of a tile,
  * 4 by 4 on the first two axes, share a cache line, which a scan then meets several times in a row.
- * With `coarse`, all cells of a block of 8 on each axis get one slot. */
+ * With `coarse`, all cells of a block of 64 on each axis get one slot. */
 typedef void hash_kernel(const int32_t *cells, int dims, int64_t count, int bits, int round,
                          bool coarse, int32_t *slots);
 DECLARE_VARIANTS(hash_kernel, hash_cells);

@@ -103,7 +103,35 @@ void VARIANT(lowest_corner)(const struct grid *grid, const void *points, int64_t
     }
 }
 
-/* Plain loops, which the compiler vectorises. */
+/* The rest are plain loops, which the compiler vectorises. */
+
+ALWAYS_INLINE int64_t measure_each(const int32_t *cells, int dims, int64_t count, struct cell_box *result)
+{
+    struct cell_box box;
+    for (int axis = 0; axis < MOST_DIMS; axis++) {
+        box.low[axis] = INT32_MAX;
+        box.high[axis] = INT32_MIN;
+    }
+    int32_t inside = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t signs = 0;
+        for (int axis = 0; axis < dims; axis++) {
+            int32_t cell = cells[i * dims + axis];
+            box.low[axis] = cell < box.low[axis] ? cell : box.low[axis];
+            box.high[axis] = cell > box.high[axis] ? cell : box.high[axis];
+            signs |= cell;
+        }
+        inside += signs >= 0;
+    }
+    *result = box;
+    return inside;
+}
+
+int64_t VARIANT(measure_cells)(const int32_t *cells, int dims, int64_t count, struct cell_box *box)
+{
+    return dims == 3 ? measure_each(cells, 3, count, box) : measure_each(cells, dims, count, box);
+}
+
 ALWAYS_INLINE void hash_each(const int32_t *restrict cells, int dims, int64_t count, int bits,
                              const uint32_t *factors, bool coarse, int32_t *restrict slots)
 {
@@ -111,7 +139,7 @@ ALWAYS_INLINE void hash_each(const int32_t *restrict cells, int dims, int64_t co
         uint32_t hash = 0, in_tile = 0;
         for (int axis = 0; axis < dims; axis++) {
             uint32_t cell = (uint32_t)cells[i * dims + axis];
-            hash += (cell >> (coarse ? 3 : axis < 2 ? 2 : 0)) * factors[axis];
+            hash += (cell >> (coarse ? 6 : axis < 2 ? 2 : 0)) * factors[axis];
             if (!coarse && axis < 2)
                 in_tile |= (cell & 3) << 2 * axis;
         }

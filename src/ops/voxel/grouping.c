@@ -57,15 +57,12 @@ static int follow_leaders(o3l_call *call, void *context, int64_t begin, int64_t 
 
 int group_points(o3l_call *call, struct grouping *grouping)
 {
-    int64_t count = point_count_of(grouping), pieces = (count + POINTS_A_TASK - 1) / POINTS_A_TASK;
+    int64_t count = point_count_of(grouping), pieces = pieces_of(count);
     struct numbering job = {.leaders = find_leaders(call, grouping)};
     if (!job.leaders || !(job.piece_splits = o3l_scratch(call, pieces + 1, sizeof(int64_t))) ||
         o3l_parallel_for(call, count, POINTS_A_TASK, count_leaders, &job))
         return O3L_FAILED;
-    job.piece_splits[0] = 0;
-    for (int64_t piece = 0; piece < pieces; piece++)
-        job.piece_splits[piece + 1] += job.piece_splits[piece];
-    int64_t voxel_count = grouping->voxels.count = job.piece_splits[pieces];
+    int64_t voxel_count = grouping->voxels.count = add_up_pieces(job.piece_splits, count);
 
     grouping->voxel_of = job.leaders;
     grouping->first = job.first = o3l_scratch(call, voxel_count, sizeof(int32_t));

@@ -26,6 +26,26 @@ static inline int64_t point_count_of(const struct grouping *grouping)
     return grouping->items.splits[grouping->items.count];
 }
 
+static inline int64_t pieces_of(int64_t count)
+{
+    return (count + POINTS_A_TASK - 1) / POINTS_A_TASK;
+}
+
+/* Turns the count of each piece, at the place after its own, into splits. Returns the total. */
+static inline int64_t add_up_pieces(int64_t *splits, int64_t count)
+{
+    splits[0] = 0;
+    for (int64_t piece = 0; piece < pieces_of(count); piece++)
+        splits[piece + 1] += splits[piece];
+    return splits[pieces_of(count)];
+}
+
+/* How many bits the numbers below `range` need. */
+static inline int bits_for(uint64_t range)
+{
+    return range > 1 ? 64 - __builtin_clzll(range - 1) : 0;
+}
+
 /* Sets `dims` and `cells`. */
 int place_points(o3l_call *call, struct grouping *grouping, const struct grid *grid,
                  const o3l_array *points);
@@ -36,11 +56,13 @@ int32_t *find_leaders(o3l_call *call, const struct grouping *grouping);
 /* Numbers the voxels in the order of their first points. */
 int group_points(o3l_call *call, struct grouping *grouping);
 
-/* Renumbers the voxels of each item by cell, with the last axis most significant. */
-int sort_voxels(o3l_call *call, struct grouping *grouping);
-
 /* Sets the splits and the members of `voxels`. Members ascend. */
 int list_voxel_members(o3l_call *call, struct grouping *grouping);
+
+/* Instead of those two: orders the voxels of each item by cell, with the last axis most
+ * significant, and lists their members. Sets no `voxel_of`. May leave out the points with a
+ * negative cell. There must be fewer than 2^31 items. */
+int sort_into_voxels(o3l_call *call, struct grouping *grouping, bool drops_outside);
 
 /* Drops all but the first `limit` voxels of each item from the lists. Spoils `voxel_of`. */
 int keep_first_voxels(o3l_call *call, struct grouping *grouping, int64_t limit);

@@ -7,7 +7,7 @@
 #include "../ragged/counting_sort.h"
 #include "grouping.h"
 
-enum { BLOCK = 1 << 20, LARGEST_TABLE_BITS = 28 };
+enum { BLOCK = 1 << 20, AHEAD = 48, LARGEST_TABLE_BITS = 28 };
 
 /* More points than this are first dealt into parts, whose tables stay in cache. */
 enum { MOST_UNDEALT = 1 << 18, POINTS_A_PART = 1 << 15, MOST_PART_BITS = 11 };
@@ -94,6 +94,7 @@ static int gather_cells(o3l_call *call, void *context, int64_t begin, int64_t en
     int64_t dims = subset.whole.dims;
     for (int64_t i = begin; i < end; i++) {
         const int32_t *from = subset.whole.cells + subset.points[i] * dims;
+        __builtin_prefetch(subset.whole.cells + subset.points[smaller(i + AHEAD, end - 1)] * dims);
         if (dims == 3)
             memcpy(to + i * 3, from, 3 * sizeof *to);
         else

@@ -2,7 +2,7 @@
 
 #include "../simd/simd.h"
 
-enum { BLOCK = 1 << 10, POLL_MASK = (1 << 20) - 1 };
+enum { BLOCK = 1 << 10, AHEAD = 48, POLL_MASK = (1 << 20) - 1 };
 
 typedef real point_vec __attribute__((vector_size(4 * REAL_BYTES)));
 typedef double sum_vec __attribute__((vector_size(4 * sizeof(double))));
@@ -15,6 +15,7 @@ int VARIANT(mean_positions)(o3l_call *call, void *voxel_points, int64_t begin, i
     const struct segments voxels = job->grouping->voxels;
     const real *points = job->points;
     real *means = job->results;
+    int64_t last_place = voxels.splits[end] - 1;
     /* Offsets in a vast cell could add up to infinity. */
     const double scale = REAL_BYTES == 8 && job->grid->size[0] > 0x1p990 ? 0x1p-32 : 1;
     for (int64_t voxel = begin; voxel < end; voxel++) {
@@ -29,6 +30,8 @@ int VARIANT(mean_positions)(o3l_call *call, void *voxel_points, int64_t begin, i
         for (int64_t place = start + 1; place < stop;) {
             sum_vec sum = {0};
             for (int64_t last = smaller(place + BLOCK, stop); place < last; place++) {
+                __builtin_prefetch(points +
+                                   3 * (int64_t)voxels.members[smaller(place + AHEAD, last_place)]);
                 p = points + 3 * (int64_t)voxels.members[place];
                 sum +=
                     (__builtin_convertvector((point_vec){p[0], p[1], p[2], 0}, sum_vec) - first) *

@@ -9,8 +9,6 @@ enum { COORDS, POINT_INDICES, POINT_ROW_SPLITS, BATCH_SPLITS };
 
 struct job {
     struct grouping grouping;
-    int32_t *sources; /* of the points in range, their indices among all */
-    int64_t kept;
     const int64_t *row_splits;
     int64_t *indices;
 };
@@ -32,51 +30,6 @@ static int set_range(o3l_call *call, struct grid *grid)
     return O3L_OK;
 }
 
-static inline void keep_each(struct job *job, int64_t begin, int64_t end, int64_t dims)
-{
-    int32_t *cells = job->grouping.cells, *sources = job->sources;
-    int64_t kept = job->kept;
-    for (int64_t i = begin; i < end; i++) {
-        int32_t signs = 0;
-        for (int64_t axis = 0; axis < dims; axis++)
-            signs |= cells[kept * dims + axis] = cells[i * dims + axis];
-        sources[kept] = (int32_t)i;
-        kept += signs >= 0;
-    }
-    job->kept = kept;
-}
-
-/* Closes the gaps that points out of range leave among the cells. */
-static int drop_outsiders(o3l_call *call, struct job *job)
-{
-    struct segments *items = &job->grouping.items;
-    if (!(job->sources = o3l_scratch(call, items->splits[items->count], sizeof *job->sources)))
-        return O3L_FAILED;
-    for (int64_t item = 0, point = 0; item < items->count; item++) {
-        while (point < items->splits[item + 1]) {
-            int64_t stop = smaller(items->splits[item + 1], (point | (POINTS_A_TASK - 1)) + 1);
-            if (job->grouping.dims == 3)
-                keep_each(job, point, stop, 3);
-            else
-                keep_each(job, point, stop, job->grouping.dims);
-            point = stop;
-            if (point % POINTS_A_TASK == 0 && o3l_poll(call))
-                return O3L_FAILED;
-        }
-        items->splits[item + 1] = job->kept;
-    }
-    return O3L_OK;
-}
-
-static int copy_all_members(o3l_call *call, void *context, int64_t begin, int64_t end)
-{
-    (void)call;
-    const struct job *job = context;
-    for (int64_t i = begin; i < end; i++)
-        job->indices[i] = job->sources[job->grouping.voxels.members[i]];
-    return O3L_OK;
-}
-
 static int copy_first_members(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
@@ -85,7 +38,7 @@ static int copy_first_members(o3l_call *call, void *context, int64_t begin, int6
     for (int64_t voxel = row_holding(job->row_splits, voxels.count, begin); begin < end; voxel++) {
         int64_t skipped = voxels.splits[voxel] - job->row_splits[voxel];
         for (int64_t stop = smaller(job->row_splits[voxel + 1], end); begin < stop; begin++)
-            job->indices[begin] = job->sources[voxels.members[begin + skipped]];
+            job->indices[begin] = voxels.members[begin + skipped];
     }
     return O3L_OK;
 }
@@ -105,9 +58,9 @@ static int output_members(o3l_call *call, struct job *job, int64_t limit)
         return O3L_FAILED;
     job->row_splits = splits;
     job->indices = indices->data;
-    bool all = total == voxels.splits[voxels.count];
-    return o3l_parallel_for(call, total, POINTS_A_TASK, all ? copy_all_members : copy_first_members,
-                            job);
+    if (total == voxels.splits[voxels.count])
+        return widen_indices(call, job->indices, voxels.members, total);
+    return o3l_parallel_for(call, total, POINTS_A_TASK, copy_first_members, job);
 }
 
 static int voxelize(o3l_call *call)
@@ -120,9 +73,7 @@ static int voxelize(o3l_call *call)
     if (set_cell_size(call, &grid, call->args[VOXEL_SIZE]) || set_range(call, &grid) ||
         segments_of_splits(call, &grouping->items, call->args[ROW_SPLITS]->array,
                            points->shape[0]) ||
-        place_points(call, grouping, &grid, points) || drop_outsiders(call, &job) ||
-        group_points(call, grouping) || sort_voxels(call, grouping) ||
-        list_voxel_members(call, grouping) ||
+        place_points(call, grouping, &grid, points) || sort_into_voxels(call, grouping, true) ||
         keep_first_voxels(call, grouping, call->args[MAX_VOXELS]->integer))
         return O3L_FAILED;
 
@@ -149,7 +100,8 @@ const o3l_op voxelize_op = {
                 "points_range_max: T[D] setting\n"
                 "max_points_per_voxel: >= 0\n"
                 "max_voxels: >= 0\n"
-                "require D >= 1 and D <= 8\n" GROUPING_LIMIT "-> voxel_coords: i32[*M, D] >= 0\n"
+                "require D >= 1 and D <= 8\n"
+                "require B < 2147483648\n" GROUPING_LIMIT "-> voxel_coords: i32[*M, D] >= 0\n"
                 "-> voxel_point_indices: i64[*P] in [0, N)\n"
                 "-> voxel_point_row_splits: splits[M] of P\n"
                 "-> voxel_batch_splits: splits[B] of M\n",

@@ -1,0 +1,131 @@
+/* Records that fit the cache are sorted from the lowest digit up. More are first split by their
+ * highest digit, which also gives the threads their work. */
+#include "radix_sort.h"
+
+#include <string.h>
+
+#include "counting_sort.h"
+
+enum { FEW_RECORDS = 32, CACHED_RECORDS = 1 << 17, DIGIT_BITS = 11, TOP_DIGIT_BITS = 9 };
+
+static void swap_buffers(struct records *records)
+{
+    uint64_t *items = records->items;
+    records->items = records->spare;
+    records->spare = items;
+}
+
+static void insertion_sort(uint64_t *items, int64_t count, int low)
+{
+    for (int64_t i = 1; i < count; i++) {
+        uint64_t item = items[i];
+        int64_t place = i;
+        for (; place > 0 && items[place - 1] >> low > item >> low; place--)
+            items[place] = items[place - 1];
+        items[place] = item;
+    }
+}
+
+static void counts_to_cursors(uint32_t *counts, uint64_t mask)
+{
+    for (uint32_t bucket = 0, total = 0; bucket <= mask; bucket++) {
+        uint32_t count = counts[bucket];
+        counts[bucket] = total;
+        total += count;
+    }
+}
+
+/* Each pass also counts the digits of the next. */
+static void sort_in_cache(struct records *records)
+{
+    int64_t count = records->count;
+    int bits = records->high - records->low;
+    int widest = (int)smaller(DIGIT_BITS, 63 - __builtin_clzll((uint64_t)count));
+    int passes = (bits + widest - 1) / widest, digit = (bits + passes - 1) / passes;
+    uint64_t mask = ((uint64_t)1 << digit) - 1;
+    uint32_t tables[2][1 << DIGIT_BITS];
+    memset(tables[0], 0, sizeof(uint32_t) << digit);
+    for (int64_t i = 0, shift = records->low; i < count; i++)
+        tables[0][records->items[i] >> shift & mask]++;
+    for (int shift = records->low, pass = 0; shift < records->high; shift += digit, pass++) {
+        const uint64_t *from = records->items;
+        uint64_t *to = records->spare;
+        uint32_t *cursors = tables[pass % 2], *counts = tables[1 - pass % 2];
+        counts_to_cursors(cursors, mask);
+        if (shift + digit < records->high) {
+            memset(counts, 0, sizeof(uint32_t) << digit);
+            for (int64_t i = 0; i < count; i++) {
+                uint64_t item = from[i], digits = item >> shift;
+                to[cursors[digits & mask]++] = item;
+                counts[digits >> digit & mask]++;
+            }
+        } else {
+            for (int64_t i = 0; i < count; i++)
+                to[cursors[from[i] >> shift & mask]++] = from[i];
+        }
+        swap_buffers(records);
+    }
+}
+
+struct split {
+    struct records records;
+    struct counting_sort sort;
+};
+
+static int place_records(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct split job = *(const struct split *)context;
+    int64_t *cursors = cursors_at(&job.sort, begin);
+    for (int64_t i = begin; i < end; i++) {
+        uint64_t item = job.records.items[i];
+        job.records.spare[cursors[item >> job.sort.shift & job.sort.mask]++] = item;
+    }
+    return O3L_OK;
+}
+
+static int sort_buckets(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct split *job = context;
+    for (int64_t bucket = begin; bucket < end; bucket++) {
+        int64_t start = job->sort.splits[bucket];
+        uint64_t *home = job->records.items + start;
+        struct records part = {home, job->records.spare + start,
+                               job->sort.splits[bucket + 1] - start, job->records.low,
+                               job->sort.shift};
+        if (radix_sort(call, &part) != O3L_OK)
+            return O3L_FAILED;
+        if (part.items != home)
+            memcpy(home, part.items, part.count * sizeof *home);
+    }
+    return O3L_OK;
+}
+
+static int split_and_sort(o3l_call *call, struct records *records)
+{
+    int64_t mark = o3l_mark(call), splits[(1 << TOP_DIGIT_BITS) + 1];
+    int digit = (int)smaller(TOP_DIGIT_BITS, records->high - records->low);
+    struct segments buckets = {(int64_t)1 << digit, splits, NULL};
+    struct split job = {*records,
+                        {records->items, records->count, buckets.count, true, records->high - digit,
+                         buckets.count - 1, .splits = splits}};
+    if (count_keys(call, &job.sort) || for_each_chunk(call, &job.sort, place_records, &job))
+        return O3L_FAILED;
+    o3l_release(call, mark);
+    swap_buffers(records);
+    job.records = *records;
+    return for_each_segment(call, &buckets, CACHED_RECORDS / 4, sort_buckets, &job);
+}
+
+int radix_sort(o3l_call *call, struct records *records)
+{
+    if (records->high <= records->low)
+        return O3L_OK;
+    if (records->count > CACHED_RECORDS)
+        return split_and_sort(call, records);
+    if (records->count > FEW_RECORDS)
+        sort_in_cache(records);
+    else
+        insertion_sort(records->items, records->count, records->low);
+    return O3L_OK;
+}
