@@ -125,8 +125,16 @@ def test_what_gets_a_gradient():
     ops.three_interpolate(features.detach(), INDEX, weights).sum().backward()
     ops.three_interpolate(features, INDEX.tolist(), weights.double()).sum().backward()
     assert weights.grad is None and features.grad.dtype == torch.float32
-    by_transform = torch.func.grad(lambda x: interpolate(x).sum())(features.detach())
-    torch.testing.assert_close(by_transform, features.grad)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="its torch.func refuses custom operators")
+def test_torch_func():
+    def total(features):
+        return interpolate(features).square().sum()
+
+    features = torch.ones(1, 2, 4, requires_grad=True)
+    total(features).backward()
+    torch.testing.assert_close(torch.func.grad(total)(features.detach()), features.grad)
 
 
 def test_a_wrong_gradient_is_never_silent():
@@ -136,6 +144,8 @@ def test_a_wrong_gradient_is_never_silent():
     )
     with pytest.raises(RuntimeError, match="differentiate twice"):
         gradient.sum().backward()
+    with pytest.raises(RuntimeError, match="jvp"):
+        torch.func.jvp(interpolate, (features.detach(),), (features.detach(),))
     out = ops.three_interpolate(features, INDEX, weights)
     weights += 1
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
@@ -166,7 +176,7 @@ def test_a_compiled_pipeline_with_sizes_from_data(dynamic_sizes):
         torch.testing.assert_close(*(torch.autograd.grad(each, features) for each in (got, wanted)))
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # PyTorch, at any graph break
 def test_a_plain_op_breaks_the_graph_and_still_works():
     def twice(features):
         return 2 * ops.three_interpolate(features + 1, INDEX, WEIGHTS)

@@ -232,6 +232,8 @@ def test_a_ragged_tensor_has_rows():
     for row, error in (3, IndexError), (-4, IndexError), (slice(1), TypeError):
         with pytest.raises(error):
             rows[row]
+    with pytest.raises(TypeError, match=r"points .* pass its values"):
+        layers.KNNSearch()(rows, rows.values, 1)
     with pytest.raises(ValueError, match="from_row_splits"):
         RaggedTensor(rows.values, rows.row_splits)
 

@@ -14,7 +14,7 @@ from open3dlike.schema import Parameter
 from open3dlike.torch._autograd import Autograd
 from open3dlike.torch._fake import fake_results, is_predictable
 from open3dlike.torch._sizes import items_of
-from open3dlike.torch._tensors import is_ordinary, torch_dtype, wrong_device
+from open3dlike.torch._tensors import is_ordinary, is_tracked, torch_dtype, wrong_device
 
 _adapters: dict[Op, "Adapter"] = {}
 _registering = threading.RLock()
@@ -49,11 +49,7 @@ class Adapter:
             for item in items_of(each, value)
             if isinstance(item, torch.Tensor)
         ]
-        records = (
-            self.autograd.backwards
-            and torch.is_grad_enabled()
-            and any(each.requires_grad for each in tensors)
-        )
+        records = self.autograd.backwards and any(map(is_tracked, tensors))
         if self.operator is not None and not (records and all(map(is_ordinary, tensors))):
             return self.call_operator(values)
         if not records:
@@ -193,6 +189,9 @@ def adapter_of(op: Op) -> Adapter:
 
 
 def call_through_torch(op: Op, given: dict[str, Any]) -> Any:
+    if torch.compiler.is_dynamo_compiling():
+        # A bare op has broken the graph. Keep the compiler from going on to trace this module.
+        return torch.compiler.disable(call_through_torch)(op, given)
     adapter = adapter_of(op)
     return adapter.call(adapter.in_order(given))
 

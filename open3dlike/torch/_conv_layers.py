@@ -20,6 +20,7 @@ Activation = Callable[[Tensor], Tensor]
 
 # A little over half a kernel, so that rounding loses no pair on the kernel's faces.
 _REACH = 0.51
+_NUMBERS = (int, float, np.number)
 
 
 def small_uniform_(parameter: Tensor) -> None:
@@ -78,7 +79,7 @@ class _Convolution(torch.nn.Module):
 
     def _finish(self, features: Tensor) -> Tensor:
         if self.use_bias:
-            features = features + self.bias
+            features += self.bias  # The op made it, and keeps no copy for its gradient.
         return features if self.activation is None else self.activation(features)
 
     def extra_repr(self) -> str:
@@ -198,7 +199,8 @@ class ContinuousConv(_Convolution):
             index, row_splits = user_neighbors_index, user_neighbors_row_splits
             importance = user_neighbors_importance
         else:
-            importance = self._search(inp_positions, out_positions, widths.detach())
+            reach = extents if isinstance(extents, _NUMBERS) else widths.detach()
+            importance = self._search(inp_positions, out_positions, reach)
             index, row_splits, _ = self.nns
         features: Tensor = ops.continuous_conv(
             self.kernel,
@@ -225,23 +227,21 @@ class ContinuousConv(_Convolution):
             features = features + self.dense(inp_features)
         return self._finish(features)
 
-    def _search(
-        self, inp_positions: Tensor, out_positions: Tensor, widths: Tensor
-    ) -> Tensor | None:
+    def _search(self, inp_positions: Tensor, out_positions: Tensor, extents: Any) -> Tensor | None:
         """Sets `nns`, and gives the importance of each pair."""
-        if widths.dim() > 1:
+        radii = extents / 2
+        if isinstance(radii, Tensor) and radii.dim() > 1:
             raise self._error(
-                f"extents has invalid shape {list(widths.shape)}; a search needs at most one axis"
+                f"extents has invalid shape {list(radii.shape)}; a search needs at most one axis"
             )
-        radii = widths / 2
-        if widths.numel() == 1:
-            radius = radii.reshape(())
+        if isinstance(radii, Tensor) and radii.numel() != 1:
+            self.nns = self.radius_search(inp_positions, out_positions, radii)
+            distances = self.nns.neighbors_distance
+        else:
+            radius = radii.reshape(()) if isinstance(radii, Tensor) else radii
             self.nns = self.fixed_radius_search(inp_positions, out_positions, radius)
             scale = radius * radius if self.radius_search_metric == "L2" else radius
             distances = self.nns.neighbors_distance / scale
-        else:
-            self.nns = self.radius_search(inp_positions, out_positions, radii)
-            distances = self.nns.neighbors_distance
         return None if self.window_function is None else self.window_function(distances)
 
 
@@ -281,7 +281,7 @@ class _SparseConvolution(_Convolution):
         side = int(self.kernel_size[0])
         if isinstance(voxel_size, Tensor) and voxel_size.dim() == 0:
             voxel_size = voxel_size.detach()
-        elif not isinstance(voxel_size, int | float | np.number):
+        elif not isinstance(voxel_size, _NUMBERS):
             raise self._error(f"voxel_size must be a number or a 0-d tensor, got {voxel_size!r}")
         if not is_compiling() and not 0 < voxel_size < math.inf:
             raise self._error(f"voxel_size must be positive and finite, got {float(voxel_size)}")

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd.forward_ad import unpack_dual
+from torch.compiler import is_dynamo_compiling
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torch.overrides import has_torch_function_unary
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
@@ -34,6 +36,12 @@ def is_ordinary(tensor: torch.Tensor) -> bool:
     return not is_tracing()  # type: ignore[no-untyped-call]
 
 
+def is_tracked(tensor: torch.Tensor) -> bool:
+    """Whether autograd follows the tensor. In forward mode it then refuses, and must get to."""
+    records = tensor.requires_grad and torch.is_grad_enabled()
+    return records or unpack_dual(tensor).tangent is not None
+
+
 def wrong_device(tensor: torch.Tensor) -> str:
     return f"it is on the device '{tensor.device}', but ops run on the CPU; pass tensor.cpu()"
 
@@ -57,9 +65,7 @@ def export_directly(tensor: torch.Tensor) -> object:
 
 def export(tensor: torch.Tensor, differentiable: bool) -> object:
     """A DLPack capsule, or None if the call must go through PyTorch."""
-    if not is_ordinary(tensor) or (
-        differentiable and tensor.requires_grad and torch.is_grad_enabled()
-    ):
+    if is_dynamo_compiling() or not is_ordinary(tensor) or (differentiable and is_tracked(tensor)):
         return None
     tensor = readable(tensor)
     try:

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, Self, SupportsIndex
+from typing import Any, NoReturn, Self, SupportsIndex
 
 import numpy as np
 import torch
@@ -169,6 +169,10 @@ class RaggedTensor:
     def clone(self) -> Self:
         """Copy `values`, and share `row_splits`."""
         return self._with_values(self._values.clone())
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        # Otherwise NumPy, and so each op, would read rows of equal length as one dense array.
+        raise TypeError("a RaggedTensor is not one array; pass its values and its row_splits")
 
     def __repr__(self) -> str:
         return f"RaggedTensor(values={self._values}, row_splits={self._row_splits})"
