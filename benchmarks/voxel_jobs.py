@@ -81,6 +81,37 @@ def subsample_job(name, target):
     )
 
 
+def unique_keys(points):
+    cells = np.floor(points * (1 / np.float32(0.05))).astype(np.int64) + 2**20
+    keys = cells[:, 0] << 42 | cells[:, 1] << 21 | cells[:, 2]
+    return np.unique(keys, return_index=True, return_inverse=True)
+
+
+def check_sample(_, ours, theirs):
+    np.testing.assert_array_equal(ours.indices[ours.inverse], theirs[1][theirs[2]])
+
+
+def sample_job(name):
+    return Job(
+        f"voxel_sample 0.05, {name}",
+        partial(scan, name),
+        lambda points: partial(ops.voxel_sample, points, 0.05),
+        8,
+        [Peer("np.unique", lambda points: partial(unique_keys, points), check_sample)],
+        stress=True,
+    )
+
+
+def pairing(points):
+    return partial(ops.sparse_conv_neighbors, ops.voxel_sample(points, 0.05).coords.astype("i4"), 3)
+
+
+def convolution(points):
+    coords, _, index, cells, splits = pairing(points)()
+    filters, features = (rng().random(shape, "f4") for shape in [(27, 32, 32), (len(coords), 32)])
+    return partial(ops.sparse_conv, filters, features, None, index, cells, None, splits)
+
+
 JOBS = [
     voxelize_job("pillars", pillars),
     voxelize_job("0.05 cubes", cubes),
@@ -88,5 +119,15 @@ JOBS = [
         job(*each)
         for job in (pooling_job, subsample_job)
         for each in [("lidar", 5), ("indoor", 1.5)]
+    ),
+    sample_job("lidar"),
+    sample_job("indoor"),
+    Job(
+        "sparse_conv_neighbors 3x3x3, lidar",
+        partial(scan, "lidar"),
+        pairing,
+        1,
+        [Peer("our sparse_conv 32 to 32", convolution, None)],
+        stress=True,
     ),
 ]

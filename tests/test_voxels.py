@@ -268,6 +268,57 @@ def test_subsample_edges():
     assert len(contrib.subsample(np.array([[low, 0, 0], [low + 0.01, 0, 0]], "f4"))) == 2
 
 
+def check_sample(points, size, splits, pick):
+    size = np.array(size, points.dtype)
+    cells = np.floor(points * (1 / size))
+    items = np.searchsorted(splits, np.arange(len(points)), "right") - 1
+    groups = list(members_by_cell(np.column_stack([cells, items])).values())
+    distances = ((points - (cells * size + size / 2)) ** 2).sum(axis=1) * (pick == "center")
+    indices = np.array([members[distances[members].argmin()] for members in groups], "i8")
+    inverse = np.zeros(len(points), "i8")
+    for voxel, members in enumerate(groups):
+        inverse[members] = voxel
+    voxel_splits = np.searchsorted(items[indices], np.arange(len(splits)))
+    got = ops.voxel_sample(points, size, splits, pick)
+    if pick == "random":
+        assert_same(inverse[got.indices], np.arange(len(groups)))
+        indices = got.indices
+    wanted = indices, inverse, np.bincount(inverse), cells[indices].astype("i8"), voxel_splits
+    assert_same(got, wanted)
+
+
+@each_dtype
+@each_kind
+@pytest.mark.parametrize("pick", ["first", "center", "random"])
+def test_voxel_sample(kind, dtype, pick):
+    rng = np.random.default_rng(0)
+    for count in 0, 1, 33, 700:
+        points = make_cloud(rng, kind, count, dtype) - dtype(3)
+        check_sample(points, 2, [0, count], pick)
+        check_sample(points, [0.3, 4, 1], random_splits(rng, count, 7), pick)
+    for dims in 1, 2, 5, 8:
+        check_sample(rng.integers(-3, 3, (300, dims)).astype(dtype), 2, [0, 300], pick)
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_sampling_a_cloud_that_is_cut_into_parts(dims):
+    points = np.random.default_rng(0).integers(-300, 300, (400000, dims)) // [1, 1, 200][:dims]
+    keys = (points + 300) @ 600 ** np.arange(dims)
+    _, first, inverse, counts = np.unique(keys, True, True, True)
+    got = ops.voxel_sample(np.vstack([points[:5], points]), 1, [0, 5, 400005])
+    assert_same(got.indices[5:] - 5, np.sort(first))
+    assert_same(got.indices[got.inverse[5:]] - 5, first[inverse])
+    assert_same(got.counts[got.inverse[5:]], counts[inverse])
+
+
+def test_random_picks_are_fair_and_depend_on_the_seed_alone():
+    points = np.repeat(np.arange(4000.0), 4)[:, None] * [1, 0, 0]
+    picks = [ops.voxel_sample(points, 1, None, "random", seed).indices for seed in (0, 1)]
+    assert np.abs(np.bincount(picks[0] % 4 * 4 + picks[1] % 4) - 250).max() < 70
+    batch = ops.voxel_sample(np.vstack([points[:1], points]), 1, [0, 1, 16001], "random", 1)
+    assert_same(batch.indices[1:] - 1, picks[1])
+
+
 def test_a_sparse_grid():
     points = np.array([[0, 0, 0], [2000, 2000, 2000]], "f4")
     assert len(ops.voxelize(points, None, [0.01] * 3, [0] * 3, [1e10] * 3).voxel_coords) == 2
@@ -307,6 +358,11 @@ NAN, INF = [0, np.nan, 0], [np.inf] * 3
         (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO[:1], TWO[:1]), "1 rows for 2 cells"),
         (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO * 2, TWO), "row 1 lies in an empty cell"),
         (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO * 0, TWO), "row 1 lies in the cell of an"),
+        (ops.voxel_sample, ([NAN], 1), "points must be finite"),
+        (ops.voxel_sample, (TWO, [1, 0, 1]), "voxel_size must be finite and > 0"),
+        (ops.voxel_sample, (TWO, [1, 1]), "voxel_size has invalid shape"),
+        (ops.voxel_sample, (TWO, 1e-9), r"points\[1\] .* does not fit int32"),
+        (ops.voxel_sample, (TWO, 1, None, "last"), "pick must be one of"),
         (contrib.subsample, ([NAN],), "points must be finite"),
         (contrib.subsample, (TWO, None, None, 0), "sampleDl must be finite and > 0"),
         (contrib.subsample, (TWO * 1e9,), r"points\[1\] .* does not fit int32.*sampleDl"),

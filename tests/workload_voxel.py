@@ -12,3 +12,7 @@ def results(dtype):
     yield from pooled
     yield ops.voxel_pooling_grad(some, some, 3, *pooled, "nearest_neighbor", "max")
     yield from contrib.subsample_batch(some, [70000, 0, 70000], some, labels, 4, max_p=3000)
+    voxels = ops.voxel_sample(points, 3, pick="random")
+    yield from voxels
+    yield from ops.sparse_conv_neighbors(voxels.coords, 3)
+    yield contrib.subsample(some, sampleDl=5)

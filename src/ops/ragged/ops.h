@@ -1,1 +1,3 @@
-#define RAGGED_OPS(op) op(invert_neighbors_list) op(ragged_to_dense) op(reduce_subarrays_sum)
+#define RAGGED_OPS(op)                                                                             \
+    op(invert_neighbors_list) op(ragged_to_dense) op(reduce_subarrays_sum) op(scatter_reduce)      \
+        op(scatter_reduce_grad) op(segment_reduce) op(segment_reduce_grad)
