@@ -5,11 +5,14 @@ OPEN3DLIKE_DATA names the folder of the real scans. A figure that misses its tar
 
 import argparse
 import importlib.metadata
+import multiprocessing
 import os
 import re
 import statistics
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,37 +39,56 @@ def judged(text, reached):
     return text if reached else f"**{text} (missed)**"
 
 
+def time_alone(name):
+    [job] = [job for job in JOBS if job.name == name]
+    return best_times([job.prepare(job.make_input())], job.repeat, seconds=0.5)[0]
+
+
+def show_ratios(fastest, our_time, share=1):
+    """For each target, the ratio to the fastest of its peers."""
+    return ", ".join(
+        judged(f"{time / our_time:.3g}x", time / our_time >= min(target, max(target * share, 1)))
+        for target, time in fastest.items()
+    )
+
+
+def compare_one(job, with_avx2):
+    given = job.make_input()
+    ours, peers, notes = job.prepare(given), [], []
+    for peer in job.peers:
+        try:
+            peers.append((peer, peer.prepare(given)))
+        except ImportError:
+            notes.append(f"{peer.name} is not installed")
+    for peer, call in peers:
+        if peer.check:
+            peer.check(given, ours(), call())
+    our_time, *times = best_times([ours, *(call for _, call in peers)], job.repeat)
+    fastest = {}
+    for (peer, _), time in zip(peers, times, strict=True):
+        target = peer.target or job.target
+        fastest[target] = min(fastest.get(target, np.inf), time)
+        notes.append(f"{peer.name} {show_time(time)}")
+    if job.remark:
+        notes.append(job.remark(given, our_time))
+    cells = [show_ratios(fastest, our_time), ", ".join(f"{target:.3g}x" for target in fastest)]
+    if with_avx2:
+        # Where AVX2 is not the machine's best, it need only keep half of each ratio.
+        cells.append(show_ratios(fastest, with_avx2.submit(time_alone, job.name).result(), 0.5))
+    row(job.name, show_time(our_time), ", ".join(notes), *cells)
+
+
 def compare(jobs):
     level = open3dlike.simd_level()
-    # Where AVX2 is not the machine's best, it need only keep half of each ratio.
-    share = 0.5 if os.environ.get("OPEN3DLIKE_SIMD") == "avx2" else 1
-    table(f"One thread, {level}", "job", "open3dlike", "peers", "ratio", "target")
-    for job in jobs:
-        given = job.make_input()
-        ours, peers, notes = job.prepare(given), [], []
-        for peer in job.peers:
+    more = ["ratio with AVX2"] * (level == "avx512")
+    table(f"One thread, {level}", "job", "open3dlike", "peers", "ratio", "target", *more)
+    os.environ["OPEN3DLIKE_SIMD"] = "avx2"  # A process has one level, so this is for another.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as with_avx2:
+        for job in jobs:
             try:
-                peers.append((peer, peer.prepare(given)))
-            except ImportError:
-                notes.append(f"{peer.name} is not installed")
-        for peer, call in peers:
-            if peer.check:
-                peer.check(given, ours(), call())
-        our_time, *times = best_times([ours, *(call for _, call in peers)], job.repeat)
-        fastest = {}
-        for (peer, _), time in zip(peers, times, strict=True):
-            target = peer.target or job.target
-            target = min(target, max(target * share, 1))
-            fastest[target] = min(fastest.get(target, np.inf), time)
-            notes.append(f"{peer.name} {show_time(time)}")
-        if job.remark:
-            notes.append(job.remark(given, our_time))
-        ratios = [
-            judged(f"{time / our_time:.3g}x", time / our_time >= target)
-            for target, time in fastest.items()
-        ]
-        targets = [f"{target:g}x" for target in fastest]
-        row(job.name, show_time(our_time), ", ".join(notes), ", ".join(ratios), ", ".join(targets))
+                compare_one(job, with_avx2 if more else None)
+            except ModuleNotFoundError as error:
+                row(job.name, f"needs {error.name}")
 
 
 def with_threads(count, call):
@@ -78,14 +100,24 @@ def with_threads(count, call):
 
 
 def threads(jobs):
-    table("Threads (target: 1.7x over 10 ms, and never slower)", "job", "one", "two", "gain")
-    for job in jobs:
-        if job.repeat == 1:
-            call = job.prepare(job.make_input())
-            one, two = best_times([with_threads(1, call), with_threads(2, call)])
-            must_gain = job.threaded and one > 0.01
-            gain = judged(f"{one / two:.2f}x", one / two >= (1.7 if must_gain else 0.97))
-            row(job.name, show_time(one), show_time(two), gain)
+    """The machine's own gain is that of two calls side by side, which share nothing."""
+    columns = ["job", "one", "two", "gain", "the machine's gain"]
+    table("Threads (target: 1.7x over 10 ms, and never slower)", *columns)
+    with ThreadPoolExecutor(1) as other:
+
+        def side_by_side(call):
+            beside = other.submit(call)
+            call()
+            beside.result()
+
+        for job in jobs:
+            if job.repeat == 1:
+                call = job.prepare(job.make_input())
+                calls = [(1, call), (2, call), (1, partial(side_by_side, call))]
+                one, two, both = best_times([with_threads(*each) for each in calls], seconds=1.5)
+                least = 1.7 if job.threaded and one > 0.01 else 0.97
+                gain = judged(f"{one / two:.2f}x", one / two >= least)
+                row(job.name, show_time(one), show_time(two), gain, f"{2 * one / both:.2f}x")
 
 
 def harder_forms(points):
@@ -145,12 +177,15 @@ def describe_machine():
             return f"no {name}"
 
     cpu = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
-    packages = map(version, ["numpy", "scipy", "pykdtree", "open3d-cpu", "torch"])
+    packages = map(
+        version,
+        ["numpy", "scipy", "pykdtree", "fpsample", "pgeof", "scikit-learn", "open3d-cpu", "torch"],
+    )
     print(f"{cpu}; Python {sys.version.split()[0]}; {', '.join(packages)}.")
     print("Real scans." if DATA else "SIMULATED scans: OPEN3DLIKE_DATA is not set.", flush=True)
 
 
-def run_section(section, match, **environment):
+def run_section(section, match):
     """In a process of its own, since the peers size their pools at import, from its CPUs."""
     cpus = sorted(os.sched_getaffinity(0))[-2 if section == "threads" else -1 :]
     if section == "threads" and len(cpus) < 2:
@@ -158,7 +193,7 @@ def run_section(section, match, **environment):
         return
     subprocess.run(
         [sys.executable, __file__, match, "--inside", section],
-        env={**os.environ, "OPEN3DLIKE_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", **environment},
+        env={**os.environ, "OPEN3DLIKE_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
         preexec_fn=lambda: os.sched_setaffinity(0, cpus),
         check=True,
     )
@@ -179,8 +214,6 @@ def main():
     describe_machine()
     for section in given.sections:
         run_section(section, given.match)
-        if section == "peers" and open3dlike.simd_level() == "avx512":
-            run_section(section, given.match, OPEN3DLIKE_SIMD="avx2")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import gc
 import os
+import sysconfig
 from functools import partial
 from random import Random
 
@@ -96,6 +97,9 @@ def test_each_allocation_and_check_of_threaded_calls(
     record_property("faults", sum(faults))
 
 
+@pytest.mark.skipif(
+    bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="its PyList_New crashes on a failure"
+)
 def test_each_allocation_of_python_objects(every_type):
     testcapi = pytest.importorskip("_testcapi")
     points = np.arange(12.0).reshape(4, 3)
