@@ -5,10 +5,10 @@ import sys
 
 import numpy as np
 import pytest
-from support import assert_same, compile_library
+from support import TESTS, assert_same, compile_library
 from torch_support import run_script
 
-from open3dlike import OpError, ops
+from open3dlike import OpError, load_library, ops
 
 torch = pytest.importorskip("torch")
 ml3d = pytest.importorskip("open3dlike.torch")
@@ -36,6 +36,11 @@ def dynamic_sizes():
     switches = {"capture_dynamic_output_shape_ops": True, "capture_scalar_outputs": True}
     with torch._dynamo.config.patch(**switches):
         yield
+
+
+@pytest.fixture(scope="module")
+def own_ops_path(built):
+    return compile_library(built / "torch_probes.so", TESTS / "native/torch_probes.c")
 
 
 def test_an_input_is_used_in_place_and_left_as_it_was(probes):
@@ -228,6 +233,13 @@ def test_an_op_with_no_contract_still_gets_autograd(declare):
     assert torch.autograd.gradcheck(library.copy, [POINTS[:2].double().requires_grad_()])
 
 
+def test_an_op_with_a_handle_gets_autograd(own_ops_path):
+    library, x = load_library(own_ops_path), POINTS[0].double().requires_grad_()
+    handle = library.make_ruler(torch.ones(5))
+    assert torch.autograd.gradcheck(lambda x: library.stretch(x, handle), [x])
+    assert library.stretch(x, handle).tolist() == (5 * x).tolist()
+
+
 def test_fake_kernels_check_shapes_and_promote():
     search, meta = torch.ops.open3dlike.ball_query, POINTS[None].to("meta")
     assert search(meta, meta[:, :4], 0.5, 7).shape == (1, 4, 7)
@@ -278,19 +290,7 @@ if __name__ == "__main__":
     assert values.grad.item() == 6
 """
 
-COUNT_WORKERS = """
-#include <open3dlike/op.h>
-static int run(o3l_call *call)
-{
-    return o3l_emit(call, 0, &(o3l_value){.kind = O3L_KIND_INT, .integer = call->worker_count});
-}
-static const o3l_op op = {.signature = "workers(Tensor x) -> int", .run = run};
-O3L_LIBRARY(&op)
-"""
 
-
-def test_workers_default_to_one_thread_and_nothing_needs_importing(tmp_path):
+def test_workers_default_to_one_thread_and_nothing_needs_importing(tmp_path, own_ops_path):
     (tmp_path / "workers.py").write_text(WORKERS)
-    (tmp_path / "count.c").write_text(COUNT_WORKERS)
-    library = compile_library(tmp_path / "count.so", tmp_path / "count.c")
-    run_script(tmp_path / "workers.py", library, OPEN3DLIKE_NUM_THREADS="")
+    run_script(tmp_path / "workers.py", own_ops_path, OPEN3DLIKE_NUM_THREADS="")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from open3dlike import OpError
+from open3dlike import Handle, OpError
 from open3dlike._expressions import evaluate, names_in, split_shape
 from open3dlike.schema import Parameter, Schema
 
@@ -56,9 +56,11 @@ class Sizes:
         self.given = {each.name: self._is_given(each) for each in schema.arguments}
         for each in sorted(schema.arguments, key=lambda each: len(each.shapes)):
             value = self._arguments[each.name]
-            if each.kind == "Tensor" and each.shapes and self.given[each.name]:
+            if each.shapes and self.given[each.name]:
                 for item in items_of(each, value):
-                    self.bind(each, tuple(np.shape(item)))
+                    self.bind(
+                        each, item._shape if isinstance(item, Handle) else tuple(np.shape(item))
+                    )
         for each in schema.arguments:
             if each.splits == "of" and not each.is_list and self.given[each.name] is False:
                 self.bind(each, (2,))  # None is one row that holds everything.

@@ -39,7 +39,7 @@ static uint64_t cache_key(uint32_t tag, uint32_t epoch)
 }
 
 /* `classes` is NULL for any. */
-COLD static enum match classify(struct type_cache *cache, PyObject *classes, PyTypeObject *type,
+COLD static match_type classify(struct type_cache *cache, PyObject *classes, PyTypeObject *type,
                                 uint32_t epoch)
 {
     /* A class gets its tag when an attribute is first looked up. */
@@ -52,24 +52,24 @@ COLD static enum match classify(struct type_cache *cache, PyObject *classes, PyT
     Py_XDECREF(answer);
     if (match != MATCH_FAILED && tag)
         cache->entries[tag % TYPE_CACHE_SIZE] = cache_key(tag, epoch) | (uint64_t)match;
-    return (enum match)match;
+    return (match_type)match;
 }
 
-static inline enum match check_type(struct type_cache *cache, PyObject *classes, PyTypeObject *type,
+static inline match_type check_type(struct type_cache *cache, PyObject *classes, PyTypeObject *type,
                                     uint32_t epoch)
 {
     uint32_t tag = type->tp_version_tag;
     uint64_t entry =
         atomic_load_explicit(&cache->entries[tag % TYPE_CACHE_SIZE], memory_order_relaxed);
     if (tag && (entry & ~(uint64_t)ANSWER_MASK) == cache_key(tag, epoch))
-        return (enum match)(entry & ANSWER_MASK);
+        return (match_type)(entry & ANSWER_MASK);
     Py_INCREF(type);
-    enum match match = classify(cache, classes, type, epoch);
+    match_type match = classify(cache, classes, type, epoch);
     Py_DECREF(type);
     return match;
 }
 
-enum match check_dispatchable(const struct module_state *state, PyObject *value, uint32_t epoch)
+match_type check_dispatchable(const struct module_state *state, PyObject *value, uint32_t epoch)
 {
     return check_type((struct type_cache *)&state->dispatchable, NULL, Py_TYPE(value), epoch);
 }
@@ -79,11 +79,11 @@ static struct checker *part(const struct checker *checker, Py_ssize_t place)
     return (struct checker *)PyTuple_GET_ITEM(checker->parts, place);
 }
 
-static enum match check_list(const struct checker *checker, PyObject *value, uint32_t epoch)
+static match_type check_list(const struct checker *checker, PyObject *value, uint32_t epoch)
 {
     if (!PyList_Check(value) && !PyTuple_Check(value))
         return NO_MATCH;
-    enum match match = MATCH;
+    match_type match = MATCH;
     /* A check may run Python code, which may change the list. */
     for (Py_ssize_t i = 0; match > NO_MATCH && i < Py_SIZE(value); i++) {
         PyObject *item =
@@ -94,11 +94,11 @@ static enum match check_list(const struct checker *checker, PyObject *value, uin
     return match;
 }
 
-static enum match check_union(const struct checker *checker, PyObject *value, uint32_t epoch)
+static match_type check_union(const struct checker *checker, PyObject *value, uint32_t epoch)
 {
-    enum match best = NO_MATCH;
+    match_type best = NO_MATCH;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(checker->parts); i++) {
-        enum match match = check_value(part(checker, i), value, epoch);
+        match_type match = check_value(part(checker, i), value, epoch);
         if (match == MATCH_FAILED || match == MATCH_DISPATCHABLE)
             return match;
         best = match > best ? match : best;
@@ -107,23 +107,23 @@ static enum match check_union(const struct checker *checker, PyObject *value, ui
 }
 
 /* `values` has one for each part. */
-static enum match check_signature(const struct checker *checker, PyObject *values, uint32_t epoch)
+static match_type check_signature(const struct checker *checker, PyObject *values, uint32_t epoch)
 {
     if (!PyTuple_Check(values) || PyTuple_GET_SIZE(values) != PyTuple_GET_SIZE(checker->parts))
         return NO_MATCH;
-    enum match match = MATCH;
+    match_type match = MATCH;
     for (Py_ssize_t i = 0; match > NO_MATCH && i < PyTuple_GET_SIZE(values); i++)
         match = both(match, check_value(part(checker, i), PyTuple_GET_ITEM(values, i), epoch));
     return match;
 }
 
-enum match check_value(struct checker *checker, PyObject *value, uint32_t epoch)
+match_type check_value(struct checker *checker, PyObject *value, uint32_t epoch)
 {
     if (checker->kind == CHECK_INSTANCE)
         return check_type(&checker->cache, checker->parts, Py_TYPE(value), epoch);
     if (Py_EnterRecursiveCall(" while checking a type"))
         return MATCH_FAILED;
-    enum match match = checker->kind == CHECK_LIST    ? check_list(checker, value, epoch)
+    match_type match = checker->kind == CHECK_LIST    ? check_list(checker, value, epoch)
                        : checker->kind == CHECK_UNION ? check_union(checker, value, epoch)
                                                       : check_signature(checker, value, epoch);
     Py_LeaveRecursiveCall();
@@ -136,7 +136,7 @@ static PyObject *checker_match(PyObject *self, PyObject *value)
     uint32_t epoch;
     if (read_epoch(checker->state, &epoch) < 0)
         return NULL;
-    enum match match = check_value(checker, value, epoch);
+    match_type match = check_value(checker, value, epoch);
     return match == MATCH_FAILED ? NULL : PyLong_FromLong(match);
 }
 

@@ -33,9 +33,9 @@ static PyObject *find_value(const struct source_of_value *source, struct argumen
     return place == NOWHERE ? source->fallback : given.values[given.positional_count + place];
 }
 
-static enum match check_target(const struct target *target, struct arguments given, uint32_t epoch)
+static match_type check_target(const struct target *target, struct arguments given, uint32_t epoch)
 {
-    enum match match = MATCH;
+    match_type match = MATCH;
     for (Py_ssize_t i = 0; match > NO_MATCH && i < Py_SIZE(target); i++) {
         PyObject *checker = PyTuple_GET_ITEM(target->signature->parts, i);
         PyObject *value = find_value(&target->sources[i], given);
@@ -47,13 +47,13 @@ static enum match check_target(const struct target *target, struct arguments giv
 
 /* MATCH if no target can be chosen, which this finds out in the same time however many there are.
  */
-static enum match screen(const struct dispatcher *dispatcher, struct arguments given,
+static match_type screen(const struct dispatcher *dispatcher, struct arguments given,
                          uint32_t epoch)
 {
     int reach = dispatcher->reach;
     Py_ssize_t count =
         given.positional_count + (given.keywords ? PyTuple_GET_SIZE(given.keywords) : 0);
-    enum match match = reach & REACHES_DEFAULTS ? MATCH_DISPATCHABLE : MATCH;
+    match_type match = reach & REACHES_DEFAULTS ? MATCH_DISPATCHABLE : MATCH;
     for (Py_ssize_t i = 0; match == MATCH && i < count; i++) {
         PyObject *value = given.values[i];
         if (reach & REACHES_ITEMS && (PyList_Check(value) || PyTuple_Check(value)))
@@ -70,7 +70,7 @@ static int choose(PyObject *self, PyObject *targets, struct arguments given, uin
 {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(targets); i++) {
         const struct target *target = (struct target *)PyTuple_GET_ITEM(targets, i);
-        enum match match = check_target(target, given, epoch);
+        match_type match = check_target(target, given, epoch);
         if (match == MATCH_FAILED)
             return -1;
         if (match != MATCH_DISPATCHABLE)
@@ -91,7 +91,7 @@ PyObject *dispatch_call(PyObject *self, PyObject *const *args, size_t flagged_co
     const struct dispatcher *dispatcher = (struct dispatcher *)self;
     struct arguments given = {args, PyVectorcall_NARGS(flagged_count), keywords};
     uint32_t epoch;
-    enum match match =
+    match_type match =
         read_epoch(dispatcher->state, &epoch) < 0 ? MATCH_FAILED : screen(dispatcher, given, epoch);
     if (match != MATCH_DISPATCHABLE)
         return match == MATCH_FAILED ? NULL : native(self, args, flagged_count, keywords);

@@ -6,7 +6,8 @@
 #include "extension.h"
 
 /* The values of dispatch.MatchType. */
-enum match { MATCH_FAILED = -1, NO_MATCH, MATCH, MATCH_DISPATCHABLE };
+typedef int match_type;
+enum { MATCH_FAILED = -1, NO_MATCH, MATCH, MATCH_DISPATCHABLE };
 
 enum checker_kind { CHECK_INSTANCE, CHECK_LIST, CHECK_UNION, CHECK_SIGNATURE };
 
@@ -31,12 +32,12 @@ static inline bool is_plain(PyObject *value)
 extern PyType_Spec checker_type_spec;
 int read_epoch(const struct module_state *state, uint32_t *epoch);
 PyObject *advance_epoch(PyObject *module, PyObject *abc_token_getter);
-enum match check_value(struct checker *checker, PyObject *value, uint32_t epoch);
+match_type check_value(struct checker *checker, PyObject *value, uint32_t epoch);
 /* MATCH_DISPATCHABLE or MATCH. */
-enum match check_dispatchable(const struct module_state *state, PyObject *value, uint32_t epoch);
+match_type check_dispatchable(const struct module_state *state, PyObject *value, uint32_t epoch);
 
 /* What several checks that must all pass come to. */
-static inline enum match both(enum match a, enum match b)
+static inline match_type both(match_type a, match_type b)
 {
     return b <= NO_MATCH || b > a ? b : a;
 }

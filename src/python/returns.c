@@ -16,7 +16,18 @@ static PyObject *handle_repr(PyObject *self)
     return PyUnicode_FromFormat("<Handle(%s)>", ((struct handle_object *)self)->handle->tag);
 }
 
+/* The sizes that its contract gave it. */
+static PyObject *get_handle_shape(PyObject *self, void *unused)
+{
+    (void)unused;
+    const struct handle *handle = ((struct handle_object *)self)->handle;
+    return PyArray_IntTupleFromIntp(handle->rank, (const npy_intp *)handle->shape);
+}
+
+static PyGetSetDef handle_attributes[] = {{"_shape", get_handle_shape, NULL, NULL, NULL}, {0}};
+
 static PyType_Slot handle_slots[] = {
+    {Py_tp_getset, handle_attributes},
     {Py_tp_doc, "Opaque state that one op returns for other ops of its library to read."},
     {Py_tp_dealloc, (void *)handle_dealloc},
     {Py_tp_repr, (void *)handle_repr},
