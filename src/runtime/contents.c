@@ -11,6 +11,7 @@ enum { GRAIN = 1 << 17 };
 struct scan {
     const void *data;
     o3l_dtype dtype;
+    int32_t cpu_level;
     bool ascending; /* of int64, and then no range */
     int64_t lowest, highest;
     double lowest_real, highest_real;
@@ -36,7 +37,8 @@ static inline bool any_decrease(const uint64_t *splits, int64_t begin, int64_t e
     return signs >> 63;
 }
 
-static bool any_fault(const struct scan *scan, int64_t begin, int64_t end)
+static inline __attribute__((always_inline)) bool any_fault_inlined(const struct scan *scan,
+                                                                    int64_t begin, int64_t end)
 {
     if (scan->ascending)
         return any_decrease(scan->data, begin, end);
@@ -67,6 +69,23 @@ static bool any_fault(const struct scan *scan, int64_t begin, int64_t end)
     }
 }
 
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static bool any_fault_avx2(const struct scan *scan, int64_t begin,
+                                                           int64_t end)
+{
+    return any_fault_inlined(scan, begin, end);
+}
+#endif
+
+static bool any_fault(const struct scan *scan, int64_t begin, int64_t end)
+{
+#ifdef __x86_64__
+    if (scan->cpu_level >= O3L_CPU_AVX2)
+        return any_fault_avx2(scan, begin, end);
+#endif
+    return any_fault_inlined(scan, begin, end);
+}
+
 static int scan_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
@@ -85,6 +104,7 @@ static int scan_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
 static int64_t find_fault(struct frame *frame, struct scan *scan, int64_t count)
 {
     atomic_init(&scan->first_fault, count);
+    scan->cpu_level = frame->caller.call.cpu_level;
     if (count <= GRAIN)
         scan_piece(NULL, scan, 0, count);
     else

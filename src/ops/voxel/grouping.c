@@ -13,71 +13,39 @@ int place_points(o3l_call *call, struct grouping *grouping, const struct grid *g
     return find_cells(call, grid, points->data, grouping->cells, 0, points->shape[0]);
 }
 
-struct numbering {
-    int32_t *leaders, *first;
-    int32_t *voxels_before; /* for each point */
-    int64_t *piece_splits;  /* of voxels */
-};
-
-static int count_leaders(o3l_call *call, void *context, int64_t begin, int64_t end)
+/* Turns leaders into voxels in place: a leader comes before its followers. */
+static int64_t number_voxels(int32_t *voxel_of, int32_t *first, int64_t begin, int64_t end,
+                             int64_t count)
 {
-    (void)call;
-    const struct numbering *job = context;
-    int32_t count = 0;
-    for (int32_t i = (int32_t)begin; i < (int32_t)end; i++)
-        count += job->leaders[i] == i;
-    job->piece_splits[begin / POINTS_A_TASK + 1] = count;
-    return O3L_OK;
-}
-
-static int number_leaders(o3l_call *call, void *context, int64_t begin, int64_t end)
-{
-    (void)call;
-    const struct numbering job = *(const struct numbering *)context;
-    int64_t voxel = job.piece_splits[begin / POINTS_A_TASK], i = begin;
-    /* Each point writes, and only a leader moves on: so stop before the next piece's place. */
-    for (int64_t stop = job.piece_splits[begin / POINTS_A_TASK + 1]; voxel < stop; i++) {
-        job.voxels_before[i] = (int32_t)voxel;
-        job.first[voxel] = (int32_t)i;
-        voxel += job.leaders[i] == i;
+    for (int64_t i = begin; i < end; i++) {
+        int64_t leader = voxel_of[i];
+        first[count] = (int32_t)i;
+        voxel_of[i] = (int32_t)count;
+        voxel_of[i] = voxel_of[leader];
+        count += leader == i;
     }
-    for (; i < end; i++)
-        job.voxels_before[i] = (int32_t)voxel;
-    return O3L_OK;
-}
-
-static int follow_leaders(o3l_call *call, void *context, int64_t begin, int64_t end)
-{
-    (void)call;
-    const struct numbering job = *(const struct numbering *)context;
-    for (int64_t i = begin; i < end; i++)
-        job.leaders[i] = job.voxels_before[job.leaders[i]];
-    return O3L_OK;
+    return count;
 }
 
 int group_points(o3l_call *call, struct grouping *grouping)
 {
-    int64_t count = point_count_of(grouping), pieces = pieces_of(count);
-    struct numbering job = {.leaders = find_leaders(call, grouping)};
-    if (!job.leaders || !(job.piece_splits = o3l_scratch(call, pieces + 1, sizeof(int64_t))) ||
-        o3l_parallel_for(call, count, POINTS_A_TASK, count_leaders, &job))
+    const struct segments items = grouping->items;
+    if (!(grouping->voxel_of = find_leaders(call, grouping)) ||
+        !(grouping->first = o3l_scratch(call, point_count_of(grouping), sizeof(int32_t))) ||
+        !(grouping->item_splits = o3l_scratch(call, items.count + 1, sizeof(int64_t))))
         return O3L_FAILED;
-    int64_t voxel_count = grouping->voxels.count = add_up_pieces(job.piece_splits, count);
-
-    grouping->voxel_of = job.leaders;
-    grouping->first = job.first = o3l_scratch(call, voxel_count, sizeof(int32_t));
-    grouping->item_splits = o3l_scratch(call, grouping->items.count + 1, sizeof(int64_t));
-    int64_t mark = o3l_mark(call);
-    job.voxels_before = o3l_scratch(call, count, sizeof(int32_t));
-    if (!job.first || !grouping->item_splits || !job.voxels_before ||
-        o3l_parallel_for(call, count, POINTS_A_TASK, number_leaders, &job) ||
-        o3l_parallel_for(call, count, POINTS_A_TASK, follow_leaders, &job))
-        return O3L_FAILED;
-    for (int64_t item = 0; item <= grouping->items.count; item++) {
-        int64_t start = grouping->items.splits[item];
-        grouping->item_splits[item] = start < count ? job.voxels_before[start] : voxel_count;
+    int64_t count = grouping->item_splits[0] = 0;
+    for (int64_t item = 0, point = 0; item < items.count; item++) {
+        while (point < items.splits[item + 1]) {
+            int64_t stop = smaller(items.splits[item + 1], (point | (POINTS_A_TASK - 1)) + 1);
+            count = number_voxels(grouping->voxel_of, grouping->first, point, stop, count);
+            point = stop;
+            if (point % POINTS_A_TASK == 0 && o3l_poll(call))
+                return O3L_FAILED;
+        }
+        grouping->item_splits[item + 1] = count;
     }
-    o3l_release(call, mark);
+    grouping->voxels.count = count;
     return O3L_OK;
 }
 

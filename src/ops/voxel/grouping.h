@@ -26,26 +26,6 @@ static inline int64_t point_count_of(const struct grouping *grouping)
     return grouping->items.splits[grouping->items.count];
 }
 
-static inline int64_t pieces_of(int64_t count)
-{
-    return (count + POINTS_A_TASK - 1) / POINTS_A_TASK;
-}
-
-/* Turns the count of each piece, at the place after its own, into splits. Returns the total. */
-static inline int64_t add_up_pieces(int64_t *splits, int64_t count)
-{
-    splits[0] = 0;
-    for (int64_t piece = 0; piece < pieces_of(count); piece++)
-        splits[piece + 1] += splits[piece];
-    return splits[pieces_of(count)];
-}
-
-/* How many bits the numbers below `range` need. */
-static inline int bits_for(uint64_t range)
-{
-    return range > 1 ? 64 - __builtin_clzll(range - 1) : 0;
-}
-
 /* Sets `dims` and `cells`. */
 int place_points(o3l_call *call, struct grouping *grouping, const struct grid *grid,
                  const o3l_array *points);

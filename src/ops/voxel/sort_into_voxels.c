@@ -14,6 +14,26 @@ struct job {
     uint64_t weights[MOST_DIMS + 1], corner;
 };
 
+static int64_t pieces_of(int64_t count)
+{
+    return (count + POINTS_A_TASK - 1) / POINTS_A_TASK;
+}
+
+/* Turns the count of each piece, at the place after its own, into splits. Returns the total. */
+static int64_t add_up_pieces(int64_t *splits, int64_t count)
+{
+    splits[0] = 0;
+    for (int64_t piece = 0; piece < pieces_of(count); piece++)
+        splits[piece + 1] += splits[piece];
+    return splits[pieces_of(count)];
+}
+
+/* How many bits the numbers below `range` need. */
+static int bits_for(uint64_t range)
+{
+    return range > 1 ? 64 - __builtin_clzll(range - 1) : 0;
+}
+
 static int measure_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct job *job = context;

@@ -1,49 +1,38 @@
-/* Inputs and outputs are both sorted by cell. The inputs that an output reads on one line of the
- * kernel then lie side by side, and those of the next output lie further on. So one cursor for each
- * line finds all pairs, and never goes back.
- *
- * Cells hold the columns of coords in reverse, which makes the first column the most significant.
+/* Cells hold the columns of coords in reverse, which makes the first column the most significant.
  */
 #include <inttypes.h>
 #include <string.h>
 
 #include "grouping.h"
+#include "kernel_lines.h"
 
 enum { COORDS, KERNEL_SIZE, STRIDE, PADDING, SUBMANIFOLD, ROW_SPLITS };
 enum { OUT_COORDS, OUT_ROW_SPLITS, INDEX, KERNEL_INDEX, NEIGHBORS_ROW_SPLITS };
 enum { CELLS_A_PIECE = 1 << 17, FEWEST_OUTPUTS_A_PIECE = 16, AHEAD = 32 };
 
-/* Wide enough for any cell and its neighbours, and ordered like them. */
-typedef __int128 key;
-
-struct pair {
-    int32_t input, kernel_cell;
-};
+enum { PAIRS_AT_ONCE = 8 };
 
 struct job {
-    int64_t size[3], stride[3], padding[3]; /* in the order of the cells */
+    struct line_search search;
     bool submanifold;
     struct grouping inputs, outputs;
-    key *keys; /* of the sorted inputs; each item ends with one above all others */
     int64_t piece_size, *row_splits;
-    struct pair **pieces, **buffers; /* what each piece has found; room for each worker */
+    struct voxel_pair **buffers; /* room for a piece, for each worker */
+    struct voxel_pair **rows;
     int32_t *index, *kernel_index;
     o3l_array *out_coords;
 };
-
-static inline key key_of(int64_t low, int64_t middle, int64_t high)
-{
-    return high * ((key)1 << 80) + middle * ((key)1 << 40) + low;
-}
 
 static int read_kernel(o3l_call *call, struct job *job)
 {
     job->submanifold = call->args[SUBMANIFOLD]->integer;
     for (int column = 0; column < 3; column++) {
-        int64_t size = job->size[2 - column] = call->args[KERNEL_SIZE]->items[column]->integer;
-        int64_t stride = job->stride[2 - column] = call->args[STRIDE]->items[column]->integer;
+        int64_t size = job->search.size[2 - column] =
+            call->args[KERNEL_SIZE]->items[column]->integer;
+        int64_t stride = job->search.stride[2 - column] =
+            call->args[STRIDE]->items[column]->integer;
         int64_t padding = call->args[PADDING]->items[column]->integer;
-        job->padding[2 - column] = job->submanifold ? size / 2 : padding;
+        job->search.padding[2 - column] = job->submanifold ? size / 2 : padding;
         const char *rule = size % 2 == 0 ? "kernel_size must be odd"
                            : stride != 1 ? "stride must be 1"
                            : padding && padding != size / 2
@@ -71,21 +60,36 @@ static int read_cells(o3l_call *call, void *context, int64_t begin, int64_t end)
     return O3L_OK;
 }
 
-static int make_keys(o3l_call *call, void *context, int64_t begin, int64_t end)
+struct transposition {
+    const struct grouping *grouping;
+    int32_t **columns;
+};
+
+static int fill_columns(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct job *job = context;
-    const struct grouping inputs = job->inputs;
-    int64_t item = row_holding(inputs.item_splits, inputs.items.count, begin);
-    for (int64_t place = begin; place < end; place++) {
-        while (inputs.item_splits[item + 1] <= place)
-            item++;
-        const int32_t *cell = inputs.cells + 3 * (int64_t)inputs.first[place];
-        __builtin_prefetch(inputs.cells +
-                           3 * (int64_t)inputs.first[smaller(place + AHEAD, end - 1)]);
-        job->keys[place + item] = key_of(cell[0], cell[1], cell[2]);
+    const struct transposition *job = context;
+    const int32_t *cells = job->grouping->cells, *first = job->grouping->first;
+    for (int64_t voxel = begin; voxel < end; voxel++) {
+        __builtin_prefetch(cells + 3 * (int64_t)first[smaller(voxel + AHEAD, end - 1)]);
+        for (int axis = 0; axis < 3; axis++)
+            job->columns[axis][voxel] = cells[3 * (int64_t)first[voxel] + axis];
+        job->columns[3][voxel] = first[voxel];
     }
     return O3L_OK;
+}
+
+/* The three axes of the voxels, and their first points. */
+static int make_columns(o3l_call *call, const struct grouping *grouping, int32_t **columns)
+{
+    int64_t count = grouping->voxels.count;
+    for (int i = 0; i < 4; i++) {
+        if (!(columns[i] = o3l_scratch(call, count + LINE_MARGIN, sizeof(int32_t))))
+            return O3L_FAILED;
+        memset(columns[i] + count, 0, LINE_MARGIN * sizeof(int32_t));
+    }
+    return o3l_parallel_for(call, count, POINTS_A_TASK, fill_columns,
+                            &(struct transposition){grouping, columns});
 }
 
 static int sort_inputs(o3l_call *call, struct job *job)
@@ -103,11 +107,7 @@ static int sort_inputs(o3l_call *call, struct job *job)
             return o3l_fail(call, O3L_BAD_VALUE,
                             "coords must be distinct within an item, but rows %d and %d are equal",
                             inputs->voxels.members[voxel], inputs->voxels.members[voxel + 1]);
-    if (!(job->keys = o3l_scratch(call, count + inputs->items.count, sizeof *job->keys)))
-        return O3L_FAILED;
-    for (int64_t item = 0; item < inputs->items.count; item++)
-        job->keys[inputs->item_splits[item + 1] + item] = key_of(0, 0, (int64_t)1 << 40);
-    return o3l_parallel_for(call, count, POINTS_A_TASK, make_keys, job);
+    return make_columns(call, inputs, job->search.inputs);
 }
 
 /* Replaces each voxel by all that read it along one axis. */
@@ -133,9 +133,9 @@ static int spread_voxels(o3l_call *call, void *context, int64_t begin, int64_t e
         while (step->from.item_splits[step->item] <= voxel)
             step->to.items.splits[step->item++] = step->count;
         const int32_t *cell = step->from.cells + 3 * (int64_t)step->from.first[voxel];
-        int64_t padded = cell[axis] + job->padding[axis];
-        int64_t low = floor_quotient(padded - job->size[axis], job->stride[axis]) + 1;
-        int64_t high = floor_quotient(padded, job->stride[axis]);
+        int64_t padded = cell[axis] + job->search.padding[axis];
+        int64_t low = floor_quotient(padded - job->search.size[axis], job->search.stride[axis]) + 1;
+        int64_t high = floor_quotient(padded, job->search.stride[axis]);
         if (low <= high && (low < INT32_MIN || high > INT32_MAX))
             return o3l_fail(call, O3L_BAD_VALUE,
                             "coords has %d in column %d, whose outputs do not fit int32",
@@ -156,7 +156,7 @@ static int find_outputs(o3l_call *call, struct job *job)
     job->outputs = job->inputs;
     for (int axis = 0; !job->submanifold && axis < 3; axis++) {
         int64_t items = job->inputs.items.count, count = job->outputs.voxels.count;
-        int64_t grain = POINTS_A_TASK / job->size[axis];
+        int64_t grain = POINTS_A_TASK / job->search.size[axis];
         int64_t *splits = o3l_scratch(call, items + 1, sizeof *splits);
         struct spreading step = {job, axis, job->outputs, {3, .items = {items, splits, NULL}},
                                  0,   0};
@@ -177,114 +177,73 @@ static int find_outputs(o3l_call *call, struct job *job)
             return O3L_FAILED;
         job->outputs = step.to;
     }
+    int32_t *columns[4];
+    memcpy((void *)columns, (void *)job->search.inputs, sizeof columns);
+    if (!job->submanifold && make_columns(call, &job->outputs, columns))
+        return O3L_FAILED;
+    for (int axis = 0; axis < 3; axis++)
+        job->search.outputs[axis] = columns[axis];
     return O3L_OK;
-}
-
-static inline int64_t row_of(const struct job *job, int64_t output)
-{
-    return job->submanifold ? job->outputs.first[output] : output;
-}
-
-/* The key of the input that an output reads through the kernel's first cell. */
-static inline key corner_of(const struct job *job, int64_t output, int64_t item)
-{
-    if (job->submanifold)
-        return job->keys[output + item] - key_of(job->padding[0], job->padding[1], job->padding[2]);
-    const int32_t *cell = job->outputs.cells + 3 * (int64_t)job->outputs.first[output];
-    return key_of(cell[0] * job->stride[0] - job->padding[0],
-                  cell[1] * job->stride[1] - job->padding[1],
-                  cell[2] * job->stride[2] - job->padding[2]);
-}
-
-struct line {
-    key offset;
-    const key *cursor;
-};
-
-static void start_lines(const struct job *job, struct line *lines, int64_t output, int64_t item)
-{
-    for (int64_t i = 0; i < job->size[1] * job->size[2]; i++) {
-        lines[i].offset = key_of(0, i % job->size[1], i / job->size[1]);
-        key target = corner_of(job, output, item) + lines[i].offset;
-        int64_t low = job->inputs.item_splits[item], high = job->inputs.item_splits[item + 1];
-        while (low < high) {
-            int64_t middle = low + (high - low) / 2;
-            if (job->keys[middle + item] < target)
-                low = middle + 1;
-            else
-                high = middle;
-        }
-        lines[i].cursor = job->keys + low + item;
-    }
-}
-
-static struct pair *pair_outputs(const struct job *job, struct line *lines, int64_t begin,
-                                 int64_t end, int64_t item, struct pair *next)
-{
-    const int64_t length = job->size[0], line_count = job->size[1] * job->size[2];
-    const key *keys = job->keys + item;
-    for (int64_t output = begin; output < end; output++) {
-        const struct pair *row = next;
-        key corner = corner_of(job, output, item);
-        for (int64_t i = 0; i < line_count; i++) {
-            key target = corner + lines[i].offset;
-            const key *cursor = lines[i].cursor;
-            /* A cursor moves one step on average: the first two take no branch. */
-            cursor += *cursor < target;
-            cursor += *cursor < target;
-            while (*cursor < target)
-                cursor++;
-            lines[i].cursor = cursor;
-            for (key stop = target + length; *cursor < stop; cursor++)
-                *next++ = (struct pair){job->inputs.first[cursor - keys],
-                                        (int32_t)(i * length + (int64_t)(*cursor - target))};
-        }
-        job->row_splits[row_of(job, output) + 1] = next - row;
-    }
-    return next;
 }
 
 static int find_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct job *job = context;
-    int64_t line_count = job->size[1] * job->size[2];
-    struct pair **buffer = &job->buffers[call->worker];
-    if (!*buffer && !(*buffer = o3l_scratch(call, job->piece_size * line_count * job->size[0],
-                                            sizeof **buffer)))
+    int64_t lines = job->search.size[1] * job->search.size[2], count = 0;
+    int64_t room = job->piece_size * lines * job->search.size[0] + LINE_MARGIN;
+
+    struct voxel_pair **buffer = &job->buffers[call->worker];
+    if (!*buffer && !(*buffer = o3l_scratch(call, room + lines + job->piece_size, sizeof **buffer)))
         return O3L_FAILED;
-    int64_t mark = o3l_mark(call);
-    struct line *lines = o3l_scratch(call, line_count, sizeof *lines);
-    if (!lines)
-        return O3L_FAILED;
-    struct pair *next = *buffer;
-    const int64_t *splits = job->outputs.item_splits;
+    int64_t *cursors = (int64_t *)(*buffer + room), *ends = cursors + lines;
+
+    line_kernel *search =
+        (line_kernel *[]){VARIANTS_OF(search_lines, f32)}[variant_number(call, O3L_I32)];
+    const int64_t *splits = job->outputs.item_splits, *input_splits = job->inputs.item_splits;
     for (int64_t output = begin, stop; output < end; output = stop) {
         int64_t item = row_holding(splits, job->outputs.items.count, output);
         stop = smaller(splits[item + 1], end);
-        start_lines(job, lines, output, item);
-        next = pair_outputs(job, lines, output, stop, item, next);
+        search(&job->search, output, stop, input_splits[item], input_splits[item + 1], cursors,
+               *buffer, count, ends + (output - begin));
+        count = ends[stop - 1 - begin];
     }
-    o3l_release(call, mark);
-    struct pair *kept = job->pieces[begin / job->piece_size] =
-        o3l_scratch(call, next - *buffer, sizeof *kept);
+    struct voxel_pair *kept = o3l_scratch(call, count + PAIRS_AT_ONCE, sizeof *kept);
     if (!kept)
         return O3L_FAILED;
-    memcpy(kept, *buffer, (next - *buffer) * sizeof *kept);
+    memcpy(kept, *buffer, count * sizeof *kept);
+    for (int64_t output = begin, start = 0; output < end; start = ends[output++ - begin]) {
+        int64_t row = job->submanifold ? job->outputs.first[output] : output;
+        job->rows[row] = kept + start;
+        job->row_splits[row + 1] = ends[output - begin] - start;
+    }
     return O3L_OK;
 }
 
+static inline void unzip(const struct voxel_pair *restrict pairs, int64_t count,
+                         int32_t *restrict index, int32_t *restrict kernel_index)
+{
+    for (int64_t i = 0; i < count; i++) {
+        index[i] = pairs[i].input;
+        kernel_index[i] = pairs[i].kernel_cell;
+    }
+}
+
+/* Most rows take one copy of fixed length, whose excess the next row overwrites. */
 static int write_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
     const struct job *job = context;
-    const struct pair *pair = job->pieces[begin / job->piece_size];
     int32_t *index = job->index, *kernel_index = job->kernel_index;
-    for (int64_t output = begin; output < end; output++) {
-        const int64_t *splits = job->row_splits + row_of(job, output);
-        for (int64_t place = splits[0], stop = splits[1]; place < stop; place++, pair++) {
-            index[place] = pair->input;
-            kernel_index[place] = pair->kernel_cell;
-        }
+    const int64_t *splits = job->row_splits;
+    for (int64_t row = begin; row < end; row++) {
+        const struct voxel_pair *pairs = job->rows[row];
+        int64_t place = splits[row], stop = splits[row + 1];
+        __builtin_prefetch(job->rows[smaller(row + AHEAD, end - 1)]);
+        if (stop + PAIRS_AT_ONCE > splits[end])
+            unzip(pairs, stop - place, index + place, kernel_index + place);
+        else
+            for (; place < stop; place += PAIRS_AT_ONCE, pairs += PAIRS_AT_ONCE)
+                unzip(pairs, PAIRS_AT_ONCE, index + place, kernel_index + place);
     }
     return O3L_OK;
 }
@@ -310,12 +269,12 @@ static int write_coords(o3l_call *call, void *context, int64_t begin, int64_t en
 
 static int output_pairs(o3l_call *call, struct job *job, int64_t count)
 {
-    int64_t kernel_cells = job->size[0] * job->size[1] * job->size[2];
+    int64_t kernel_cells = job->search.size[0] * job->search.size[1] * job->search.size[2];
     job->piece_size = smaller(CELLS_A_PIECE / kernel_cells + FEWEST_OUTPUTS_A_PIECE, count + 1);
-    job->pieces = (struct pair **)o3l_scratch(call, count / job->piece_size + 1, sizeof(void *));
-    job->buffers = (struct pair **)o3l_scratch(call, call->worker_count, sizeof(void *));
+    job->rows = (struct voxel_pair **)o3l_scratch(call, count, sizeof(void *));
+    job->buffers = (struct voxel_pair **)o3l_scratch(call, call->worker_count, sizeof(void *));
     o3l_array *splits = o3l_output_1d(call, NEIGHBORS_ROW_SPLITS, O3L_I64, count + 1);
-    if (!job->pieces || !job->buffers || !splits)
+    if (!job->rows || !job->buffers || !splits)
         return O3L_FAILED;
     for (int worker = 0; worker < call->worker_count; worker++)
         job->buffers[worker] = NULL;
@@ -331,7 +290,7 @@ static int output_pairs(o3l_call *call, struct job *job, int64_t count)
         return O3L_FAILED;
     job->index = index->data;
     job->kernel_index = kernel_index->data;
-    return o3l_parallel_for(call, count, job->piece_size, write_pairs, job);
+    return o3l_parallel_for(call, count, 8 * job->piece_size, write_pairs, job);
 }
 
 static int sparse_conv_neighbors(o3l_call *call)
