@@ -6,6 +6,7 @@ import inspect
 import multiprocessing
 import pickle
 import pydoc
+import re
 import weakref
 
 import jedi
@@ -88,7 +89,7 @@ def test_an_op_is_a_routine():
     assert inspect.isroutine(op) and isinstance(op, open3dlike.Op)
     assert weakref.ref(op)() is copy.deepcopy(op) is type("Holder", (), {"op": op})().op is op
     assert str(op.schema).startswith("open3dlike::knn_search(Tensor points, Tensor queries, int k")
-    assert "knn_search(points: " in pydoc.render_doc(op, renderer=pydoc.plaintext)
+    assert re.search(r"knn_search\(\s*points: ", pydoc.render_doc(op, renderer=pydoc.plaintext))
     assert "Find the k nearest" in pydoc.render_doc(ops, renderer=pydoc.plaintext)
     completions = jedi.Interpreter("op(poi", [{"op": op}]).complete()
     assert "points=" in [each.name for each in completions]

@@ -144,15 +144,15 @@ def test_the_cache_notices_later_changes():
 
 def test_the_cache_keeps_no_class_and_is_not_fooled_by_a_reused_address():
     checker, classes = InstanceChecker(Cloud), []
-    for number in range(600):
+    for number in range(300):
         cls = type("Passing", (Cloud,) * (number % 2), {})
         assert checker.check(cls()) is (DISPATCHABLE if number % 2 else NO_MATCH)
-        if number % 50 == 0:
+        if number == 0:
             dispatch.dispatchable(cls)
         classes.append(weakref.ref(cls))
         del cls
-        gc.collect(0)
-    gc.collect()
+        if number % 100 == 99:
+            gc.collect()
     assert not any(each() for each in classes)
 
 

@@ -240,6 +240,16 @@ def test_an_op_with_a_handle_gets_autograd(own_ops_path):
     assert library.stretch(x, handle).tolist() == (5 * x).tolist()
 
 
+def test_an_overlaid_op_keeps_its_gradient_and_gets_its_own_operator():
+    changes = {"arguments": {"points": {"name": "values"}}, "order": ["idx", "weights", "points"]}
+    library = load_library(ops.__file__, overlay={"ops": {"three_interpolate": changes}})
+    function = ml3d.wrap(library.three_interpolate)
+    values = POINTS[None, :4].mT.double().requires_grad_()
+    assert_equal(function(INDEX, WEIGHTS, values=values), interpolate(values))
+    assert torch.autograd.gradcheck(lambda x: function(INDEX, WEIGHTS, x), [values])
+    torch.library.opcheck(function.operator, (INDEX, WEIGHTS, values))
+
+
 def test_fake_kernels_check_shapes_and_promote():
     search, meta = torch.ops.open3dlike.ball_query, POINTS[None].to("meta")
     assert search(meta, meta[:, :4], 0.5, 7).shape == (1, 4, 7)

@@ -85,6 +85,9 @@ def test_opcheck(name):
     operator = getattr(torch.ops.open3dlike, name).default
     assert operator is getattr(ml3d.ops, name).operator
     given = as_tensors(example_call(name, np.float32), with_gradient(name))
+    for each in getattr(ops, name).schema.arguments:
+        if each.list_length:  # Here one number does not fill a list.
+            given[each.name] = np.broadcast_to(given[each.name], each.list_length).tolist()
     torch.library.opcheck(operator, tuple(given.values()))
 
 

@@ -191,7 +191,7 @@ def adapter_of(op: Op) -> Adapter:
 def call_through_torch(op: Op, given: dict[str, Any]) -> Any:
     if torch.compiler.is_dynamo_compiling():
         # A bare op has broken the graph. Keep the compiler from going on to trace this module.
-        return torch.compiler.disable(call_through_torch)(op, given)
+        return torch.compiler.disable(call_through_torch)(op, given)  # type: ignore[no-untyped-call]
     adapter = adapter_of(op)
     return adapter.call(adapter.in_order(given))
 

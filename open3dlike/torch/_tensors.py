@@ -39,7 +39,7 @@ def is_ordinary(tensor: torch.Tensor) -> bool:
 def is_tracked(tensor: torch.Tensor) -> bool:
     """Whether autograd follows the tensor. In forward mode it then refuses, and must get to."""
     records = tensor.requires_grad and torch.is_grad_enabled()
-    return records or unpack_dual(tensor).tangent is not None
+    return records or unpack_dual(tensor).tangent is not None  # type: ignore[no-untyped-call]
 
 
 def wrong_device(tensor: torch.Tensor) -> str:
