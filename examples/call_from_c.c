@@ -1,8 +1,7 @@
-/* Calls an op with no Python. With INCLUDE from open3dlike.get_include() and LIB from
- * open3dlike.get_library_dir():
+/* Calls an op with no Python:
  *
- *     cc -I"$INCLUDE" call_from_c.c -L"$LIB" -Wl,-rpath,"$LIB" -lopen3dlike_runtime -o call_from_c
- *     ./call_from_c "$LIB/libopen3dlike_ops.so"
+ *     cc call_from_c.c $(open3dlike flags) -o call_from_c
+ *     ./call_from_c "$(python -c 'import open3dlike; print(open3dlike.ops.__file__)')"
  */
 #include <open3dlike/runtime.h>
 

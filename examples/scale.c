@@ -1,9 +1,4 @@
-/* A complete op library. Build and use it with:
- *
- *     cc -O2 -shared -fPIC -I"$(python -c 'import open3dlike; print(open3dlike.get_include())')" \
- *         scale.c -o scale.so
- *     python -c 'import open3dlike; print(open3dlike.load_library("scale.so").scale([1, 2]))'
- */
+/* A complete op library: open3dlike.build_library("scale.c").scale([1, 2]) */
 #include <open3dlike/op.h>
 
 static int scale_piece(o3l_call *call, void *output, int64_t begin, int64_t end)

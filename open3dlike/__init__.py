@@ -6,7 +6,7 @@ The ops are in `open3dlike.ops`, and their named tuples in `open3dlike.return_ty
 import importlib as _importlib
 import os as _os
 import sys as _sys
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 try:
     from open3dlike._open3dlike import Op
@@ -28,12 +28,17 @@ from open3dlike._open3dlike import (
     simd_level,
 )
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
+    from open3dlike import contrib as contrib
+    from open3dlike import dispatch as dispatch
+    from open3dlike import ops, return_types
+    from open3dlike._index import Index
     from open3dlike._progress import progress
 
 __version__ = "0.1.0"
 __all__ = [
     "Handle",
+    "Index",
     "LibraryError",
     "Op",
     "OpError",
@@ -49,21 +54,26 @@ __all__ = [
     "simd_level",
 ]
 
-ops = load_library(_OWN_LIBRARY)
-return_types = ops.return_types
-_sys.modules[ops.__name__] = ops
-_sys.modules[return_types.__name__] = return_types
+if not _typing.TYPE_CHECKING:  # Type checkers read ops.pyi and return_types.pyi.
+    ops = load_library(_OWN_LIBRARY)
+    return_types = ops.return_types
+    _sys.modules[ops.__name__] = ops
+    _sys.modules[return_types.__name__] = return_types
 
-_LAZY_NAMES = {"progress": "_progress"}
+_LAZY_NAMES = {"Index": "_index", "progress": "_progress"}
 
 
 def __getattr__(name: str) -> object:
     # These wait for their first use, so that importing stays cheap.
-    if name in ("codegen", "contrib", "dispatch", "torch"):
+    if name in ("codegen", "contrib", "dask", "dispatch", "testing", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     if name in _LAZY_NAMES:
         return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def load_ipython_extension(ipython: object) -> None:

@@ -76,7 +76,7 @@ def _limits(parameter: Parameter) -> str:
         words.append(f"{'>=' if low.included else '>'} {low.value}")
     elif high:
         words.append(f"{'<=' if high.included else '<'} {high.value}")
-    return " and ".join(words)
+    return " and ".join(words + [f"of sum {parameter.total}"] * bool(parameter.total))
 
 
 def type_in_words(parameter: Parameter, is_result: bool) -> str:

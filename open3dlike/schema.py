@@ -46,7 +46,7 @@ class Parameter:
     low: Bound | None
     high: Bound | None
     splits: Literal["of", "within"] | None
-    total: str | None  #: The length that the splits divide.
+    total: str | None  #: The length that the splits divide, or else what the values sum to.
     unless: str | None  #: When the contents are not looked at.
     choices: tuple[str, ...]
 

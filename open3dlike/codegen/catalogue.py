@@ -88,9 +88,8 @@ def check_indices(op: Entry, origin: str) -> None:
         same = sorted((a["index"], a["name"]) for a in op["arguments"] if a["type"] == type_name)
         if [index for index, _ in same] != list(range(len(same))):
             found = ", ".join(f"{name} = {index}" for index, name in same)
-            raise LibraryError(
-                f"{origin}: op '{op['name']}': the {type_name} indices have a gap or a repeat: {found}"
-            )
+            problem = f"the {type_name} indices have a gap or a repeat: {found}"
+            raise LibraryError(f"{origin}: op '{op['name']}': {problem}")
 
 
 def to_json(ops: Iterable[Entry]) -> str:
@@ -150,8 +149,9 @@ _JSON_NAMES = {dict: "an object", list: "an array", str: "a string", int: "an in
 
 
 def _check(value: Any, form: Any, where: str) -> None:
-    wanted = form if isinstance(form, type) else type(form)
-    if type(value) is not wanted:
+    wanted: Any = form if isinstance(form, type) else type(form)
+    is_right = type(value) is wanted  # Not isinstance, for which true is an integer.
+    if not is_right:
         described = _JSON_NAMES.get(wanted, "true or false")
         raise LibraryError(f"{where}: expected {described}, got {json.dumps(value)[:40]}")
     if isinstance(form, list):

@@ -4,9 +4,10 @@ import math
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from open3dlike._docstring import meaning, type_in_words
 from open3dlike._open3dlike import LibraryError
 from open3dlike.codegen.text import pascal_case, printable
 from open3dlike.schema import Parameter, Schema
@@ -74,7 +75,7 @@ def _literal(value: Any, kind: str) -> str:
         number = _literal(value, "")
         return f"o3l::Tensor({number if isinstance(value, float) else f'std::int64_t{{{number}}}'})"
     if math.isinf(value):
-        return "-" * (value < 0) + "std::numeric_limits<double>::infinity()"
+        return ("-" if value < 0 else "") + "std::numeric_limits<double>::infinity()"
     return "INT64_MIN" if value == -(2**63) else repr(value).lower()
 
 
@@ -83,6 +84,18 @@ def cpp_default(argument: Parameter) -> str:
         return _literal(argument.default, argument.kind)
     items = ", ".join(_literal(each, argument.kind) for each in argument.default)
     return f"{cpp_type(argument, optional=False)}{{{items}}}"
+
+
+def cpp_about(parameter: Parameter, is_result: bool) -> str:
+    """Its meaning, and what its C++ type cannot say."""
+    item = type_in_words(replace(parameter, is_list=False, optional=False), is_result)
+    facts = [meaning(parameter, is_result)]
+    facts += [f"Has {parameter.list_length} items."] * bool(parameter.list_length)
+    if item.startswith("{"):
+        facts.append(f"One of {item[1:-1]}.")
+    elif parameter.kind == "Tensor" and " " in item:
+        facts.append(re.sub("^(array_like|ndarray)", "Array", item) + ".")
+    return " ".join(filter(None, facts))
 
 
 def cpp_comment(text: str, indent: int = 0) -> str:

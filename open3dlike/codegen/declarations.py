@@ -10,7 +10,18 @@ import numpy as np
 from open3dlike.schema import Parameter
 
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|->|\.\.\.|\w+|\s|.""", re.S)
-_BEFORE_OPERAND = {*"[(,+-*/%<>=", "of", "within", "if", "unless", "require", "and", "or", "not"}
+_BEFORE_OPERAND = {
+    *"[(,+-*/%<>=",
+    "of",
+    "within",
+    "sum",
+    "if",
+    "unless",
+    "require",
+    "and",
+    "or",
+    "not",
+}
 _DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 DTYPES = [*_DTYPES.split(), "complex64", "complex128"]
 _BOOLS = {"true": True, "yes": True, "on": True, "1": True}

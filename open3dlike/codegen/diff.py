@@ -49,7 +49,7 @@ def _expressions(rule: Entry) -> Iterator[tuple[Any, str]]:
 
 
 def _new_spellings(pairs: list[tuple[Entry, Entry]]) -> dict[str, str]:
-    """Callers never see the names of sizes and type variables, so any one-to-one renaming is none."""
+    """Callers never see the names of sizes and type variables, so renaming one is no change."""
     names = {old["name"]: new["name"] for old, new in reversed(pairs)}
     for old, new in pairs:
         texts = dict(_expressions(new.get("rule", {})))
@@ -146,8 +146,8 @@ def _op_changes(old: Entry, new: Entry) -> Iterator[Change]:
             )
         for name in sorted(set(_names(before)) - set(_names(after))):
             yield Change(True, f"argument {name} is gone")
-        if not before.get("keyword_only") and (now := new_arguments.index(after)) != place:
-            yield Change(True, f"argument {before['name']} moved from place {place} to {now}")
+        if not before.get("keyword_only") and (moved := new_arguments.index(after)) != place:
+            yield Change(True, f"argument {before['name']} moved from place {place} to {moved}")
     for after in new_arguments:
         if all(after is not each for _, each in pairs):
             required = " and required" * (not after["optional"])

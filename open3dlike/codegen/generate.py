@@ -36,6 +36,7 @@ class Library:
     file: str  #: The name of the compiled file.
     path: str  #: To that file, or to the C source, from the output folder.
     is_ours: bool
+    in_package: bool  #: The output folder has an __init__.py.
     version: str | None  #: From the overlay.
 
 
@@ -125,6 +126,7 @@ def make_context(
         name=name or shared or compiled.name.partition(".")[0],
         file=(given.with_suffix(".so") if given.suffix == ".c" else given).name,
         path=Path(os.path.relpath(given, output.resolve())).as_posix(),
+        in_package=any(output.glob("__init__.py*")),
         is_ours=str(compiled) == OWN_LIBRARY,
         version=getattr(module, "__version__", None),
     )

@@ -10,8 +10,14 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from open3dlike._introspection import reduce_op
-from open3dlike._library import OWN_LIBRARY, Overlays, make_module, open_ops, python_name
+from open3dlike._library import (
+    OWN_LIBRARY,
+    Overlays,
+    make_module,
+    open_ops,
+    python_name,
+    restore_overlaid_op,
+)
 from open3dlike._open3dlike import LibraryError, Op
 from open3dlike.codegen.declarations import pack
 from open3dlike.codegen.overlay import Overlay, read_overlays
@@ -55,8 +61,8 @@ class WarningOp:
         return repr(self.__wrapped__)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        restore, (path, overlay, _) = reduce_op(self.__wrapped__)  # type: ignore[misc]
-        return restore, (path, overlay, self.__name__)
+        path = None if self._path == OWN_LIBRARY else self._path
+        return restore_overlaid_op, (path, self._overlay, self.__name__)
 
 
 def apply_overlays(base: ModuleType, overlays: Overlays) -> ModuleType:

@@ -31,7 +31,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _tag, _pattern in ("tag:yaml.org,2002:null", "(~|null|Null|NULL|None|)$"), (_MERGE, "<<$"):
-    _Loader.add_implicit_resolver(_tag, re.compile(_pattern), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(_tag, re.compile(_pattern), None)
 
 
 def read_yaml(path: str) -> Any:

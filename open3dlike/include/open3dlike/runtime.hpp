@@ -57,7 +57,8 @@ constexpr bool is_complex =
 // Not char, or any string literal would pass for an array.
 template <class T>
 constexpr bool is_number =
-    is_complex<T> || (std::is_arithmetic_v<T> && sizeof(T) <= 8 && !std::is_same_v<T, char>);
+    is_complex<T> || std::is_same_v<T, float> || std::is_same_v<T, double> ||
+    (std::is_integral_v<T> && !std::is_same_v<T, char>);
 
 // A number, or nested arrays of numbers whose lengths are part of the type.
 template <class T> struct Block {
