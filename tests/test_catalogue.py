@@ -103,7 +103,8 @@ def test_the_ways_to_write_a_declaration_in_c(describe, tmp_path):
         #endif
         static const char text[] = "named() -> ()";
         extern const o3l_op elsewhere;
-        static o3l_op const table[] = {{text, NULL, NULL, f}, {.run = f, .signature = "last() -> ()"}};
+        static o3l_op const table[] = {{text, NULL, NULL, f},
+                                       {.run = f, .signature = "last() -> ()"}};
         O3L_LIBRARY(&(const o3l_op){.signature = "in_place() -> ()", "internal", .run = f})
     """
     (tmp_path / "ops.c").write_text(source, "utf-8-sig", newline="\r\n")

@@ -166,7 +166,8 @@ def test_markdown_keeps_text_as_text(built, tmp_path):
     assert gen("markdown", awkward_library(built), "-o", tmp_path) == 0
     page = markdown_it.MarkdownIt().enable("table").render((tmp_path / "ops.md").read_text("utf-8"))
     for text in [
-        "# &lt;script&gt;alert(1)&lt;/script&gt; *bold* [a](b) &amp;amp; ```\n1. A line that ends in \\",
+        "# &lt;script&gt;alert(1)&lt;/script&gt; *bold* [a](b) &amp;amp; ```\n",
+        "1. A line that ends in \\</p>",
         "Ends */ a comment, &quot;&quot;&quot; a docstring, and has é \\N{x} {{ 1 }}.",
         "<td>A | in a cell ??/</td>",
         "<td>Ends in \\</td>",

@@ -192,8 +192,11 @@ class Reshaped:
             ):
                 problem = f"would change the gradient of '{self.declared.name}'"
                 raise op._error("arguments", name, problem)
-        for old, new in self.result_names.items():
-            if new != old and new in self.argument_names.values():
+        by_value = {each.name for each in gradient.inputs if each.source == "result"}
+        by_value |= op.argument_names.keys() - {each.parameter for each in gradient.inputs}
+        for old in sorted(by_value & self.result_names.keys() - self.argument_names.keys()):
+            # In the clause, the argument would hide the result.
+            if (new := self.result_names[old]) in self.argument_names.values():
                 raise self._error("results", old, "name", f"'{new}' clashes with an argument")
         inputs = [
             f"{new}={sources[old]}" for old, new in op.argument_names.items() if old in sources
