@@ -1,5 +1,7 @@
 """The convolutions in plain NumPy, pair by pair and in float64, and random arguments for them."""
 
+from functools import partial
+
 import numpy as np
 from support import random_splits
 
@@ -11,15 +13,19 @@ MAPPINGS = ["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"]
 INTERPOLATIONS = ["linear", "linear_border", "nearest_neighbor"]
 
 
-def all_passes(name, given, gradient):
-    """Our result, and our gradients of the filters and of the features."""
+def calls_of(name, given, gradient):
+    """The calls for our result, and for our gradients of the filters and of the features."""
     backward = given | {"out_features_gradient": gradient}
     for_filter = {key: value for key, value in backward.items() if key != "inp_neighbors_index"}
     return (
-        getattr(ops, name)(**given),
-        getattr(ops, f"{name}_backprop_filter")(**for_filter),
-        getattr(ops, f"{name}_backprop_input")(**backward),
+        partial(getattr(ops, name), **given),
+        partial(getattr(ops, f"{name}_backprop_filter"), **for_filter),
+        partial(getattr(ops, f"{name}_backprop_input"), **backward),
     )
+
+
+def all_passes(name, given, gradient):
+    return [call() for call in calls_of(name, given, gradient)]
 
 
 def nonzero(values):

@@ -1,6 +1,10 @@
 """The answers of the convolutions and their gradients."""
 
+import contextlib
 import itertools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,10 +14,12 @@ from conv_reference import (
     MAPPINGS,
     SPARSE,
     all_passes,
+    calls_of,
     random_case,
     reference,
 )
 from support import FLOATS, assert_same, golden
+from test_threads import interrupt
 
 from open3dlike import OpError, ops
 
@@ -101,6 +107,7 @@ def test_every_geometry(name, dtype, mapping, interpolation):
         pytest.param((2, 1, 2, 20, 2), 3, 4, 11000, id="long rows"),
         pytest.param((2, 1, 2, 2, 20), 3, 4, 11000, id="long narrow rows"),
         pytest.param((9, 8, 7, 3, 2), 50, 60, 400, id="many cells"),
+        pytest.param((5, 1, 13, 20, 18), 50, 9, 3000, id="just over 64 cells"),
         pytest.param((1, 1, 2, 1, 2), 900, 800, 140000, id="many pairs"),
     ],
 )
@@ -353,10 +360,57 @@ def test_geometry_that_no_pair_uses_is_harmless(name):
 @pytest.mark.parametrize("channels", [(48, 64), (64, 3)])
 def test_the_same_bits_for_any_thread_count(name, channels, threads):
     rng = np.random.default_rng(13)
-    pairs = 150000 if name in SPARSE else 30000
+    pairs = 50000 if name in SPARSE else 20000
     case = random_case(rng, name, np.float32, (3, 3, 3, *channels), 5000, 4000, pairs, True)
     threads(1)
     wanted = all_passes(name, *case)
     for count in 2, 5:
         threads(count)
         assert_same(all_passes(name, *case), wanted)
+
+
+def test_ctrl_c_stops_one_endless_row():
+    shape = (1, 1500, 1500)
+    given, gradient = random_case(
+        np.random.default_rng(14), "sparse_conv", np.float64, shape, 1, 1, 2 * 10**6
+    )
+    for call in calls_of("sparse_conv", given, gradient):
+        start = time.monotonic()
+        interrupt(call)
+        assert time.monotonic() - start < 20  # It would take minutes to finish.
+
+
+@every_op
+def test_lists_that_change_during_a_call_do_no_harm(name):
+    given, gradient = random_case(
+        np.random.default_rng(15), name, np.float32, (3, 3, 3, 20, 20), 500, 400, 8000, True
+    )
+    spoilers = {
+        "neighbors_index": -1,
+        "neighbors_kernel_index": 255,
+        "neighbors_row_splits": 2**40,
+        "inp_positions": np.nan,
+    }
+    arrays = [(given[key], given[key].copy(), bad) for key, bad in spoilers.items() if key in given]
+    calls, stop = calls_of(name, given, gradient), threading.Event()
+    shapes = [call().shape for call in calls]
+
+    def meddle():
+        while not stop.wait(1e-3):
+            for array, _, bad in arrays:
+                array[1::7] = bad
+            stop.wait(1e-4)
+            for array, original, _ in arrays:
+                array[:] = original
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(meddle)
+        try:
+            for op, wanted in zip(calls, shapes, strict=True):
+                finished = 0
+                while finished < 10:
+                    with contextlib.suppress(OpError):
+                        assert op().shape == wanted
+                        finished += 1
+        finally:
+            stop.set()

@@ -1,93 +1,103 @@
-/* Adds the features of a slot's pairs, weighted, to the bins of their cells. Part of tile.simd.c.
- */
+/* Adds up a slot's weighted features for each cell. Part of tile.simd.c.
+ *
+ * The sums are made in a grid with a bin for every cell, which stays in the nearest cache. Moving
+ * a bin out leaves it at zero. Bins are padded, because a load that overlaps a masked store has to
+ * wait for it. */
 #ifndef BINS_H
 #define BINS_H
 
 #include "prefetch.h"
 #include "weights.h"
 
-struct binning {
-    const struct pairs *pairs;
-    const struct window *window;
-    const real *features;
-    int64_t channels, begin, end;
-    real *const *bin_of_cell;
-    int64_t offset; /* added to each of those */
-    int64_t steps[CORNERS];
-};
+enum { PAIRS_AHEAD = 16, SHORT_LANES = 16 / REAL_BYTES };
+typedef real short_vec __attribute__((vector_size(16)));
 
-enum { PAIRS_AHEAD = 16 };
-
-ALWAYS_INLINE const real *features_of(const struct binning *job, const struct pairs *pairs,
-                                      int64_t pair, int64_t channel, int64_t lanes)
+static inline int64_t grid_stride(int64_t channels)
 {
-    int64_t later = source_at(pairs, smaller(pair + PAIRS_AHEAD, pairs->count - 1));
-    prefetch_values(job->features + later * job->channels + channel, lanes);
-    return job->features + source_at(pairs, pair) * job->channels + channel;
+    return channels <= SHORT_LANES ? SHORT_LANES : pieces_of(channels, LANES) * LANES;
 }
 
-/* `width` vectors of channels from `channel` on, of which the last has `last_lanes`. */
-ALWAYS_INLINE void bin_vectors(struct binning job, int corners, int64_t channel, int width,
-                               int64_t last_lanes)
+struct binning {
+    struct pairs pairs;
+    const struct window *window;
+    const real *features;
+    real *grid;
+    int64_t channels, begin, end;
+    int64_t x, y, z; /* how far on the next cell is along each axis; 0 if there is none */
+};
+
+ALWAYS_INLINE int64_t corner_step(const struct binning *job, int corner)
 {
-    const struct pairs pairs = *job.pairs;
-    int64_t place = job.begin - job.window->begin;
+    return (corner & 1 ? job->x : 0) + (corner & 2 ? job->y : 0) + (corner & 4 ? job->z : 0);
+}
+
+ALWAYS_INLINE void load_channels(vec *values, const real *features, int width, int64_t lanes)
+{
+    values[0] = lanes < LANES ? load_first(features, lanes) : load(features);
+    UNROLLED for (int64_t v = 1; v < width; v++)
+        values[v] = load(features + v * LANES);
+}
+
+/* `width` vectors of channels from `channel` on, or for width 0 a short one. A single vector may
+ * have fewer `lanes`. */
+ALWAYS_INLINE void bin_vectors(const struct binning job, int corners, int64_t channel, int width,
+                               int64_t lanes)
+{
+    int64_t place = job.begin - job.window->begin, stride = grid_stride(job.channels);
     for (int64_t pair = job.begin; pair < job.end; pair++, place++) {
-        const real *features = features_of(&job, &pairs, pair, channel, width * (int64_t)LANES);
-        real *const *bins = job.bin_of_cell + job.window->lowest_cell[place];
+        int64_t later = source_at(&job.pairs, smaller(pair + PAIRS_AHEAD, job.pairs.count - 1));
+        prefetch_values(job.features + later * job.channels + channel, width * (int64_t)LANES);
+        const real *features = job.features + source_at(&job.pairs, pair) * job.channels + channel;
+        real *lowest = job.grid + job.window->lowest_cell[place] * stride + channel;
         vec values[4];
-    UNROLLED for (int64_t v = 0; v < width; v++)
-            values[v] = last_lanes < LANES ? load_first(features, last_lanes)
-                                           : load(features + v * LANES);
+        load_channels(values, features, width, lanes);
+        short_vec few;
+        memcpy(&few, values, sizeof few);
         UNROLLED for (int corner = 0; corner < corners; corner++) {
-            real *bin = bins[job.steps[corner]] + job.offset + channel;
-            vec weight = splat(job.window->weights[corner][place]);
-            UNROLLED for (int64_t v = 0; v < width; v++)
-                store(bin + v * LANES, multiply_add(weight, values[v], load(bin + v * LANES)));
+            real *bin = lowest + corner_step(&job, corner) * stride;
+            real weight = job.window->weights[corner][place];
+            if (!width)
+                *(short_vec *)bin += weight * few;
+            UNROLLED for (int v = 0; v < width; v++)
+                ((vec *)bin)[v] = multiply_add(splat(weight), values[v], ((vec *)bin)[v]);
         }
     }
 }
 
-/* Bins that lie side by side are never written with a mask: a load that overlaps a masked store
- * has to wait for it to reach the cache. */
-#define DEFINE_BIN_PIECE(name, lanes)                                                              \
-    ALWAYS_INLINE void name(struct binning job, int corners, int64_t channel)                      \
-    {                                                                                              \
-        typedef real piece __attribute__((vector_size((lanes) * sizeof(real))));                   \
-        const struct pairs pairs = *job.pairs;                                                     \
-        int64_t place = job.begin - job.window->begin;                                             \
-        for (int64_t pair = job.begin; pair < job.end; pair++, place++) {                          \
-            real *const *bins = job.bin_of_cell + job.window->lowest_cell[place];                  \
-            piece values, sum;                                                                     \
-            memcpy(&values, features_of(&job, &pairs, pair, channel, 1),       \
-                   sizeof values);                                                                 \
-            UNROLLED for (int corner = 0; corner < corners; corner++) {                            \
-                real *bin = bins[job.steps[corner]] + job.offset + channel;                        \
-                memcpy(&sum, bin, sizeof sum);                                                     \
-                sum += values * job.window->weights[corner][place];                                \
-                memcpy(bin, &sum, sizeof sum);                                                     \
-            }                                                                                      \
-        }                                                                                          \
-    }
-DEFINE_BIN_PIECE(bin_four, 4)
-DEFINE_BIN_PIECE(bin_two, 2)
-DEFINE_BIN_PIECE(bin_one, 1)
-
-ALWAYS_INLINE void bin_channels(struct binning job, int corners, bool bins_are_padded)
+ALWAYS_INLINE void fill_grid(const struct binning *job, int corners)
 {
     int64_t channel = 0, lanes = LANES;
-    for (; job.channels - channel >= 4 * lanes; channel += 4 * lanes)
-        bin_vectors(job, corners, channel, 4, LANES);
-    for (; job.channels - channel >= 2 * lanes; channel += 2 * lanes)
-        bin_vectors(job, corners, channel, 2, LANES);
-    for (; job.channels - channel >= (bins_are_padded ? 1 : lanes); channel += lanes)
-        bin_vectors(job, corners, channel, 1, job.channels - channel);
-    for (; LANES > 4 && job.channels - channel >= 4; channel += 4)
-        bin_four(job, corners, channel);
-    for (; LANES > 2 && job.channels - channel >= 2; channel += 2)
-        bin_two(job, corners, channel);
-    if (channel < job.channels)
-        bin_one(job, corners, channel);
+    if (job->channels <= SHORT_LANES) {
+        bin_vectors(*job, corners, 0, 0, job->channels);
+        return;
+    }
+    for (; job->channels - channel >= 4 * lanes; channel += 4 * lanes)
+        bin_vectors(*job, corners, channel, 4, LANES);
+    for (; job->channels - channel >= 2 * lanes; channel += 2 * lanes)
+        bin_vectors(*job, corners, channel, 2, LANES);
+    for (; channel < job->channels; channel += lanes)
+        bin_vectors(*job, corners, channel, 1, job->channels - channel);
+}
+
+/* Moves the bins of `cells`, or with NULL the first `count`, to places `to_stride` apart. Each
+ * takes its padding along, which the next may overwrite. */
+ALWAYS_INLINE void move_bins(const struct binning *job, const int32_t *cells, int64_t count,
+                             real *to, int64_t to_stride)
+{
+    int64_t stride = grid_stride(job->channels);
+    real *grid = job->grid;
+    for (int64_t i = 0; stride < LANES && i < count; i++) {
+        short_vec *bin = (short_vec *)grid + (cells ? cells[i] : i);
+        memcpy(to + i * to_stride, bin, sizeof *bin);
+        *bin = (short_vec){0};
+    }
+    for (int64_t i = 0; stride >= LANES && i < count; i++) {
+        real *bin = grid + (cells ? cells[i] : i) * stride;
+        for (int64_t channel = 0; channel < stride; channel += LANES) {
+            store(to + i * to_stride + channel, load(bin + channel));
+            store(bin + channel, splat(0));
+        }
+    }
 }
 
 #endif

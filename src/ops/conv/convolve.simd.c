@@ -3,7 +3,7 @@
 #include "prefetch.h"
 #include "tile.h"
 
-enum { TERMS_A_RUN = 96, VALUES_A_TASK = 1 << 17 };
+enum { TERMS_A_RUN = 96, VALUES_A_TASK = 1 << 17, ROWS_A_POLL = 256 };
 
 /* A packed matrix is a row of panels, each WIDEST vectors wide but for the last. */
 struct job {
@@ -25,7 +25,7 @@ static vec *packed_at(const struct job *job, int64_t matrix, int64_t step, int64
 
 static int pack_matrices(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    (void)call;
+
     const struct job *job = context;
     const struct convolution *convolution = job->tiling.convolution;
     int64_t ins = convolution->in_channels, outs = convolution->out_channels;
@@ -35,6 +35,8 @@ static int pack_matrices(o3l_call *call, void *context, int64_t begin, int64_t e
         memset(job->packed + begin * size, 0, (size_t)((end - begin) * size) * sizeof(vec));
     for (int64_t matrix = begin; matrix < end; matrix++)
         for (int64_t row = 0, stride = transposed ? ins : 1; row < depth; row++) {
+            if (row % ROWS_A_POLL == ROWS_A_POLL - 1 && o3l_poll(call) != O3L_OK)
+                return O3L_FAILED;
             int64_t in = row % ins;
             const real *from = (const real *)convolution->filters +
                                (matrix * depth + row - in) * outs + (transposed ? in : in * outs);
@@ -52,12 +54,6 @@ static int pack_matrices(o3l_call *call, void *context, int64_t begin, int64_t e
         }
     return O3L_OK;
 }
-
-/* The tile's rows of the result come into the cache bit by bit, while its sums are made. */
-struct lookahead {
-    const char *start;
-    int64_t done, bytes;
-};
 
 struct run {
     const struct term *terms;
@@ -91,12 +87,8 @@ ALWAYS_INLINE void add_run(int width, enum left_side side, struct run run)
     for (; i + height <= run.count; i += height) {
         for (int r = 0; r < height; r++)
             prefetch_values(run.terms[i + 2 * (int64_t)TALLEST + r].values, run.depth);
-        if (run.rows->done < run.rows->bytes)
-    UNROLLED for (int line = 0; line < width * height * VEC_BYTES / LINE_BYTES / 2; line++) {
-        prefetch_at(run.rows->start, run.rows->done);
-        run.rows->done += LINE_BYTES;
-    }
-add_block(side, height, width, &run, run.terms + i);
+        look_ahead(run.rows, width * height * VEC_BYTES / LINE_BYTES / 2);
+        add_block(side, height, width, &run, run.terms + i);
     }
     for (; side == BY_ROWS && i + 2 <= run.count; i += 2)
         add_block(side, 2, width, &run, run.terms + i);
@@ -108,8 +100,9 @@ static void multiply_terms(const struct job *job, int64_t matrix, const struct t
                            int64_t count, vec *sums, struct lookahead *rows)
 {
     for (int64_t v = 0; v < job->vectors; v += WIDEST) {
-        struct run run = {terms,    count,       job->tiling.depth, packed_at(job, matrix, 0, v),
-                          sums + v, job->vectors, rows};
+        struct run run = {
+            terms,        count, job->tiling.depth, packed_at(job, matrix, 0, v), sums + v,
+            job->vectors, rows};
         int64_t width = smaller(job->vectors - v, WIDEST);
         if (job->by_lanes)
             WITH_CONSTANT_WIDTH(width, add_run, BY_LANES, run);
@@ -165,9 +158,10 @@ static int convolve_rows(o3l_call *call, void *context, int64_t begin, int64_t e
 {
     const struct job *job = context;
     const struct pairs *pairs = &job->tiling.convolution->pairs;
-int64_t row = first_row_from_work(pairs, begin);
-struct stretch whole_rows = {split_at(pairs, row), pairs->count, row, first_row_from_work(pairs, end)};
-struct tile *tile = VARIANT(start_tiles)(call, &job->tiling, whole_rows);
+    int64_t row = first_row_from_work(pairs, begin);
+    struct stretch whole_rows = {split_at(pairs, row), pairs->count, row,
+                                 first_row_from_work(pairs, end)};
+    struct tile *tile = VARIANT(start_tiles)(call, &job->tiling, whole_rows);
     if (!tile)
         return O3L_FAILED;
     int64_t outs = job->tiling.convolution->out_channels;
@@ -179,8 +173,9 @@ struct tile *tile = VARIANT(start_tiles)(call, &job->tiling, whole_rows);
     }
     while (VARIANT(next_tile)(tile)) {
         memset(tile->sums, 0, (size_t)(tile->slot_count * job->vectors) * sizeof(vec));
-        struct lookahead rows = {(const char *)(job->result + tile->slots[0].row * outs), 0,
-            (tile->slots[tile->slot_count - 1].row + 1 - tile->slots[0].row) * outs * REAL_BYTES};
+        int64_t first = tile->slots[0].row, last = tile->slots[tile->slot_count - 1].row;
+        struct lookahead rows = {job->result, first * outs * REAL_BYTES,
+                                 (last + 1) * outs * REAL_BYTES};
         for (const struct group *group = tile->groups; group < tile->groups + tile->group_count;
              group++)
             for (int64_t i = group->begin; i < group->end; i += TERMS_A_RUN) {

@@ -177,7 +177,7 @@ int VARIANT(filter_gradient)(o3l_call *call, const struct convolution *convoluti
 {
     struct job job = {.row_gradients = row_gradients, .result = result};
     int64_t outs = convolution->out_channels;
-    if (VARIANT(plan_tiles)(call, convolution, outs * REAL_BYTES, &job.tiling) != O3L_OK)
+    if (VARIANT(plan_tiles)(call, convolution, 0, &job.tiling) != O3L_OK)
         return O3L_FAILED;
     int64_t depth = job.tiling.depth, pairs = convolution->pairs.count;
     job.transposed = 5 * cost_of(outs, depth) < 4 * cost_of(depth, outs);
@@ -186,9 +186,10 @@ int VARIANT(filter_gradient)(o3l_call *call, const struct convolution *convoluti
     job.vectors = pieces_of(job.breadth, LANES);
 
     int64_t longest = larger(USUAL_SHARE, PAIRS_A_MATRIX * convolution->cell_count);
-int64_t share = smaller(TASKS_A_SHARE * job.tiling.work_a_task, longest);
-job.pairs_a_share = pieces_of(pairs, smaller(pieces_of(pairs, share), MOST_SHARES));
-int64_t shares = pieces_of(pairs, job.pairs_a_share);
+    int64_t share =
+        clamped(TASKS_A_SHARE * job.tiling.work_a_task, convolution->cell_count, longest);
+    job.pairs_a_share = pieces_of(pairs, smaller(pieces_of(pairs, share), MOST_SHARES));
+    int64_t shares = pieces_of(pairs, job.pairs_a_share);
     int64_t bytes = partial_size(&job) * VEC_BYTES, workers = call->worker_count;
     int64_t held = workers > 1 ? workers * larger(BYTES_A_WORKER / bytes, 1) : 1;
     if (!(job.partials = o3l_scratch(call, smaller(held, shares), bytes)))

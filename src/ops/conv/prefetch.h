@@ -21,4 +21,19 @@ ALWAYS_INLINE void prefetch_values(const real *values, int64_t count)
             prefetch_at(values, (line + 1) * LINE_BYTES);
 }
 
+/* Bytes of an array that will be needed soon, and come into the cache bit by bit until then. */
+struct lookahead {
+    const void *array;
+    int64_t next, end;
+};
+
+ALWAYS_INLINE void look_ahead(struct lookahead *range, int lines)
+{
+    if (range->next >= range->end)
+        return;
+    UNROLLED for (int64_t line = 0; line < lines; line++)
+        prefetch_at(range->array, range->next + line * LINE_BYTES);
+    range->next += (int64_t)lines * LINE_BYTES;
+}
+
 #endif

@@ -59,7 +59,7 @@ struct tile {
     int32_t *term_matrices, *term_slots; /* before grouping */
     int32_t *matrix_counts;
     struct window *window;
-    real *bins, **bin_of_cell;
+    real *grid, *bins;
     struct marks {
         uint32_t as_lowest, as_corner;
     } *marks; /* for each cell: the last slot to use it in either way */

@@ -6,16 +6,12 @@ enum {
     TILE_BYTES = 256 << 10,       /* of sums or of bins: a share of the L2 cache */
     LARGEST_TILE_BYTES = 2 << 20, /* when a large filter needs more terms to pay for reading it */
     TERMS_A_MATRIX = 32,          /* which this many do */
+    FEW_SLOTS = 256,
     MOST_SLOTS = 1024,
     MOST_TERMS = 8192,
     TERM_COST = 24,        /* of making and placing one, in vector multiply-adds */
     COST_A_TASK = 1 << 21, /* in the same unit */
 };
-
-static int64_t whole_vectors(int64_t count)
-{
-    return pieces_of(count, LANES) * LANES;
-}
 
 /* Chooses between a term for each cell that a row touches, and one for the whole filter. Returns
  * about how many terms there will be. */
@@ -35,7 +31,8 @@ static double plan_bins(struct tiling *tiling)
         tiling->depth *= cells;
     }
     /* An odd stride spreads long terms over the sets of the cache. */
-    tiling->bin_stride = whole_vectors(tiling->depth) | (tiling->whole_filter ? MOST_LANES : 0);
+    tiling->bin_stride =
+        pieces_of(tiling->depth, LANES) * LANES | (tiling->whole_filter ? MOST_LANES : 0);
     int64_t bytes = tiling->bin_stride * REAL_BYTES;
     int64_t to_pay = smaller(TERMS_A_MATRIX * tiling->matrix_count, LARGEST_TILE_BYTES / bytes);
     int64_t wanted = smaller(larger(TILE_BYTES / bytes, to_pay), MOST_TERMS);
@@ -48,13 +45,14 @@ int VARIANT(plan_tiles)(o3l_call *call, const struct convolution *convolution, i
                         struct tiling *tiling)
 {
     const struct pairs *pairs = &convolution->pairs;
-    int64_t slots = smaller(larger(TILE_BYTES / slot_bytes, 256), LARGEST_TILE_BYTES / slot_bytes);
+    int64_t bytes = larger(slot_bytes, 1);
+    int64_t slots = smaller(larger(TILE_BYTES / bytes, FEW_SLOTS), LARGEST_TILE_BYTES / bytes + 1);
     *tiling = (struct tiling){
         .convolution = convolution,
         .matrix_count = convolution->cell_count,
         .depth = convolution->in_channels,
         .most_slots =
-            smaller(smaller(slots + 1, MOST_SLOTS), pairs->row_count + pairs->count / PAIRS_A_SLOT),
+            smaller(smaller(slots, MOST_SLOTS), pairs->row_count + pairs->count / PAIRS_A_SLOT),
         .most_terms = smaller(MOST_TERMS, pairs->count),
         .tiles = (struct tile **)o3l_scratch(call, call->worker_count, sizeof(struct tile *)),
     };
@@ -84,14 +82,11 @@ static bool make_bins(o3l_call *call, struct tile *tile)
     const struct tiling *tiling = tile->tiling;
     int64_t cells = tiling->convolution->cell_count;
     tile->window = o3l_scratch(call, 1, sizeof *tile->window);
-    tile->bins = o3l_scratch(call, tiling->most_terms, tiling->bin_stride * REAL_BYTES);
-    tile->bin_of_cell = (real **)o3l_scratch(call, cells, sizeof(real *));
+    tile->bins = o3l_scratch(call, tiling->most_terms * tiling->bin_stride + LANES, REAL_BYTES);
+    tile->grid =
+        zeroed_scratch(call, cells, grid_stride(tiling->convolution->in_channels) * REAL_BYTES);
     tile->marks = zeroed_scratch(call, cells, sizeof *tile->marks);
-    if (!tile->window || !tile->bins || !tile->bin_of_cell || !tile->marks)
-        return false;
-    for (int64_t cell = 0; tiling->whole_filter && cell < cells; cell++)
-        tile->bin_of_cell[cell] = tile->bins + cell * tiling->convolution->in_channels;
-    return true;
+    return tile->window && tile->bins && tile->grid && tile->marks;
 }
 
 static struct tile *make_tile(o3l_call *call, const struct tiling *tiling)
@@ -127,12 +122,12 @@ struct tile *VARIANT(start_tiles)(o3l_call *call, const struct tiling *tiling,
     return tile;
 }
 
-/* Gives a term and an empty bin to each cell that the pairs touch. Many pairs share their lowest
- * corner, so those are made distinct first. No branch depends on the cells. */
-ALWAYS_INLINE void open_bins(struct tile *tile, const struct binning *job, int corners)
+/* Lists the cells that the pairs touch, and returns how many. Many pairs share their lowest corner,
+ * so those are made distinct first. No branch depends on the cells. */
+ALWAYS_INLINE int32_t list_many_cells(struct tile *tile, const struct binning *job, int corners,
+                                      int32_t *cells)
 {
-    int32_t lowest[PAIRS_A_SLOT + 1], distinct = 0, *matrices = tile->term_matrices;
-    int32_t first = tile->term_count, count = first;
+    int32_t lowest[PAIRS_A_SLOT + 1], distinct = 0, count = 0;
     uint32_t mark = ++tile->last_mark; /* There are fewer than 2^32 slots. */
     struct marks *marks = tile->marks;
     for (int64_t pair = job->begin; pair < job->end; pair++) {
@@ -141,44 +136,63 @@ ALWAYS_INLINE void open_bins(struct tile *tile, const struct binning *job, int c
         distinct += marks[cell].as_lowest != mark;
         marks[cell].as_lowest = mark;
     }
-    for (int32_t i = 0; i < distinct; i++)
-    UNROLLED for (int corner = 0; corner < corners; corner++) {
-            int32_t cell = matrices[count] = lowest[i] + (int32_t)job->steps[corner];
+    UNROLLED for (int corner = 0; corner < corners; corner++)
+        for (int32_t i = 0; i < distinct; i++) {
+            // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it grows by 0 or 1
+            int32_t cell = cells[count] = lowest[i] + (int32_t)corner_step(job, corner);
             count += marks[cell].as_corner != mark;
             marks[cell].as_corner = mark;
         }
-    int64_t stride = tile->tiling->bin_stride;
-    for (int32_t term = first; term < count; term++)
-        tile->bin_of_cell[matrices[term]] = tile->bins + term * stride;
-    tile->term_count = count;
+    return count;
 }
 
-ALWAYS_INLINE void add_bins(struct tile *tile, int64_t row, int64_t begin, int64_t end, int corners)
+/* The same for a filter whose cells fit the bits of a word. */
+ALWAYS_INLINE int32_t list_few_cells(const struct binning *job, int corners, int32_t *cells)
+{
+    uint64_t touched = 0;
+    for (int64_t pair = job->begin; pair < job->end; pair++)
+        touched |= (uint64_t)1 << job->window->lowest_cell[pair - job->window->begin];
+    if (corners > 1) {
+        touched |= touched << job->x;
+        touched |= touched << job->y;
+        touched |= touched << job->z;
+    }
+    int32_t count = 0;
+    for (; touched; touched &= touched - 1)
+        cells[count++] = __builtin_ctzll(touched);
+    return count;
+}
+
+/* Makes the terms of a slot from number `first` on, and returns how many. */
+ALWAYS_INLINE int32_t add_bins(struct tile *tile, struct stretch slot, int32_t first, int corners)
 {
     const struct tiling *tiling = tile->tiling;
     const struct convolution *convolution = tiling->convolution;
-    if (end > tile->window->end)
-        VARIANT(weigh_pairs)(convolution, row, begin, end, tile->window);
+    if (slot.end_pair > tile->window->end)
+        VARIANT(weigh_pairs)(convolution, slot.row, slot.pair, slot.end_pair, tile->window);
     const int64_t *sides = convolution->geometry->sides;
-    int64_t x = sides[0] > 1, y = sides[1] > 1 ? sides[0] : 0;
-    int64_t z = sides[2] > 1 ? sides[0] * sides[1] : 0;
-    int64_t first = tile->term_count * tiling->bin_stride;
-    struct binning job = {.pairs = &convolution->pairs,
-                          .window = tile->window,
-                          .features = convolution->features,
-                          .channels = convolution->in_channels,
-                          .begin = begin,
-                          .end = end,
-                          .bin_of_cell = tile->bin_of_cell,
-                          .offset = tiling->whole_filter ? first : 0,
-                          .steps = {0, x, y, y + x, z, z + x, z + y, z + y + x}};
-    if (tiling->whole_filter)
-        tile->term_matrices[tile->term_count++] = 0;
-    else
-        open_bins(tile, &job, corners);
-    memset(tile->bins + first, 0,
-           (size_t)(tile->term_count * tiling->bin_stride - first) * sizeof(real));
-    bin_channels(job, corners, !tiling->whole_filter);
+    const struct binning job = {.pairs = convolution->pairs,
+                                .window = tile->window,
+                                .features = convolution->features,
+                                .grid = tile->grid,
+                                .channels = convolution->in_channels,
+                                .begin = slot.pair,
+                                .end = slot.end_pair,
+                                .x = sides[0] > 1,
+                                .y = sides[1] > 1 ? sides[0] : 0,
+                                .z = sides[2] > 1 ? sides[0] * sides[1] : 0};
+    fill_grid(&job, corners);
+    real *bins = tile->bins + first * tiling->bin_stride;
+    int32_t *matrices = tile->term_matrices + first;
+    if (tiling->whole_filter) {
+        move_bins(&job, NULL, convolution->cell_count, bins, job.channels);
+        *matrices = 0;
+        return 1;
+    }
+    int32_t count = convolution->cell_count <= 64 ? list_few_cells(&job, corners, matrices)
+                                                  : list_many_cells(tile, &job, corners, matrices);
+    move_bins(&job, matrices, count, bins, tiling->bin_stride);
+    return count;
 }
 
 /* Fills slots while their terms are sure to fit. `corners` is 0 for a sparse convolution. */
@@ -187,8 +201,8 @@ ALWAYS_INLINE void fill_slots(struct tile *tile, int corners)
     const struct tiling tiling = *tile->tiling;
     const struct pairs pairs = tiling.convolution->pairs;
     const struct stretch rest = tile->rest;
-int64_t row = rest.row, pair = rest.pair;
-    int32_t slot = 0, terms = tile->term_count = 0, *term_slots = tile->term_slots;
+    int64_t row = rest.row, pair = rest.pair;
+    int32_t slot = 0, terms = 0, *term_slots = tile->term_slots;
     struct slot *slots = tile->slots;
     bool is_first = !tile->inside_row;
     for (; row < rest.end_row && slot < tiling.most_slots; slot++) {
@@ -197,10 +211,9 @@ int64_t row = rest.row, pair = rest.pair;
         int64_t added = corners ? smaller(count * corners, tiling.matrix_count) : count;
         if (terms + added > tiling.most_terms)
             break;
-        if (corners && count) {
-            add_bins(tile, row, pair, pair + count, corners);
-            added = tile->term_count - terms;
-        }
+        if (corners && count)
+            added =
+                add_bins(tile, (struct stretch){pair, pair + count, row, row + 1}, terms, corners);
         fill_past(term_slots + terms, added, slot);
         terms += (int32_t)added;
         pair += count;
@@ -263,6 +276,8 @@ bool VARIANT(next_tile)(struct tile *tile)
     else
         fill_slots(tile, CORNERS);
     group_terms(tile, first_pair);
-    tile->products_since_poll += (tile->rest.pair - first_pair) * tile->tiling->convolution->in_channels * CORNERS + (int64_t)tile->slot_count * TERM_COST;
+    tile->products_since_poll +=
+        (tile->rest.pair - first_pair) * tile->tiling->convolution->in_channels * CORNERS +
+        (int64_t)tile->slot_count * TERM_COST;
     return tile->slot_count > 0;
 }

@@ -66,9 +66,10 @@ static int64_t gather(const struct convolution *convolution, int64_t row, int64_
         real x = centre[0], y = centre[1], z = centre[2];
         for (; begin + count < end; count++) {
             int64_t source = source_at(&pairs, begin + count);
-            int64_t later = source_at(&pairs, smaller(begin + count + PAIRS_AHEAD, pairs.count - 1));
-__builtin_prefetch((const real *)geometry.source_positions + 3 * later);
-const real *position = (const real *)geometry.source_positions + 3 * source;
+            int64_t later =
+                source_at(&pairs, smaller(begin + count + PAIRS_AHEAD, pairs.count - 1));
+            __builtin_prefetch((const real *)geometry.source_positions + 3 * later);
+            const real *position = (const real *)geometry.source_positions + 3 * source;
             window->displacements[0][count] = position[0] - x;
             window->displacements[1][count] = position[1] - y;
             window->displacements[2][count] = position[2] - z;
@@ -79,7 +80,9 @@ const real *position = (const real *)geometry.source_positions + 3 * source;
                     window->extents[axis][count] = extent[columns > 1 ? axis : 0];
             }
         }
-    } while (++row < pairs.row_count && (end = split_at(&pairs, row + 1)) <= begin + USUAL_WINDOW);
+        row++;
+        end = row < pairs.row_count ? split_at(&pairs, row + 1) : INT64_MAX;
+    } while (end <= begin + USUAL_WINDOW);
     UNROLLED for (int axis = 0; axis < 3; axis++) {
         store(&window->displacements[axis][count], splat(0));
         store(&window->extents[axis][count], splat(1));
