@@ -82,7 +82,7 @@ def test_the_first_nan_wins_and_stays_in_its_segment(dtype, length, row_shape):
     for reduce in "min", "max":
         got = ops.segment_reduce(values, [0, length, length + 1, length + 2], reduce)
         assert_same(got.values, values[[1, -2, -1]])
-        assert (got.arg.T == [1, length, length + 1]).all()
+        assert ([1, length, length + 1] == got.arg.T).all()
 
 
 def test_negative_maxima_and_the_ends_of_integers():

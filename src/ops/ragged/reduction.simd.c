@@ -3,7 +3,7 @@
 #include "../simd/arithmetic.h"
 
 /* A sum adds blocks of this many values, and then the blocks, which bounds its error. */
-enum { BLOCK = 64, TILE = 4, WIDE_ROWS_AHEAD = 12, NARROW_ROWS_AHEAD = 48 };
+enum { BLOCK = 64, TILE = 4, WIDE_ROWS_AHEAD = 24, NARROW_ROWS_AHEAD = 48 };
 
 typedef int64_t winner_vec __attribute__((vector_size(8 * LANES)));
 

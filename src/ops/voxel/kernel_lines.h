@@ -7,10 +7,11 @@
 #include "grid.h"
 
 /* How many items the search may read past the inputs, or write past the pairs. */
-enum { LINE_MARGIN = 24 };
+enum { LINE_MARGIN = 16 };
 
-struct voxel_pair {
-    int32_t input, kernel_cell;
+struct pair_list {
+    int32_t *inputs, *kernel_cells;
+    int64_t count;
 };
 
 /* Axis 0 is the least significant, and the lines run along it. */
@@ -20,11 +21,11 @@ struct line_search {
     const int32_t *outputs[3];
 };
 
-/* Lists the pairs of the outputs from `begin` to `end` with the inputs from `first` to `last`, at
- * pairs[count] and on. `ends` gets the count after each output. `cursors` is room for each line. */
+/* Appends the pairs of the outputs from `begin` to `end` with the inputs from `first` to `last`.
+ * `ends` gets the count after each output. `cursors` is room for each line. */
 typedef void line_kernel(const struct line_search *search, int64_t begin, int64_t end,
-                         int64_t first, int64_t last, int64_t *cursors, struct voxel_pair *pairs,
-                         int64_t count, int64_t *ends);
+                         int64_t first, int64_t last, int64_t *cursors, struct pair_list *pairs,
+                         int64_t *ends);
 line_kernel VARIANTS_OF(search_lines, f32);
 
 #endif

@@ -4,8 +4,6 @@
 
 #if REAL_BYTES == 4 /* Cells are int32. */
 
-typedef uint32_t quad __attribute__((vector_size(16)));
-
 static int64_t corner_of(const struct line_search *search, int64_t output, int axis)
 {
     return search->outputs[axis][output] * search->stride[axis] - search->padding[axis];
@@ -27,28 +25,43 @@ static int64_t first_input_from(const struct line_search *search, const int64_t 
     return low;
 }
 
-/* Writes four pairs at a time, and four even for none, so that a short line takes no branch. */
-ALWAYS_INLINE void write_pairs(const struct line_search *search, int64_t input, int64_t count,
-                               uint32_t to_kernel_cell, struct voxel_pair *pairs)
+/* The inputs on one plane that the kernel covers: from `left` to `right` on some of its lines. */
+struct patch {
+    ivec plane, top, bottom, left, right;
+    uvec cell_offset;
+};
+
+/* Lists the patch's inputs among the vector of them `at` that place, and moves the cursor past
+ * those before it. False if it may go on after them; then, with `whole`, it lists none. */
+ALWAYS_INLINE bool search_vector(const struct line_search *search, struct patch patch, int64_t at,
+                                 int64_t last, bool whole, int64_t *cursor, struct pair_list *pairs)
 {
-    int64_t done = 0;
-    do {
-        quad indices, cells;
-        memcpy(&indices, search->inputs[3] + input + done, sizeof indices);
-        memcpy(&cells, search->inputs[0] + input + done, sizeof cells);
-        cells += to_kernel_cell;
-        quad low = __builtin_shufflevector(indices, cells, 0, 4, 1, 5);
-        quad high = __builtin_shufflevector(indices, cells, 2, 6, 3, 7);
-        memcpy(pairs + done, &low, sizeof low);
-        memcpy(pairs + done + 2, &high, sizeof high);
-    } while ((done += 4) < count);
+    ivec x = (ivec)load(search->inputs[0] + at), y = (ivec)load(search->inputs[1] + at);
+    ivec z = (ivec)load(search->inputs[2] + at);
+    lane_set in_item = lanes_below(last - at), on_plane = lanes_of(z == patch.plane) & in_item;
+    lane_set earlier = lanes_of(z < patch.plane) & in_item;
+    lane_set too_left = lanes_of(x < patch.left), too_right = lanes_of(x > patch.right);
+    lane_set before =
+        earlier | (on_plane & (lanes_of(y < patch.top) | (lanes_of(y == patch.top) & too_left)));
+    lane_set after = lanes_of(y > patch.bottom) | (lanes_of(y == patch.bottom) & too_right);
+    lane_set passed = earlier | (on_plane & ~after);
+    *cursor += lane_count(before);
+    if (whole && passed == ALL_LANES)
+        return false;
+    lane_set found = passed & ~(before | too_left | too_right);
+    uvec cells = (uvec)y * (uint32_t)search->size[0] + (uvec)x + patch.cell_offset;
+    store_packed(pairs->inputs + pairs->count, load(search->inputs[3] + at), found);
+    store_packed(pairs->kernel_cells + pairs->count, (vec)cells, found);
+    pairs->count += lane_count(found);
+    return passed != ALL_LANES;
 }
 
 void VARIANT(search_lines)(const struct line_search *given, int64_t begin, int64_t end,
-                           int64_t first, int64_t last, int64_t *cursors, struct voxel_pair *pairs,
-                           int64_t count, int64_t *ends)
+                           int64_t first, int64_t last, int64_t *cursors, struct pair_list *list,
+                           int64_t *ends)
 {
     const struct line_search search = *given;
+    struct pair_list pairs = *list;
     for (int64_t line = 0; line < search.size[1] * search.size[2]; line++) {
         int64_t cell[] = {corner_of(given, begin, 0),
                           corner_of(given, begin, 1) + line % search.size[1],
@@ -58,38 +71,36 @@ void VARIANT(search_lines)(const struct line_search *given, int64_t begin, int64
     for (int64_t output = begin; output < end; output++) {
         int64_t x = corner_of(&search, output, 0), y = corner_of(&search, output, 1);
         int64_t z = corner_of(&search, output, 2);
-        ivec from = splat_int((int32_t)clamped(x, INT32_MIN, INT32_MAX));
-        ivec to = splat_int((int32_t)clamped(x + search.size[0] - 1, INT32_MIN, INT32_MAX));
-        /* No input lies on a line beyond int32. */
-        int64_t y_start = clamped(INT32_MIN - y, 0, search.size[1]);
-        int64_t y_stop = smaller(search.size[1], INT32_MAX - y + 1);
-        int64_t z_stop = smaller(search.size[2], INT32_MAX - z + 1);
-        for (int64_t k = clamped(INT32_MIN - z, 0, search.size[2]); k < z_stop; k++) {
-            ivec plane = splat_int((int32_t)(z + k));
-            for (int64_t j = y_start, line = k * search.size[1] + j; j < y_stop; j++, line++) {
-                ivec row = splat_int((int32_t)(y + j));
-                int64_t cursor = cursors[line];
-                for (int64_t at = cursor;; at += LANES) {
-                    ivec xs = (ivec)load(search.inputs[0] + at),
-                         ys = (ivec)load(search.inputs[1] + at);
-                    ivec zs = (ivec)load(search.inputs[2] + at);
-                    ivec earlier = (zs < plane) | ((zs == plane) & (ys < row));
-                    ivec on_line = (zs == plane) & (ys == row);
-                    lane_set in_item = lanes_below(last - at);
-                    int before = lane_count(lanes_of(earlier | (on_line & (xs < from))) & in_item);
-                    int passed = lane_count(lanes_of(earlier | (on_line & (xs <= to))) & in_item);
-                    write_pairs(&search, at + before, passed - before,
-                                (uint32_t)(line * search.size[0] - x), pairs + count);
-                    count += passed - before;
-                    cursor += before;
-                    if (passed < LANES)
-                        break;
-                }
-                cursors[line] = cursor;
+        /* No input lies beyond int32. */
+        int64_t top = clamped(y, INT32_MIN, INT32_MAX),
+                bottom = smaller(y + search.size[1] - 1, INT32_MAX);
+        int64_t last_plane = smaller(z + search.size[2] - 1, INT32_MAX);
+        struct patch patch = {.top = splat_int((int32_t)top),
+                              .bottom = splat_int((int32_t)bottom),
+                              .left = splat_int((int32_t)clamped(x, INT32_MIN, INT32_MAX)),
+                              .right =
+                                  splat_int((int32_t)smaller(x + search.size[0] - 1, INT32_MAX))};
+        for (int64_t plane = clamped(z, INT32_MIN, INT32_MAX); plane <= last_plane; plane++) {
+            int64_t line_offset = (plane - z) * search.size[1] - y,
+                    cursor = cursors[line_offset + top];
+            patch.plane = splat_int((int32_t)plane);
+            patch.cell_offset = (uint32_t)(line_offset * search.size[0] - x) + (uvec){0};
+            /* In a scan, one vector usually holds all lines of the plane. */
+            bool done = search_vector(&search, patch, cursor, last, true, &cursor, &pairs);
+            cursors[line_offset + top] = cursor;
+            for (int64_t row = top; !done && row <= bottom; row++) {
+                struct patch line = patch;
+                line.top = line.bottom = splat_int((int32_t)row);
+                cursor = cursors[line_offset + row] > cursor ? cursors[line_offset + row] : cursor;
+                for (int64_t at = cursor;
+                     !search_vector(&search, line, at, last, false, &cursor, &pairs);)
+                    at += LANES;
+                cursors[line_offset + row] = cursor;
             }
         }
-        ends[output - begin] = count;
+        ends[output - begin] = pairs.count;
     }
+    list->count = pairs.count;
 }
 
 #endif

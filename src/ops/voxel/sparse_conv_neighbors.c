@@ -12,12 +12,16 @@ enum { CELLS_A_PIECE = 1 << 17, FEWEST_OUTPUTS_A_PIECE = 16, AHEAD = 32 };
 
 enum { PAIRS_AT_ONCE = 8 };
 
+struct voxel_pair {
+    int32_t input, kernel_cell;
+};
+
 struct job {
     struct line_search search;
     bool submanifold;
     struct grouping inputs, outputs;
     int64_t piece_size, *row_splits;
-    struct voxel_pair **buffers; /* room for a piece, for each worker */
+    int64_t **buffers; /* room for a piece, for each worker */
     struct voxel_pair **rows;
     int32_t *index, *kernel_index;
     o3l_array *out_coords;
@@ -189,13 +193,14 @@ static int find_outputs(o3l_call *call, struct job *job)
 static int find_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct job *job = context;
-    int64_t lines = job->search.size[1] * job->search.size[2], count = 0;
+    int64_t lines = job->search.size[1] * job->search.size[2];
     int64_t room = job->piece_size * lines * job->search.size[0] + LINE_MARGIN;
 
-    struct voxel_pair **buffer = &job->buffers[call->worker];
+    int64_t **buffer = &job->buffers[call->worker];
     if (!*buffer && !(*buffer = o3l_scratch(call, room + lines + job->piece_size, sizeof **buffer)))
         return O3L_FAILED;
-    int64_t *cursors = (int64_t *)(*buffer + room), *ends = cursors + lines;
+    int64_t *cursors = *buffer + room, *ends = cursors + lines;
+    struct pair_list pairs = {(int32_t *)*buffer, (int32_t *)*buffer + room, 0};
 
     line_kernel *search =
         (line_kernel *[]){VARIANTS_OF(search_lines, f32)}[variant_number(call, O3L_I32)];
@@ -204,13 +209,13 @@ static int find_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
         int64_t item = row_holding(splits, job->outputs.items.count, output);
         stop = smaller(splits[item + 1], end);
         search(&job->search, output, stop, input_splits[item], input_splits[item + 1], cursors,
-               *buffer, count, ends + (output - begin));
-        count = ends[stop - 1 - begin];
+               &pairs, ends + (output - begin));
     }
-    struct voxel_pair *kept = o3l_scratch(call, count + PAIRS_AT_ONCE, sizeof *kept);
+    struct voxel_pair *kept = o3l_scratch(call, pairs.count + PAIRS_AT_ONCE, sizeof *kept);
     if (!kept)
         return O3L_FAILED;
-    memcpy(kept, *buffer, count * sizeof *kept);
+    for (int64_t i = 0; i < pairs.count; i++)
+        kept[i] = (struct voxel_pair){pairs.inputs[i], pairs.kernel_cells[i]};
     for (int64_t output = begin, start = 0; output < end; start = ends[output++ - begin]) {
         int64_t row = job->submanifold ? job->outputs.first[output] : output;
         job->rows[row] = kept + start;
@@ -272,7 +277,7 @@ static int output_pairs(o3l_call *call, struct job *job, int64_t count)
     int64_t kernel_cells = job->search.size[0] * job->search.size[1] * job->search.size[2];
     job->piece_size = smaller(CELLS_A_PIECE / kernel_cells + FEWEST_OUTPUTS_A_PIECE, count + 1);
     job->rows = (struct voxel_pair **)o3l_scratch(call, count, sizeof(void *));
-    job->buffers = (struct voxel_pair **)o3l_scratch(call, call->worker_count, sizeof(void *));
+    job->buffers = (int64_t **)o3l_scratch(call, call->worker_count, sizeof(void *));
     o3l_array *splits = o3l_output_1d(call, NEIGHBORS_ROW_SPLITS, O3L_I64, count + 1);
     if (!job->rows || !job->buffers || !splits)
         return O3L_FAILED;
