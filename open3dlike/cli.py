@@ -1,6 +1,7 @@
 """The `open3dlike` command. Each subcommand imports the toolchain only when it runs."""
 
 import argparse
+import io
 import os
 import shlex
 import sys
@@ -17,7 +18,7 @@ _LIBRARY_HELP = "a compiled op library, or a C file to build (default: ours)"
 
 
 def _load(library: str | None, overlay: list[str]) -> ModuleType:
-    if library and library.endswith(".c"):
+    if library and library.lower().endswith(".c"):
         return open3dlike.build_library(library, overlay=overlay)
     return open3dlike.load_library(OWN_LIBRARY if library is None else library, overlay=overlay)
 
@@ -171,6 +172,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Only a subcommand's own parser can take options between its positional arguments.
     command = commands.get(words[0]) if words else None
     given = command.parse_intermixed_args(words[1:]) if command else parser.parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Docs may hold what the locale lacks.
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)

@@ -1,3 +1,6 @@
+from support import run_python
+from toolchain import awkward_library
+
 from open3dlike.cli import main
 
 
@@ -8,3 +11,9 @@ def test_list(every_type_path, capsys):
     assert "\nsplit(Tensor x, int[] lengths) -> Tensor[] parts\n    Cut" in capsys.readouterr().out
     assert main(["list", "missing.so"]) == 1
     assert "missing.so: cannot be loaded" in capsys.readouterr().err
+
+
+def test_text_that_the_terminal_cannot_show(built):
+    code = "import runpy; runpy.run_module('open3dlike', run_name='__main__')"
+    output = run_python(code, "list", awkward_library(built), PYTHONIOENCODING="ascii").stdout
+    assert "and has \\xe9 " in output

@@ -179,7 +179,7 @@ def render_target(target: str, context: dict[str, Any]) -> dict[str, str]:
 
 def render_template(template: Path, context: dict[str, Any]) -> dict[str, str]:
     read_text(template)
-    if template.suffix != ".j2":
+    if template.suffix.lower() != ".j2":
         raise LibraryError(f"{template}: a template is named after its output, with .j2 added")
     return {template.stem: _render(template, context)}
 
