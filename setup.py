@@ -32,7 +32,7 @@ FLAGS = ["-std=c11", *SHARED["CODE"], "-Wall", "-Wextra", "-Iopen3dlike/include"
 FLAGS += [*SHARED["MATH"], "-fno-wrapv"]
 FLAGS += ["-Werror"] * is_on("WERROR")
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * is_on("SANITIZE")
-FLAGS += [*SANITIZE, "-O1", "-g", "-DARENA_SEPARATE_PIECES"] if SANITIZE else ["-g0"]
+FLAGS += [*SANITIZE, "-O1", "-g1", "-DARENA_SEPARATE_PIECES"] if SANITIZE else ["-g0"]
 
 LEVELS = SHARED["LEVELS"]
 if is_on("EMULATE_AVX512") and "avx2" in LEVELS:
