@@ -149,11 +149,12 @@ def _literal(parameter: Parameter) -> str | None:
 
 
 def _for_operator(op_name: str, parameter: Parameter, value: Any) -> Any:
+    """Traced too, and PyTorch 2.4 cannot trace `isinstance` with a union."""
     if not parameter.is_list or value is None:
         return _item_for_operator(op_name, parameter, value)
-    if parameter.kind != "Tensor" and isinstance(value, torch.Tensor | np.ndarray):
+    if parameter.kind != "Tensor" and isinstance(value, (torch.Tensor, np.ndarray)):
         value = value.tolist()
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, (list, tuple)):
         value = [value] * max(parameter.list_length, 1)
     return [_item_for_operator(op_name, parameter, item) for item in value]
 
