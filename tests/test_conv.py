@@ -357,7 +357,7 @@ def test_geometry_that_no_pair_uses_is_harmless(name):
 
 
 @every_op
-@pytest.mark.parametrize("channels", [(48, 64), (64, 3)])
+@pytest.mark.parametrize("channels", [(20, 33), (40, 2)])
 def test_the_same_bits_for_any_thread_count(name, channels, threads):
     rng = np.random.default_rng(13)
     pairs = 50000 if name in SPARSE else 20000
