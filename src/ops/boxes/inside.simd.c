@@ -5,7 +5,7 @@
 #include "../tree/distance.h"
 
 enum {
-    BOXES_A_LEAF = 24, /* Splitting a leaf costs about as much as scanning it for this many. */
+    BOXES_A_LEAF = 6, /* Splitting a leaf costs about as much as scanning it for this many. */
     LEAST_LEAF_SIZE = 256,
     POINTS_A_TASK = 1 << 19,
     BYTES_A_TASK = 1 << 21,
@@ -119,8 +119,6 @@ ALWAYS_INLINE int64_t scan_leaf(const struct forest *forest, const struct node *
             vec dx = load(xs + i) - x, dy = load(ys + i) - y;
             lane_set in = lanes_of((absolute(dx * c + dy * s) <= length) &
                                    (absolute(dy * c - dx * s) <= width));
-            if (!in)
-                continue;
             vec dz = load(zs + i) - z;
             in &= lanes_of((dz >= low) & (dz <= high)) & lanes_below(end - i);
             if (marks)

@@ -7,7 +7,7 @@
 #include "clip.h"
 
 enum { X_LOW, Y_LOW, X_HIGH, Y_HIGH, SIDES };
-enum { BOXES_A_TASK = 1 << 12, LEAF_SIZE = 64, EMPTY = -1 };
+enum { BOXES_A_TASK = 1 << 12, LEAF_SIZE = 64, LOOK_AHEAD = 4, EMPTY = -1 };
 
 struct place {
     int32_t position, group; /* An empty box is not in the tree. */
@@ -15,7 +15,7 @@ struct place {
 
 struct job {
     const struct suppression *task;
-    struct box *members, *boxes; /* The second is in the order of the tree. */
+    struct box *boxes; /* in the order of the tree */
     struct bounds *bounds;
     struct forest forest;
     struct place *places; /* of each row */
@@ -29,10 +29,21 @@ static int read_members(o3l_call *call, void *context, int64_t begin, int64_t en
     const struct job *job = context;
     for (int64_t i = begin; i < end; i++) {
         int64_t row = job->task->members[i];
-        job->members[i] = box_at(job->task->boxes, job->task->layout, row);
-        job->bounds[i] = bounds_of(&job->members[i]);
+        struct box box = box_at(job->task->boxes, job->task->layout, row);
+        job->bounds[i] = bounds_of(&box);
         job->places[row].position = EMPTY;
     }
+    return O3L_OK;
+}
+
+/* Reading the boxes again costs less than keeping them to be reordered. */
+static int read_in_tree_order(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct job *job = context;
+    for (int64_t i = begin; i < end; i++)
+        job->boxes[i] =
+            box_at(job->task->boxes, job->task->layout, job->task->members[job->forest.indices[i]]);
     return O3L_OK;
 }
 
@@ -40,27 +51,24 @@ static int plant_trees(o3l_call *call, struct job *job)
 {
     const struct suppression *task = job->task;
     int64_t count = task->boxes->shape[0];
-    if (!(job->members = o3l_scratch(call, count, sizeof(struct box))) ||
-        !(job->boxes = o3l_scratch(call, count, sizeof(struct box))) ||
-        !(job->bounds = o3l_scratch(call, count, sizeof(struct bounds))) ||
-        !(job->places = o3l_scratch(call, count, sizeof(struct place))) ||
-        o3l_parallel_for(call, count, BOXES_A_TASK, read_members, job) != O3L_OK)
+    if (!(job->boxes = o3l_scratch(call, count, sizeof(struct box))) ||
+        !(job->places = o3l_scratch(call, count, sizeof(struct place))))
         return O3L_FAILED;
-    struct cloud cloud = {(const double *)job->bounds, task->group_splits, SIDES,
-                          task->group_count};
-    if (VARIANT(forest_build)(call, &job->forest, cloud, LEAF_SIZE) != O3L_OK)
+    double *bounds = (double *)job->boxes; /* until the tree has its copy */
+    job->bounds = (struct bounds *)bounds;
+    struct cloud cloud = {bounds, task->group_splits, SIDES, task->group_count};
+    if (o3l_parallel_for(call, count, BOXES_A_TASK, read_members, job) != O3L_OK ||
+        VARIANT(forest_build)(call, &job->forest, cloud, LEAF_SIZE) != O3L_OK)
         return O3L_FAILED;
-    job->boxes[0] = job->members[0]; /* The clipper's spare lanes read it. */
     for (int32_t group = 0; group < task->group_count; group++) {
         const struct node *root = forest_root(&job->forest, group);
         for (int32_t i = root->begin; i < root->begin + root->count; i++) {
-            job->boxes[i] = job->members[job->forest.indices[i]];
             job->places[task->members[job->forest.indices[i]]] = (struct place){i, group};
             if (poll_now_and_then(call, i) != O3L_OK)
                 return O3L_FAILED;
         }
     }
-    return O3L_OK;
+    return o3l_parallel_for(call, count, BOXES_A_TASK, read_in_tree_order, job);
 }
 
 /* A box that is kept or suppressed gets a NaN bound, and so meets no other. */
@@ -122,6 +130,17 @@ static int keep(o3l_call *call, struct job *job, struct place place)
     return O3L_OK;
 }
 
+/* The order of the scores jumps all over the tree. */
+ALWAYS_INLINE void prefetch_box(const struct job *job, int32_t row)
+{
+    int32_t position = job->places[row].position;
+    if (position == EMPTY)
+        return;
+    __builtin_prefetch(&job->boxes[position]);
+    UNROLLED for (int side = 0; side < SIDES; side++)
+        __builtin_prefetch(forest_column(&job->forest, side) + position);
+}
+
 int VARIANT(suppress)(o3l_call *call, const struct suppression *task, int64_t *kept_count)
 {
     struct job job = {.task = task};
@@ -133,6 +152,8 @@ int VARIANT(suppress)(o3l_call *call, const struct suppression *task, int64_t *k
     for (int64_t rank = 0; rank < count && kept < task->most_kept; rank++) {
         if (rank % BOXES_A_TASK == BOXES_A_TASK - 1 && o3l_progress(call, rank, count) != O3L_OK)
             return O3L_FAILED;
+        if (rank + LOOK_AHEAD < count)
+            prefetch_box(&job, task->ranking[rank + LOOK_AHEAD]);
         struct place place = job.places[task->ranking[rank]];
         if (place.position != EMPTY && isnan(x_low[place.position]))
             continue;
