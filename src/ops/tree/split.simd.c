@@ -1,24 +1,46 @@
 #include "split.h"
 
-enum { SAMPLES = 15, ON_STACK = 1024, POLL_ABOVE = 1 << 18 };
+#include "../simd/arithmetic.h"
 
-void VARIANT(node_fit)(const struct forest *forest, struct node *node)
+/* Most nodes are small, so the end of a loop costs as much as its body. Hence each loop serves
+ * several columns. Where too few are left, one is served twice, which does no harm. */
+enum { AXES_AT_ONCE = 3, COLUMNS_AT_ONCE = 4 };
+enum { SAMPLES = 15, ON_STACK = 1024, HUGE_NODE = 1 << 16, POLL_STEP = 1 << 18 };
+
+ALWAYS_INLINE void fit(const struct forest *forest, struct node *node, int64_t dims)
 {
-    int64_t count = node->count, dims = forest->dims;
-    for (int64_t axis = 0; axis < dims; axis++) {
-        const real *values = forest_column(forest, axis) + node->begin;
-        vec low = count < LANES ? choose(first_lanes(count), load(values), splat(values[0]))
-                                : load(values + count - LANES);
-        vec high = low;
-        for (int64_t i = 0; i + LANES < count; i += LANES) {
-            low = minimum(low, load(values + i));
-            high = maximum(high, load(values + i));
+    int64_t count = node->count;
+    for (int64_t first = 0; first < dims; first += AXES_AT_ONCE) {
+        int64_t axes[AXES_AT_ONCE];
+        const real *values[AXES_AT_ONCE];
+        vec low[AXES_AT_ONCE], high[AXES_AT_ONCE];
+        ivec used = first_lanes(count < LANES ? count : LANES);
+        for (int a = 0; a < AXES_AT_ONCE; a++) {
+            axes[a] = first + a < dims ? first + a : first;
+            values[a] = forest_column(forest, axes[a]) + node->begin;
+            vec last = load(values[a] + (count < LANES ? 0 : count - LANES));
+            low[a] = high[a] = choose(used, last, splat(values[a][0]));
         }
-        node->box[axis] = lowest(low);
-        node->box[dims + axis] = highest(high);
+        for (int64_t i = 0; i + LANES < count; i += LANES)
+            for (int a = 0; a < AXES_AT_ONCE; a++) {
+                low[a] = minimum(low[a], load(values[a] + i));
+                high[a] = maximum(high[a], load(values[a] + i));
+            }
+        for (int a = 0; a < AXES_AT_ONCE; a++) {
+            node->box[axes[a]] = lowest(low[a]);
+            node->box[dims + axes[a]] = highest(high[a]);
+        }
     }
     node->box[2 * dims] = 0;
     node->lowest_index = (int32_t)forest->indices[node->begin];
+}
+
+void VARIANT(node_fit)(const struct forest *forest, struct node *node)
+{
+    if (forest->dims == 3)
+        fit(forest, node, 3);
+    else
+        fit(forest, node, forest->dims);
 }
 
 static real sample_median(const real *values, int64_t count)
@@ -34,69 +56,133 @@ static real sample_median(const real *values, int64_t count)
     return sorted[SAMPLES / 2];
 }
 
-/* A run is read in whole vectors, the last of which ends with the run and so repeats some lanes.
- * Then nothing is written outside the run, where another thread may be at work. */
+/* The left side is packed in place, and the right side into spare columns. */
 struct sides {
-    int64_t count, whole_vectors, left_count;
-    uint16_t *left; /* of each whole vector */
-    lane_set last_left, last_right;
+    real *columns[COLUMNS_AT_ONCE], *spare;
+    int64_t spare_stride, left, right;
 };
 
-static void find_sides(struct sides *sides, const real *values, real pivot)
+struct slice {
+    vec values[COLUMNS_AT_ONCE];
+    lane_set left;
+};
+
+ALWAYS_INLINE struct slice load_slice(const struct sides *sides, const real *keys, real pivot,
+                                      int64_t place)
 {
-    int64_t left_count = 0;
-    for (int64_t v = 0; v < sides->whole_vectors; v++) {
-        lane_set left = lanes_at_most(load(values + v * LANES), splat(pivot));
-        sides->left[v] = (uint16_t)left;
-        left_count += lane_count(left);
-    }
-    lane_set fresh = ALL_LANES & ~lanes_below((sides->whole_vectors + 1) * LANES - sides->count);
-    sides->last_left = fresh & lanes_at_most(load(values + sides->count - LANES), splat(pivot));
-    sides->last_right = fresh & ~sides->last_left;
-    sides->left_count = left_count + lane_count(sides->last_left);
+    struct slice slice;
+    slice.left = lanes_at_most(load(keys + place), splat(pivot));
+    UNROLLED for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+        slice.values[c] = load(sides->columns[c] + place);
+    return slice;
 }
 
-ALWAYS_INLINE void pack_side(real *to, const real *values, struct sides sides, lane_set flip,
-                             lane_set last)
+ALWAYS_INLINE void share_out(struct sides *sides, struct slice slice, lane_set lanes)
 {
-    for (int64_t v = 0; v < sides.whole_vectors; v++) {
-        lane_set lanes = sides.left[v] ^ flip;
-        store_packed(to, load(values + v * LANES), lanes);
-        to += lane_count(lanes);
+    lane_set left = slice.left & lanes, right = lanes & ~left;
+    UNROLLED for (int c = 0; c < COLUMNS_AT_ONCE; c++) {
+        store_packed(sides->columns[c] + sides->left, slice.values[c], left);
+        store_packed(sides->spare + c * sides->spare_stride + sides->right, slice.values[c], right);
     }
-    store_packed(to, load(values + sides.count - LANES), last);
+    sides->left += lane_count(left);
+    sides->right += lane_count(right);
 }
 
-static void partition_column(real *values, struct sides sides, real *spare)
+/* In scanned order, most slices of a large node go to one side. */
+ALWAYS_INLINE void share_out_whole(struct sides *sides, struct slice slice)
 {
-    pack_side(spare, values, sides, 0, sides.last_left);
-    pack_side(spare + sides.left_count, values, sides, ALL_LANES, sides.last_right);
-    memcpy(values, spare, (size_t)sides.count * sizeof(real));
+    if (slice.left != 0 && slice.left != ALL_LANES) {
+        share_out(sides, slice, ALL_LANES);
+        return;
+    }
+    UNROLLED for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+        store(slice.left ? sides->columns[c] + sides->left
+                         : sides->spare + c * sides->spare_stride + sides->right,
+              slice.values[c]);
+    sides->left += slice.left ? LANES : 0;
+    sides->right += slice.left ? 0 : LANES;
+}
+
+ALWAYS_INLINE void move_right_side(const struct sides *sides, int64_t place)
+{
+    UNROLLED for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+        store(sides->columns[c] + sides->left + place,
+              load(sides->spare + c * sides->spare_stride + place));
+}
+
+/* The odd points go first. Then no store passes what has been read, or leaves the run, where
+ * another thread may be at work. Gives the size of the left side, or -1 if the call has failed. */
+ALWAYS_INLINE int64_t partition_columns(o3l_call *call, struct sides sides, int64_t count,
+                                        const real *keys, real pivot)
+{
+    int64_t odd = (count - 1) % LANES + 1;
+    struct slice head = load_slice(&sides, keys, pivot, 0),
+                 next = load_slice(&sides, keys, pivot, odd);
+    share_out(&sides, head, lanes_below(odd));
+    share_out(&sides, next, ALL_LANES);
+    for (int64_t i = odd + LANES; i < count;) {
+        for (int64_t stop = count - i < POLL_STEP ? count : i + POLL_STEP; i < stop; i += LANES)
+            if (count > ON_STACK)
+                share_out_whole(&sides, load_slice(&sides, keys, pivot, i));
+            else
+                share_out(&sides, load_slice(&sides, keys, pivot, i), ALL_LANES);
+        if (i < count && o3l_poll(call) != O3L_OK)
+            return -1;
+    }
+    if (sides.right < LANES) {
+        UNROLLED for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+            store_first(sides.columns[c] + sides.left, load(sides.spare + c * sides.spare_stride),
+                        sides.right);
+        return sides.left;
+    }
+    for (int64_t i = 0, last = sides.right - LANES; i < last;) {
+        for (int64_t stop = last - i < POLL_STEP ? last : i + POLL_STEP; i < stop; i += LANES)
+            move_right_side(&sides, i);
+        if (i < last && o3l_poll(call) != O3L_OK)
+            return -1;
+    }
+    move_right_side(&sides, sides.right - LANES);
+    return sides.left;
+}
+
+static int64_t count_above(const real *keys, int64_t count, real pivot)
+{
+    int32_t total = 0;
+    for (int64_t i = 0; i < count; i++)
+        total += keys[i] > pivot;
+    return total;
 }
 
 /* Moves the points at or below the pivot to the front, and tells how many they are. */
 static int partition(o3l_call *call, const struct forest *forest, const struct node *node,
                      int64_t axis, real pivot, int64_t *left_count)
 {
-    real spare_on_stack[ON_STACK + LANES], *spare = spare_on_stack;
-    uint16_t left_on_stack[ON_STACK / LANES];
-    struct sides sides = {
-        .count = node->count, .whole_vectors = (node->count - 1) / LANES, .left = left_on_stack};
-    bool is_large = sides.count > ON_STACK;
+    _Alignas(64) real on_stack[COLUMNS_AT_ONCE * (ON_STACK + 2 * MOST_LANES)];
+    const real *keys = forest_column(forest, axis) + node->begin;
+    int64_t count = node->count;
+    /* For a huge node, it pays to ask for no more memory than it needs. */
+    int64_t most_right = count > HUGE_NODE ? count_above(keys, count, pivot) : count;
+    struct sides sides = {.spare = on_stack, .spare_stride = forest_stride(most_right)};
+    bool is_large = count > ON_STACK;
     int64_t mark = is_large ? o3l_mark(call) : 0;
-    if (is_large && (!(spare = o3l_scratch(call, sides.count + LANES, sizeof(real))) ||
-                     !(sides.left = o3l_scratch(call, sides.whole_vectors, sizeof(uint16_t)))))
+    if (is_large &&
+        !(sides.spare = o3l_scratch(call, COLUMNS_AT_ONCE * sides.spare_stride, sizeof(real))))
         return O3L_FAILED;
-    find_sides(&sides, forest_column(forest, axis) + node->begin, pivot);
-    /* The indices lie where one more column would. */
-    for (int64_t column = 0; column <= forest->dims; column++) {
-        if (sides.count > POLL_ABOVE && o3l_poll(call) != O3L_OK)
+    /* The indices lie where one more column would. The group with the keys must go last. */
+    int64_t groups = forest->dims / COLUMNS_AT_ONCE + 1, group = axis / COLUMNS_AT_ONCE;
+    for (int64_t done = 0, work = 0; done < groups; done++) {
+        group = group + 1 < groups ? group + 1 : 0;
+        for (int c = 0; c < COLUMNS_AT_ONCE; c++) {
+            int64_t column = group * COLUMNS_AT_ONCE + c;
+            sides.columns[c] =
+                forest_column(forest, column < forest->dims ? column : forest->dims) + node->begin;
+        }
+        if ((*left_count = partition_columns(call, sides, count, keys, pivot)) < 0 ||
+            note_work(call, &work, count) != O3L_OK)
             return O3L_FAILED;
-        partition_column(forest_column(forest, column) + node->begin, sides, spare);
     }
     if (is_large)
         o3l_release(call, mark);
-    *left_count = sides.left_count;
     return O3L_OK;
 }
 
