@@ -19,7 +19,7 @@ from numpy import bool_
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import TypeVar
 
-from open3dlike import Op
+from open3dlike import Handle, Op
 
 __all__ = [
     "ball_query",
@@ -32,6 +32,7 @@ __all__ = [
     "continuous_conv_transpose",
     "continuous_conv_transpose_backprop_filter",
     "continuous_conv_transpose_backprop_input",
+    "eigen_features",
     "fixed_radius_search",
     "furthest_point_sampling",
     "invert_neighbors_list",
@@ -94,6 +95,12 @@ class return_types:
         hash_table_index: _Out
         hash_table_cell_splits: _Out
         hash_table_splits: _Out
+
+    class eigen_features(NamedTuple, Generic[_Out]):
+        normals: _Out
+        eigenvalues: _Out
+        features: _Out
+        counts: _Out
 
     class fixed_radius_search(NamedTuple, Generic[_Out]):
         neighbors_index: _Out
@@ -158,6 +165,19 @@ class return_types:
         voxel_point_indices: _Out
         voxel_point_row_splits: _Out
         voxel_batch_splits: _Out
+
+    class _index_knn(NamedTuple, Generic[_Out]):
+        indices: _Out
+        distances: _Out
+
+    class _index_points(NamedTuple, Generic[_Out]):
+        points: _Out
+        row_splits: _Out
+
+    class _index_radius(NamedTuple, Generic[_Out]):
+        indices: _Out
+        row_splits: _Out
+        distances: _Out
 
     class _subsample(NamedTuple, Generic[_Out]):
         points: _Out
@@ -1124,6 +1144,82 @@ class _op_continuous_conv_transpose_backprop_input(_Typed):
         """
 
 continuous_conv_transpose_backprop_input: _op_continuous_conv_transpose_backprop_input
+
+class _op_eigen_features(_Typed):
+    """Find the normal and the local shape around each point."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        k: _Int | None = None,
+        radius: _Float | None = None,
+        queries: _Array | None = None,
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+    ) -> return_types.eigen_features[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        k: _Int | None = None,
+        radius: _Float | None = None,
+        queries: _Array | None = None,
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+    ) -> return_types.eigen_features:
+        """Find the normal and the local shape around each point.
+
+        They come from the covariance of the neighbours, divided by their count. A point is its
+        own neighbour. With fewer than 3 neighbours, or all in one place, the normal and the
+        features are NaN. No neighbour lists are stored, and coordinates far from the origin
+        cost no accuracy.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The points to search among. Must be finite.
+        k : int, or None, default None
+            Take the k nearest points. Ties go to the lower index. Must be >= 1.
+        radius : float, or None, default None
+            Take only points up to this far away. Give `k`, `radius` or both. Must be >= 0.
+        queries : array_like of T, shape (Q, 3), or None, default None
+            The positions to describe. None is the points themselves. Must be finite.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items. None is one item. Row splits of N items.
+        queries_row_splits : array_like of int64, shape (B + 1,), or None, default None
+            The same for `queries`, if they are given. Row splits of Q items.
+
+        Returns
+        -------
+        normals : ndarray of T, shape (Q, 3) if given(queries) else (N, 3)
+            The unit eigenvector of the least eigenvalue, with z >= 0.
+        eigenvalues : ndarray of T, shape (Q, 3) if given(queries) else (N, 3)
+            l1 >= l2 >= l3 >= 0. Zeros without neighbours.
+        features : ndarray of T, shape (Q, 4) if given(queries) else (N, 4)
+            Linearity (l1 - l2) / l1, planarity (l2 - l3) / l1, scattering l3 / l1, and
+            verticality 1 - z of the normal.
+        counts : ndarray of int64, shape (Q,) if given(queries) else (N,)
+            The number of neighbours.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(k) or
+        given(radius)``. Requires ``given(queries) or not given(queries_row_splits)``. Requires
+        ``N < 2147483648``. Requires ``Q < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> wall = [[0, 0, 0], [0, 4, 0], [0, 0, 2], [0, 4, 2]]
+        >>> shape = ops.eigen_features(wall, k=4)
+        >>> shape.normals[0], shape.eigenvalues[0]
+        (array([1., 0., 0.]), array([4., 1., 0.]))
+        >>> shape.features[0]
+        array([0.75, 0.25, 0.  , 1.  ])
+        """
+
+eigen_features: _op_eigen_features
 
 class _op_fixed_radius_search(_Typed):
     """Find all points within one radius of each query."""
@@ -3079,6 +3175,234 @@ class _op_voxelize(_Typed):
 
 voxelize: _op_voxelize
 
+class _op_index_build(_Typed):
+    """Build a search index that holds a copy of the points."""
+
+    def __call__(self, points: _Array, row_splits: _Array | None = None) -> Handle:
+        """Build a search index that holds a copy of the points.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, D)
+            The points to search among. Must be finite.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items. None is one item. Row splits of N items.
+
+        Returns
+        -------
+        index : Handle(Index)
+            What the other ops of an index take.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D >= 1 and D <= 1048576
+        and N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> index = ops._internal.index_build([[0, 0], [3, 4], [1, 0]])
+        """
+
+class _op_index_count(_Typed):
+    """Count the points of an index within a radius of each query, or on it."""
+
+    @overload
+    def __call__(
+        self,
+        index: Handle,
+        queries: _Tensor,
+        radius: _Array,
+        row_splits: _Array | None = None,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        index: Handle,
+        queries: _Array,
+        radius: _Array,
+        row_splits: _Array | None = None,
+    ) -> NDArray[Any]:
+        """Count the points of an index within a radius of each query, or on it.
+
+        Parameters
+        ----------
+        index : Handle(Index)
+            From `index_build`.
+        queries : array_like of T, shape (Q, D) or (D,)
+            The positions to search around, or a single one. Must be finite.
+        radius : array_like of T, shape () or (Q,)
+            One for all queries, or one for each. Must be >= 0.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the queries into the index's batch items. Row splits of Q items.
+
+        Returns
+        -------
+        out : ndarray of int64, shape (Q,)
+            The count of each query.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``Q < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> index = ops._internal.index_build([[0, 0], [3, 4], [1, 0]])
+        >>> ops._internal.index_count(index, [[0, 0], [9, 9]], 1)
+        array([2, 0])
+        """
+
+class _op_index_knn(_Typed):
+    """Find the k nearest points of each query in an index."""
+
+    @overload
+    def __call__(
+        self,
+        index: Handle,
+        queries: _Tensor,
+        k: _Int,
+        max_distance: _Float = 1e999,
+        row_splits: _Array | None = None,
+    ) -> return_types._index_knn[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        index: Handle,
+        queries: _Array,
+        k: _Int,
+        max_distance: _Float = 1e999,
+        row_splits: _Array | None = None,
+    ) -> return_types._index_knn:
+        """Find the k nearest points of each query in an index.
+
+        Parameters
+        ----------
+        index : Handle(Index)
+            From `index_build`.
+        queries : array_like of T, shape (Q, D) or (D,)
+            The positions to search around, or a single one. Must be finite.
+        k : int
+            How many neighbours to find. Must be >= 1.
+        max_distance : float, default inf
+            Leave out points that are further away. Must be >= 0.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the queries into the index's batch items. Row splits of Q items.
+
+        Returns
+        -------
+        indices : ndarray of int64, shape (Q, k)
+            Nearest first, ties by lower index, padded with -1. Always in [-1, N).
+        distances : ndarray of T, shape (Q, k)
+            Euclidean, padded with inf.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``Q < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> index = ops._internal.index_build([[0, 0], [3, 4], [1, 0]])
+        >>> ops._internal.index_knn(index, [0, 0], 4).distances
+        array([[ 0.,  1.,  5., inf]])
+        """
+
+class _op_index_points(_Typed):
+    """Give back what an index was built from."""
+
+    def __call__(self, index: Handle) -> return_types._index_points:
+        """Give back what an index was built from.
+
+        Parameters
+        ----------
+        index : Handle(Index)
+            From `index_build`.
+
+        Returns
+        -------
+        points : ndarray of T, shape (N, D)
+            In their first order.
+        row_splits : ndarray of int64, shape (B + 1,)
+            Divides the points into batch items. Row splits of N items.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> index = ops._internal.index_build([[0, 0], [3, 4], [1, 0]])
+        >>> ops._internal.index_points(index).points[1]
+        array([3., 4.])
+        """
+
+class _op_index_radius(_Typed):
+    """Find the points of an index within a radius of each query, or on it."""
+
+    @overload
+    def __call__(
+        self,
+        index: Handle,
+        queries: _Tensor,
+        radius: _Array,
+        max_neighbors: _Int | None = None,
+        sort: _Bool = False,
+        return_distances: _Bool = False,
+        row_splits: _Array | None = None,
+    ) -> return_types._index_radius[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        index: Handle,
+        queries: _Array,
+        radius: _Array,
+        max_neighbors: _Int | None = None,
+        sort: _Bool = False,
+        return_distances: _Bool = False,
+        row_splits: _Array | None = None,
+    ) -> return_types._index_radius:
+        """Find the points of an index within a radius of each query, or on it.
+
+        Parameters
+        ----------
+        index : Handle(Index)
+            From `index_build`.
+        queries : array_like of T, shape (Q, D) or (D,)
+            The positions to search around, or a single one. Must be finite.
+        radius : array_like of T, shape () or (Q,)
+            One for all queries, or one for each. Must be >= 0.
+        max_neighbors : int, or None, default None
+            Keep only this many of each row: the nearest. Must be >= 0.
+        sort : bool, default False
+            Whether rows must be nearest first, with ties by lower index.
+        return_distances : bool, default False
+            Whether to fill `distances`.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the queries into the index's batch items. Row splits of Q items.
+
+        Returns
+        -------
+        indices : ndarray of int64, shape (E,)
+            The neighbours of all queries, row after row. Always in [0, N).
+        row_splits : ndarray of int64, shape (Q + 1,)
+            Query i owns the entries from splits[i] up to splits[i + 1]. Row splits of E items.
+        distances : ndarray of T, shape (E,) if return_distances else (0,)
+            Euclidean.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``Q < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> index = ops._internal.index_build([[0, 0], [3, 4], [1, 0]])
+        >>> ops._internal.index_radius(index, [0, 0], 5, sort=True).indices
+        array([0, 2, 1])
+        """
+
 class _op_iou_3d_cpu(_Typed):
     """Measure the intersection over union of turned boxes in camera coordinates."""
 
@@ -3290,6 +3614,11 @@ class _op_subsample_batch(_Typed):
 class _internal:
     """Ops that serve other functions."""
 
+    index_build: _op_index_build
+    index_count: _op_index_count
+    index_knn: _op_index_knn
+    index_points: _op_index_points
+    index_radius: _op_index_radius
     iou_3d_cpu: _op_iou_3d_cpu
     iou_bev_cpu: _op_iou_bev_cpu
     subsample: _op_subsample

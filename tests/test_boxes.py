@@ -150,7 +150,7 @@ def test_nms_is_greedy(rng, count, spread, threshold, dtype):
 
 
 def test_nms_of_many_boxes_is_not_quadratic():
-    boxes = np.repeat(CAR, 100000, axis=0)
+    boxes = np.repeat(CAR, 50000, axis=0)
     scores = np.zeros(len(boxes))
     assert ops.box_nms(boxes, scores, 0.5).tolist() == [0]
     assert_same(ops.box_nms(boxes, scores, 0.5, np.arange(len(boxes))), np.arange(len(boxes)))

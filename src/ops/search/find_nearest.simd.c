@@ -1,7 +1,4 @@
-#include "../tree/nearest.h"
-#include "trees.h"
-
-enum { NEIGHBORS_A_TASK = 1 << 13, MOST_QUERIES_A_TASK = 256 };
+#include "nearest_rows.h"
 
 struct job {
     struct trees trees;
@@ -17,90 +14,43 @@ static bool is_at_query(const struct search *search, lane_int index, int64_t que
 
 /* The rows of an item are equally long, and computing a row's start spares a cache miss. */
 struct item_rows {
-    int64_t origin, length;
+    const struct job *job;
+    int64_t origin, length, k; /* A row may have room for more than the item has. */
 };
 
-static struct item_rows rows_of(const struct search *search, struct run run)
+ALWAYS_INLINE int64_t plan_row(void *context, int64_t query)
 {
-    const int64_t *splits = search->row_splits + run.query_root->begin;
-    int64_t length = splits[1] - splits[0];
-    return (struct item_rows){splits[0] - run.query_root->begin * length, length};
+    const struct item_rows *rows = context;
+    int64_t start = rows->origin + query * rows->length;
+    prefetch_entry(rows->job->trees.search, start);
+    prefetch_entry(rows->job->trees.search, start + rows->length - 1);
+    return rows->k;
 }
 
-/* The neighbours lie `step` apart. */
-ALWAYS_INLINE void write_row(const struct job *job, struct item_rows rows, int64_t query, int64_t k,
-                             real *distances, lane_int *indices, int64_t step)
+ALWAYS_INLINE void take_row(void *context, struct row row)
 {
-    const struct search *search = job->trees.search;
-    if (job->kept) {
+    const struct item_rows *rows = context;
+    const struct search *search = rows->job->trees.search;
+    if (rows->job->kept) {
         int64_t kept = 0;
-        for (int64_t i = 0; i < k * step; i += step)
-            if (distances[i] > 0 || !is_at_query(search, indices[i], query)) {
-                distances[kept * step] = distances[i];
-                indices[kept++ * step] = indices[i];
+        for (int64_t i = 0; i < row.count * row.step; i += row.step)
+            if (row.distances[i] > 0 || !is_at_query(search, row.indices[i], row.query)) {
+                row.distances[kept * row.step] = row.distances[i];
+                row.indices[kept++ * row.step] = row.indices[i];
             }
-        job->kept[query] = (int32_t)(k = kept);
+        rows->job->kept[row.query] = (int32_t)(row.count = kept);
     }
-    int64_t start = rows.origin + query * rows.length;
-    write_indices(search, start, indices, k, step);
-    if (search->return_distances) {
-        real *restrict row = (real *)search->distances->data + start;
-        for (int64_t i = 0; i < k; i++)
-            row[i] = distances[i * step];
-    }
-}
-
-static int search_in_lanes(const struct job *job, struct nearest *nearest, struct run run)
-{
-    const struct search *search = job->trees.search;
-    const struct forest *queries = &job->trees.queries;
-    struct item_rows rows = rows_of(search, run);
-    vec distances[MOST_K_IN_LANES];
-    ivec indices[MOST_K_IN_LANES];
-    for (int64_t first = run.begin; first < run.end; first += LANES) {
-        int64_t count = run.end - first < LANES ? run.end - first : LANES;
-        for (int64_t lane = 0; lane < count; lane++) {
-            int64_t start = rows.origin + queries->indices[first + lane] * rows.length;
-            prefetch_entry(search, start);
-            prefetch_entry(search, start + rows.length - 1);
-        }
-        if (VARIANT(nearest_in_lanes)(nearest, load_positions(queries, first), lanes_below(count),
-                                      distances, indices) != O3L_OK)
-            return O3L_FAILED;
-        for (int64_t lane = 0; lane < count; lane++)
-            write_row(job, rows, queries->indices[first + lane], nearest->k,
-                      (real *)distances + lane, (lane_int *)indices + lane, LANES);
-    }
-    return O3L_OK;
-}
-
-static int search_one_by_one(const struct job *job, struct nearest *nearest, struct run run)
-{
-    const struct forest *queries = &job->trees.queries;
-    int64_t mark = o3l_mark(nearest->call);
-    struct candidates found;
-    if (VARIANT(candidates_allocate)(nearest->call, &found, nearest->k) != O3L_OK)
-        return O3L_FAILED;
-    for (int64_t i = run.begin; i < run.end; i++) {
-        if (VARIANT(nearest_of_one)(nearest, splat3(queries->columns + i, queries->stride), &found))
-            return O3L_FAILED;
-        write_row(job, rows_of(job->trees.search, run), queries->indices[i], nearest->k,
-                  found.distances, found.indices, 1);
-    }
-    o3l_release(nearest->call, mark);
-    return O3L_OK;
+    write_row(search, rows->origin + row.query * rows->length, row);
 }
 
 static int search_run(o3l_call *call, void *context, struct run run)
 {
     const struct job *job = context;
-    const struct search *search = job->trees.search;
-    struct nearest nearest = {.call = call,
-                              .forest = &job->trees.points,
-                              .root = run.root,
-                              .metric = search->metric,
-                              .k = search->k < run.root->count ? search->k : run.root->count};
-    return (nearest.k <= MOST_K_IN_LANES ? search_in_lanes : search_one_by_one)(job, &nearest, run);
+    const int64_t *splits = job->trees.search->row_splits + run.query_root->begin;
+    int64_t length = splits[1] - splits[0];
+    struct item_rows rows = {job, splits[0] - run.query_root->begin * length, length,
+                             length < run.root->count ? length : run.root->count};
+    return nearest_rows(call, &job->trees, run, (struct row_user){plan_row, take_row, &rows});
 }
 
 static void move_entries(o3l_array *array, int64_t to, int64_t from, int64_t count)
@@ -137,9 +87,7 @@ int VARIANT(find_nearest)(o3l_call *call, struct search *search)
             return O3L_FAILED;
         memset(job.kept, 0, (size_t)query_count * sizeof *job.kept);
     }
-    int64_t grain = NEIGHBORS_A_TASK / (search->indices->size / query_count + 1) + 1;
-    if (grain > MOST_LANES)
-        grain = grain < MOST_QUERIES_A_TASK ? grain / MOST_LANES * MOST_LANES : MOST_QUERIES_A_TASK;
+    int64_t grain = grain_for_rows(search->indices->size / query_count);
     if (VARIANT(trees_build)(call, &job.trees, search) != O3L_OK ||
         VARIANT(for_each_run)(call, &job.trees, grain, search_run, &job) != O3L_OK)
         return O3L_FAILED;

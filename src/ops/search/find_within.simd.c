@@ -1,17 +1,20 @@
 /* Radius search, once to count and once to fill. The queries of a leaf gather the points near them
  * into one dense list, which each of them then scans. A row is in the order of the points' tree. */
 #include "../tree/within.h"
-#include "trees.h"
+#include "within_rows.h"
 
 _Static_assert((int)LEAF_SIZE <= (int)GROUP_SIZE, "a leaf of queries is one group");
 
-enum { GATHERED = 1024, GATHER_ROOM = GATHERED + 2 * MOST_LANES, QUERIES_A_TASK = 256, SPANS = 64 };
+enum { GATHERED = 1024, GATHER_ROOM = GATHERED + 2 * MOST_LANES, SPANS = 64 };
 
 struct job {
     struct trees trees;
     bool filling;
-    /* What the count's walk found, so that the fill need not walk again. A group has one place for
-     * each of its queries. A count of 0 ends a shorter list; a negative one means it did not fit.
+    int64_t *counts, enough;
+    const struct visitor *visitor; /* If given, it gets the rows, and nothing was counted. */
+    /* If given, what the count's walk found, so that the fill need not walk again. A group has one
+     * place for each of its queries. A count of 0 ends a shorter list; a negative one means it did
+     * not fit.
      */
     struct span *remembered;
 };
@@ -33,17 +36,20 @@ static void start_rows(struct rows *rows, const struct node *leaf)
     const struct search *search = rows->job->trees.search;
     const struct forest *queries = &rows->job->trees.queries;
     struct group *group = &rows->group;
+    bool has_rows = rows->job->filling && !rows->job->visitor;
     for (int64_t i = 0; i < leaf->count; i++) {
         int64_t query = queries->indices[leaf->begin + i];
         real radius = search->radii ? ((const real *)search->radii)[query] : (real)search->radius;
-        rows->scales[i] = search->metric == L2 ? radius * radius : radius;
-        rows->next[i] = rows->job->filling ? search->row_splits[query] : 0;
-        rows->end[i] = rows->job->filling ? search->row_splits[query + 1] : 0;
+        rows->scales[i] = search->metric == L2 && !search->euclidean ? radius * radius : radius;
+        rows->next[i] = has_rows ? search->row_splits[query] : 0;
+        rows->end[i] = has_rows ? search->row_splits[query + 1] : INT64_MAX;
     }
     vec widest = splat(-1);
     for (int64_t v = 0, left = leaf->count; left > 0; v++, left -= LANES) {
         ivec used = first_lanes(left < LANES ? left : LANES);
         vec limit = load(rows->scales + v * LANES);
+        if (search->euclidean)
+            limit = squared_limits(limit);
         if (!search->include_boundary) { /* Below x is at most the float before x. */
             used &= limit > 0;
             limit = (vec)((uvec)limit - 1);
@@ -56,7 +62,7 @@ static void start_rows(struct rows *rows, const struct node *leaf)
     group->box = leaf->box;
     group->widest_limit = highest(widest);
     rows->gathered = 0;
-    for (int i = 0; i < leaf->count && rows->job->filling; i++) {
+    for (int i = 0; i < leaf->count && has_rows; i++) {
         prefetch_entry(search, rows->next[i]);
         prefetch_entry(search, rows->end[i] - 1);
     }
@@ -114,6 +120,10 @@ ALWAYS_INLINE void fill_row(struct rows *rows, int member, enum metric metric, b
             store_packed(distances + found, measured, near);
         found += lane_count(near);
     }
+    if (rows->job->visitor) {
+        rows->job->visitor->take(rows->job->visitor->context, member, indices, found);
+        return;
+    }
     /* The count can only differ if another thread has changed the radii. */
     int64_t place = rows->next[member], room = rows->end[member] - place;
     found = found < room ? found : room;
@@ -125,6 +135,9 @@ ALWAYS_INLINE void fill_row(struct rows *rows, int member, enum metric metric, b
     if (search->normalize_distances)
         for (int64_t i = 0; i < found; i++)
             row[i] = distances[i] / scale;
+    else if (search->euclidean)
+        for (int64_t i = 0; i < found; i++)
+            row[i] = (real)sqrt(distances[i]);
     else
         memcpy(row, distances, (size_t)found * sizeof(real));
 }
@@ -202,15 +215,25 @@ static int gather(struct rows *rows, const struct span *spans, int count)
                                       : gather_by(rows, spans, count, LINF);
 }
 
+static bool has_counted_enough(const struct rows *rows)
+{
+    bool enough = !rows->job->filling;
+    for (int i = 0; enough && i < rows->group.count; i++)
+        enough = rows->next[i] >= rows->job->enough;
+    return enough;
+}
+
 static int walk_and_gather(struct rows *rows, const struct node *root, struct span *remembered)
 {
     struct span spans[SPANS];
     struct walk walk;
     walk_start(&walk, root, rows->job->filling ? NULL : rows->next);
-    remembered[0].count = -1;
-    for (bool first = true; walk.height; first = false) {
+    if (remembered)
+        remembered[0].count = -1;
+    for (bool first = true; walk.height && !has_counted_enough(rows); first = false) {
         int count = VARIANT(walk_on)(&walk, &rows->group, spans, SPANS);
-        if (first && !walk.height && !walk.has_counted && count <= rows->group.count) {
+        if (remembered && first && !walk.height && !walk.has_counted &&
+            count <= rows->group.count) {
             memcpy(remembered, spans, (size_t)count * sizeof *spans);
             if (count < rows->group.count)
                 remembered[count].count = 0;
@@ -225,19 +248,21 @@ static int walk_and_gather(struct rows *rows, const struct node *root, struct sp
 static int search_leaf(struct rows *rows, const struct node *root, const struct node *leaf)
 {
     const struct job *job = rows->job;
-    struct span *remembered = job->remembered + leaf->begin;
+    struct span *remembered = job->remembered ? job->remembered + leaf->begin : NULL;
+    bool remembers = remembered && job->filling && remembered[0].count >= 0;
     start_rows(rows, leaf);
     int count = 0;
-    while (job->filling && count < leaf->count && remembered[count].count > 0)
+    while (remembers && count < leaf->count && remembered[count].count > 0)
         count++;
-    if (job->filling && remembered[0].count >= 0 ? gather(rows, remembered, count)
-                                                 : walk_and_gather(rows, root, remembered))
+    if (remembers ? gather(rows, remembered, count) : walk_and_gather(rows, root, remembered))
         return O3L_FAILED;
     if (scan_gathered(rows) != O3L_OK)
         return O3L_FAILED;
     const lane_int *queries = job->trees.queries.indices + leaf->begin;
     for (int i = 0; i < leaf->count && !job->filling; i++)
-        job->trees.search->row_splits[queries[i] + 1] = rows->next[i];
+        job->counts[queries[i]] = rows->next[i];
+    if (job->visitor)
+        job->visitor->finish(job->visitor->context, queries, leaf->count);
     return O3L_OK;
 }
 
@@ -254,9 +279,13 @@ static int search_below(struct rows *rows, const struct run *run, const struct n
 
 static int search_run(o3l_call *call, void *context, struct run run)
 {
+    const struct job *job = context;
+    if (job->trees.points.dims > DIMS)
+        return VARIANT(wide_within)(call, &job->trees, run, job->enough,
+                                    job->filling ? NULL : job->counts);
     struct rows rows;
     rows.call = call;
-    rows.job = context;
+    rows.job = job;
     rows.work = 0;
     rows.group.metric = rows.job->trees.search->metric;
     rows.group.ignore_coincident = rows.job->trees.search->ignore_query_point;
@@ -265,21 +294,36 @@ static int search_run(o3l_call *call, void *context, struct run run)
     return search_below(&rows, &run, run.query_root);
 }
 
+int VARIANT(count_within)(o3l_call *call, const struct trees *trees, int64_t enough,
+                          int64_t *counts)
+{
+    struct job job = {.trees = *trees, .counts = counts, .enough = enough};
+    memset(counts, 0, (size_t)trees->search->queries->shape[0] * sizeof *counts);
+    return VARIANT(for_each_run)(call, trees, WITHIN_GRAIN, search_run, &job);
+}
+
+int VARIANT(visit_within)(o3l_call *call, const struct trees *trees, struct run run,
+                          const struct visitor *visitor)
+{
+    return search_run(call, &(struct job){.trees = *trees, .filling = true, .visitor = visitor},
+                      run);
+}
+
 int VARIANT(find_within)(o3l_call *call, struct search *search)
 {
-    struct job job = {0};
+    struct job job = {.counts = search->row_splits + 1, .enough = INT64_MAX};
     int64_t query_count = search->queries->shape[0];
     memset(search->row_splits, 0, (size_t)(query_count + 1) * sizeof(int64_t));
     if (!query_count)
         return search_allocate(call, search);
     if (VARIANT(trees_build)(call, &job.trees, search) != O3L_OK ||
         !(job.remembered = o3l_scratch(call, query_count, sizeof *job.remembered)) ||
-        VARIANT(for_each_run)(call, &job.trees, QUERIES_A_TASK, search_run, &job) != O3L_OK)
+        VARIANT(for_each_run)(call, &job.trees, WITHIN_GRAIN, search_run, &job) != O3L_OK)
         return O3L_FAILED;
     for (int64_t query = 0, total = 0; query < query_count; query++)
         search->row_splits[query + 1] = total += search->row_splits[query + 1];
     if (search_allocate(call, search) != O3L_OK)
         return O3L_FAILED;
     job.filling = true;
-    return VARIANT(for_each_run)(call, &job.trees, QUERIES_A_TASK, search_run, &job);
+    return VARIANT(for_each_run)(call, &job.trees, WITHIN_GRAIN, search_run, &job);
 }

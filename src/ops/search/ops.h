@@ -1,2 +1,3 @@
 #define SEARCH_OPS(op)                                                                             \
-    op(build_spatial_hash_table) op(fixed_radius_search) op(knn_search) op(radius_search)
+    op(build_spatial_hash_table) op(eigen_features) op(index_build) op(index_count) op(index_knn)  \
+        op(index_points) op(index_radius) op(fixed_radius_search) op(knn_search) op(radius_search)

@@ -2,8 +2,7 @@
 
 enum { POINTS, QUERIES, POINTS_ROW_SPLITS = 3, QUERIES_ROW_SPLITS };
 
-/* A copy that stays valid even if another thread writes to the caller's array. */
-static const int64_t *copy_splits(o3l_call *call, const o3l_array *splits, int64_t total)
+const int64_t *copy_splits(o3l_call *call, const o3l_array *splits, int64_t total)
 {
     const int64_t *given = splits->data;
     int64_t *copy = o3l_scratch(call, splits->size, sizeof *copy), previous = 0;

@@ -11,6 +11,7 @@ enum { NEIGHBORS_INDEX, NEIGHBORS_ROW_SPLITS, NEIGHBORS_DISTANCE };
 
 struct search {
     const o3l_array *points, *queries;
+    const void *forest; /* The trees of the points, if they exist already. */
     int64_t item_count;
     const int64_t *point_splits, *query_splits;
     enum metric metric;
@@ -22,10 +23,15 @@ struct search {
     const void *radii; /* One for each query, or NULL for `radius`. */
     double radius;
     bool include_boundary, normalize_distances;
+    bool
+        euclidean; /* With L2: distances are not squared, and the radii hold for the nearest too. */
 
     int64_t *row_splits;
     o3l_array *indices, *distances;
 };
+
+/* A copy that stays valid even if another thread writes to the caller's array, or NULL. */
+const int64_t *copy_splits(o3l_call *call, const o3l_array *splits, int64_t total);
 
 /* Reads the arguments that all searches share, and allocates row_splits. `options` is the place of
  * index_dtype, which metric, ignore_query_point and return_distances follow. */

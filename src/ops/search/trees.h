@@ -3,6 +3,7 @@
 #ifndef TREES_H
 #define TREES_H
 
+#include "../simd/arithmetic.h"
 #include "../tree/distance.h"
 #include "search.h"
 
@@ -26,6 +27,24 @@ int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct searc
 /* In parallel, in runs of up to `grain`, over all queries that are finite and have points. */
 int VARIANT(for_each_run)(o3l_call *call, const struct trees *trees, int64_t grain, run_task *task,
                           void *context);
+
+/* The greatest square whose root is within the radius, so that a distance that one search returns
+ * is inside when it is the radius of another. */
+ALWAYS_INLINE vec squared_limits(vec radii)
+{
+    vec square = radii * radii, next = (vec)((uvec)square + 1);
+    return choose(square_root(next) <= radii, next,
+                  (vec)((ivec)square + (square_root(square) > radii)));
+}
+
+/* For up to LANES queries of a Euclidean search. */
+ALWAYS_INLINE vec limits_of(const struct search *search, const lane_int *queries, int64_t count)
+{
+    vec radii = splat((real)search->radius);
+    for (int lane = 0; search->radii && lane < count; lane++)
+        radii[lane] = ((const real *)search->radii)[queries[lane]];
+    return squared_limits(radii);
+}
 
 /* Copies `count` indices, which lie `step` apart, to the output from `place` on. */
 ALWAYS_INLINE void write_indices(const struct search *search, int64_t place,

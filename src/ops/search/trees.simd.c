@@ -17,6 +17,11 @@ int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct searc
     struct cloud points = {search->points->data, search->point_splits, DIMS, items};
     struct cloud queries = {search->queries->data, search->query_splits, DIMS, items};
     trees->search = search;
+    if (search->forest) {
+        trees->points = *(const struct forest *)search->forest;
+        queries.dims = trees->points.dims;
+        return VARIANT(forest_build)(call, &trees->queries, queries, LEAF_SIZE);
+    }
 
     /* For a few queries, scanning large leaves costs less than splitting them. */
     int64_t leaf_size = search->points->shape[0] / (4 * query_count + 1);

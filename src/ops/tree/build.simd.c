@@ -5,7 +5,7 @@
 #include "split.h"
 
 enum {
-    LOAD_GRAIN = 1 << 14,
+    VALUES_A_LOAD = 1 << 16,
     SUBTREE_SIZE = 1 << 12,
     MOST_SUBTREE_SIZE = 1 << 16, /* Some milliseconds of work, so cancelling stays prompt. */
     SUPPLY_PAIRS = 128,
@@ -212,14 +212,20 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most)
 int VARIANT(forest_build)(o3l_call *call, struct forest *forest, struct cloud cloud,
                           int64_t leaf_size)
 {
+    int64_t stride = forest_stride(cloud.splits[cloud.tree_count]);
+    real *columns = o3l_scratch(call, cloud.dims + 1, stride * REAL_BYTES);
+    return columns ? VARIANT(forest_build_in)(call, forest, cloud, leaf_size, columns) : O3L_FAILED;
+}
+
+int VARIANT(forest_build_in)(o3l_call *call, struct forest *forest, struct cloud cloud,
+                             int64_t leaf_size, real *columns)
+{
     int64_t count = cloud.splits[cloud.tree_count];
-    /* An odd number of cache lines keeps the columns out of each other's cache sets. */
-    int64_t line = 64 / REAL_BYTES, stride = ((count + MOST_LANES + line - 1) / line | 1) * line;
     *forest = (struct forest){
         .dims = cloud.dims,
         .tree_count = cloud.tree_count,
-        .stride = stride,
-        .columns = o3l_scratch(call, cloud.dims + 1, stride * REAL_BYTES),
+        .stride = forest_stride(count),
+        .columns = columns,
         .roots = o3l_scratch(call, cloud.tree_count, node_bytes(cloud.dims)),
     };
     struct build build = {
@@ -228,7 +234,7 @@ int VARIANT(forest_build)(o3l_call *call, struct forest *forest, struct cloud cl
         .leaf_size = clamp(leaf_size, TREE_MIN_LEAF_SIZE, MOST_SUBTREE_SIZE),
         .supplies = o3l_scratch(call, call->worker_count, sizeof(struct supply)),
     };
-    if (!forest->columns || !forest->roots || !build.supplies)
+    if (!forest->roots || !build.supplies)
         return O3L_FAILED;
     build.subtree_size = clamp(clamp(count / 64, SUBTREE_SIZE, MOST_SUBTREE_SIZE), build.leaf_size,
                                MOST_SUBTREE_SIZE);
@@ -236,6 +242,7 @@ int VARIANT(forest_build)(o3l_call *call, struct forest *forest, struct cloud cl
     memset(build.supplies, 0, (size_t)call->worker_count * sizeof(struct supply));
     for (int64_t column = 0; column <= cloud.dims; column++)
         memset(forest_column(forest, column) + count, 0, MOST_LANES * sizeof(real));
-    int status = o3l_parallel_for(call, count, LOAD_GRAIN, load_points, &build);
+    int status =
+        o3l_parallel_for(call, count, VALUES_A_LOAD / (cloud.dims + 1) + 1, load_points, &build);
     return status != O3L_OK ? status : grow_trees(call, &build, count);
 }

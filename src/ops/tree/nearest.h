@@ -1,4 +1,4 @@
-/* The k nearest points in a three-dimensional tree, by distance and then by index. */
+/* The k nearest points in a tree of three or more dimensions, by distance and then by index. */
 #ifndef NEAREST_H
 #define NEAREST_H
 
@@ -8,6 +8,8 @@
 enum { MOST_K_IN_LANES = 128 };
 
 struct nearest {
+    vec limits; /* No point is needed that is further from a lane's query. */
+    vec *axes;  /* In more than three dimensions, and only for L2, these are the queries. */
     o3l_call *call;
     const struct forest *forest;
     const struct node *root;
@@ -17,7 +19,8 @@ struct nearest {
 };
 
 /* For one query in each of the given lanes, with k up to MOST_K_IN_LANES. Any queries will do,
- * but close ones share their work. Writes k vectors of each kind, nearest first. */
+ * but close ones share their work. Writes k vectors of each kind, nearest first. What is
+ * past a lane's limit there means nothing. */
 int VARIANT(nearest_in_lanes)(struct nearest *nearest, struct vec3 queries, lane_set lanes,
                               vec *distances, ivec *indices);
 
@@ -31,7 +34,8 @@ struct candidates {
 };
 
 int VARIANT(candidates_allocate)(o3l_call *call, struct candidates *candidates, int64_t k);
-/* For one query, given in all lanes. Leaves the k nearest in `candidates`, nearest first. */
+/* For one query, given in all lanes. Leaves the k nearest within its limit in `candidates`, nearest
+ * first. */
 int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,
                             struct candidates *candidates);
 

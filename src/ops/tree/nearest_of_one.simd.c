@@ -1,6 +1,7 @@
 /* One query with a large k. Candidates pile up unsorted, and are thinned out whenever there are
  * many. A bucket sort orders the last few, in linear time unless their distances crowd together. */
 #include "nearest.h"
+#include "wide.h"
 
 enum { CROWDED = 24, MOST_PROBES = 6 };
 
@@ -95,7 +96,7 @@ ALWAYS_INLINE int32_t bucket_of(struct buckets buckets, real distance)
 /* Keeps the k nearest, in order. */
 static int keep_nearest(struct nearest *nearest, struct candidates *candidates)
 {
-    int64_t count = candidates->count, k = nearest->k;
+    int64_t count = candidates->count, k = nearest->k < count ? nearest->k : count;
     struct buckets buckets = plan_buckets(candidates->distances, count);
     int32_t *ends = candidates->buckets;
     struct neighbor *sorted = candidates->sorted;
@@ -171,7 +172,8 @@ static int scan_leaf(struct nearest *nearest, struct vec3 query, const struct no
 {
     const struct forest *forest = nearest->forest;
     for (int64_t i = leaf->begin, end = i + leaf->count; i < end; i += LANES) {
-        vec distances = distance(nearest->metric, query, load_positions(forest, i));
+        vec distances = nearest->axes ? wide_distances(nearest->axes, forest, i)
+                                      : distance(nearest->metric, query, load_positions(forest, i));
         lane_set near = lanes_at_most(distances, splat(bound->distance)) & lanes_below(end - i);
         store_packed(candidates->distances + candidates->count, distances, near);
         store_packed(candidates->indices + candidates->count, load(forest->indices + i), near);
@@ -182,7 +184,16 @@ static int scan_leaf(struct nearest *nearest, struct vec3 query, const struct no
             return O3L_FAILED;
         *bound = candidates->sorted[nearest->k - 1];
     }
-    return note_work(nearest->call, &nearest->work, leaf->count);
+    return note_work(nearest->call, &nearest->work, leaf->count * (forest->dims / DIMS));
+}
+
+ALWAYS_INLINE struct visit plan_visit(const struct nearest *nearest, struct vec3 query,
+                                      const struct node *node)
+{
+    vec distance = nearest->axes
+                       ? wide_box_distance(nearest->axes, nearest->forest->dims, node->box)
+                       : box_distance(nearest->metric, query, node->box);
+    return (struct visit){node, distance[0]};
 }
 
 ALWAYS_INLINE struct neighbor best_in(struct visit visit)
@@ -193,7 +204,7 @@ ALWAYS_INLINE struct neighbor best_in(struct visit visit)
 int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,
                             struct candidates *candidates)
 {
-    struct neighbor bound = {INFINITY, INT32_MAX};
+    struct neighbor bound = {nearest->limits[0], INT32_MAX};
     struct visit stack[TREE_MAX_DEPTH + 2], *top = stack;
     *top++ = (struct visit){nearest->root, 0};
     candidates->count = 0;
@@ -206,9 +217,8 @@ int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,
                 return O3L_FAILED;
             continue;
         }
-        struct visit a = {node->children, 0}, b = {second_child(node, DIMS), 0};
-        a.distance = box_distance(nearest->metric, query, a.node->box)[0];
-        b.distance = box_distance(nearest->metric, query, b.node->box)[0];
+        struct visit a = plan_visit(nearest, query, node->children);
+        struct visit b = plan_visit(nearest, query, second_child(node, nearest->forest->dims));
         bool a_first = precedes(best_in(a), best_in(b));
         top[a_first] = a;
         top[!a_first] = b;
@@ -216,5 +226,5 @@ int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,
     }
     if (candidates->count > nearest->k + nearest->k / 4)
         thin_out(candidates, nearest->k, &bound);
-    return keep_nearest(nearest, candidates);
+    return candidates->count ? keep_nearest(nearest, candidates) : O3L_OK;
 }

@@ -38,6 +38,17 @@ struct cloud {
 int VARIANT(forest_build)(o3l_call *call, struct forest *forest, struct cloud cloud,
                           int64_t leaf_size);
 
+/* The same with the columns in given memory, aligned to 64 bytes: dims + 1 times forest_stride. */
+int VARIANT(forest_build_in)(o3l_call *call, struct forest *forest, struct cloud cloud,
+                             int64_t leaf_size, real *columns);
+
+/* An odd number of cache lines keeps the columns out of each other's cache sets. */
+ALWAYS_INLINE int64_t forest_stride(int64_t point_count)
+{
+    int64_t line = 64 / REAL_BYTES;
+    return ((point_count + MOST_LANES + line - 1) / line | 1) * line;
+}
+
 ALWAYS_INLINE int64_t node_bytes(int64_t dims)
 {
     return ((int64_t)offsetof(struct node, box) + (2 * dims + 1) * REAL_BYTES + 7) / 8 * 8;

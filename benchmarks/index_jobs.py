@@ -1,0 +1,154 @@
+"""Index and eigen_features. The input is a cloud."""
+
+from functools import partial
+
+import numpy as np
+from job import Job, Peer, rng, scan
+
+from open3dlike import Index, ops
+
+SCANS = ["lidar", "indoor"]
+
+
+def pykdtree_tree(points):
+    from pykdtree.kdtree import KDTree
+
+    return KDTree(points)
+
+
+def scipy_tree(points):
+    from scipy.spatial import KDTree
+
+    return KDTree(points, balanced_tree=False)
+
+
+def check_distances(_, ours, theirs):
+    """Ties may come in any order."""
+    np.testing.assert_allclose(ours.distances.ravel(), np.ravel(theirs[0]), rtol=1e-5)
+
+
+def check_trees(points, ours, theirs):
+    check_distances(points, ours.knn(points[::99], 8), theirs.query(points[::99], 8))
+
+
+def build_job(name):
+    def pykdtree_build(points):
+        pykdtree_tree(points)  # Without the package, this says so before the timing.
+        return partial(pykdtree_tree, points)
+
+    peers = [Peer("pykdtree", pykdtree_build, check_trees)]
+    label = f"Index, building, {name}"
+    return Job(label, partial(scan, name), partial(partial, Index), 4, peers, name == "lidar")
+
+
+def knn_job(name, dims, target):
+    def prepare(make_search, points):
+        points = np.ascontiguousarray(points[:, :dims])
+        return partial(make_search(points), points, 16)
+
+    return Job(
+        f"Index.knn k=16, {name} in {dims}-D",
+        partial(scan, name),
+        partial(prepare, lambda points: Index(points).knn),
+        target,
+        [Peer("pykdtree", partial(prepare, lambda p: pykdtree_tree(p).query), check_distances)],
+        stress=name == "lidar",
+    )
+
+
+def one_query(make_search, k, points):
+    return partial(make_search(points), points[[len(points) // 3]], k)
+
+
+def scikit_learn_tree(points):
+    from sklearn.neighbors import KDTree
+
+    return KDTree(points)
+
+
+def one_query_job(label, make_input, k, target, trees, repeat=1):
+    peers = [
+        Peer(name, partial(one_query, lambda p, tree=tree: tree(p).query, k), check_distances)
+        for name, tree in trees.items()
+    ]
+    ours = partial(one_query, lambda points: Index(points).knn, k)
+    return Job(f"Index.knn, one query, {label}", make_input, ours, target, peers, repeat=repeat)
+
+
+def million_points():
+    return rng().choice(scan("lidar"), 10**6) + rng().normal(0, 0.05, (10**6, 3)).astype("f4")
+
+
+def exhaustive_search(points):
+    from sklearn.neighbors import NearestNeighbors
+
+    return lambda: NearestNeighbors(algorithm="brute").fit(points).kneighbors(points, 20)
+
+
+def check_exhaustive(_, ours, theirs):
+    np.testing.assert_allclose(ours.distances, theirs[0], rtol=1e-5, atol=1e-4)
+
+
+def pgeof_features(points):
+    import pgeof
+
+    def run():
+        neighbors = pgeof.knn_search(points, points, 30)[0].ravel()
+        splits = np.arange(0, len(neighbors) + 1, 30, dtype=np.uint32)
+        return pgeof.compute_features(points, neighbors, splits)[:, 4:7]
+
+    return run
+
+
+def open3d_normals(points):
+    import open3d
+
+    cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points.astype(float)))
+
+    def run():
+        cloud.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(30))
+        return np.asarray(cloud.normals)
+
+    return run
+
+
+def check_normals(_, ours, theirs):
+    """Where points tie for the last place, the peers may take another."""
+    cosines = abs((ours.normals * theirs).sum(axis=1))
+    assert np.median(cosines) > 1 - 1e-6 and (cosines > 0.99).mean() > 0.99
+
+
+def eigen_job(name):
+    return Job(
+        f"eigen_features k=30, {name}",
+        partial(scan, name),
+        lambda points: partial(ops.eigen_features, points, 30),
+        4,
+        [
+            Peer("pgeof", pgeof_features, check_normals),
+            Peer("Open3D estimate_normals", open3d_normals, check_normals),
+        ],
+        stress=name == "lidar",
+    )
+
+
+JOBS = [
+    *map(build_job, SCANS),
+    *(knn_job(name, dims, target) for dims, target in [(3, 4), (2, 3)] for name in SCANS),
+    one_query_job("k=16, lidar", partial(scan, "lidar"), 16, 5, {"SciPy": scipy_tree}, 200),
+    one_query_job(
+        "k=65,536 in a million points",
+        million_points,
+        65536,
+        2,
+        {"SciPy": scipy_tree, "scikit-learn": scikit_learn_tree},
+    ),
+    Job(
+        "Index, building and knn k=20, 20,000 points in 64-D",
+        lambda: rng().normal(size=(20000, 64)).astype("f4"),
+        lambda points: lambda: Index(points).knn(points, 20),
+        1,
+        [Peer("scikit-learn, exhaustive", exhaustive_search, check_exhaustive)],
+    ),
+    *map(eigen_job, SCANS),
+]

@@ -1,0 +1,28 @@
+/* The radius search, for those who want something else of it than its rows. */
+#ifndef WITHIN_ROWS_H
+#define WITHIN_ROWS_H
+
+#include "trees.h"
+
+enum { WITHIN_GRAIN = 256 };
+
+/* Sets the count of each query, but may stop counting at `enough`. */
+int VARIANT(count_within)(o3l_call *call, const struct trees *trees, int64_t enough,
+                          int64_t *counts);
+
+/* Queries come in groups of up to LEAF_SIZE, and their rows in pieces. */
+struct visitor {
+    void (*take)(void *context, int member, const lane_int *indices, int64_t count);
+    void (*finish)(void *context, const lane_int *queries, int member_count);
+    void *context;
+};
+
+/* In three dimensions. */
+int VARIANT(visit_within)(o3l_call *call, const struct trees *trees, struct run run,
+                          const struct visitor *visitor);
+
+/* In more dimensions, and Euclidean. Sets the counts, or without them fills the search's rows. */
+int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run run, int64_t enough,
+                         int64_t *counts);
+
+#endif
