@@ -26,15 +26,22 @@ int for_each_chunk(o3l_call *call, const struct counting_sort *sort, o3l_task ta
                             &(struct chunk_loop){sort, task, context});
 }
 
-static int count_range(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int clear_counts(o3l_call *call, void *counts, int64_t begin, int64_t end)
 {
     (void)call;
+    memset((int64_t *)counts + begin, 0, (size_t)(end - begin) * sizeof(int64_t));
+    return O3L_OK;
+}
+
+static int count_range(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
     const struct counting_sort sort = *(const struct counting_sort *)context;
     const uint32_t *narrow = sort.keys;
     const uint64_t *wide = sort.keys;
     int64_t *counts = cursors_at(&sort, begin);
-    if (begin % sort.chunk_size == 0)
-        memset(counts, 0, (size_t)sort.bucket_count * sizeof *counts);
+    if (begin % sort.chunk_size == 0 &&
+        serial_for(call, sort.bucket_count, KEYS_A_POLL, clear_counts, counts))
+        return O3L_FAILED;
     if (sort.mask) {
         for (int64_t i = begin; i < end; i++)
             counts[wide[i] >> sort.shift & sort.mask]++;
@@ -78,10 +85,8 @@ int count_keys(o3l_call *call, struct counting_sort *sort)
     sort->chunk_size = sort->key_count / chunks + 1;
     sort->chunk_count = chunks;
     sort->splits[0] = 0;
-    if (!sort->key_count) {
-        memset(sort->splits + 1, 0, (size_t)buckets * sizeof *sort->splits);
-        return O3L_OK;
-    }
+    if (!sort->key_count)
+        return serial_for(call, buckets, KEYS_A_POLL, clear_counts, sort->splits + 1);
     if (!(sort->cursors = o3l_scratch(call, (chunks - 1) * buckets, sizeof *sort->cursors)) ||
         for_each_chunk(call, sort, count_range, sort) ||
         serial_for(call, buckets, KEYS_A_POLL, counts_to_cursors, sort))

@@ -31,8 +31,7 @@ place_each(const struct inversion job, int64_t begin, int64_t end, bool wide, in
                 continue;
             /* Each row of the result is a stream of its own, too many for the hardware to follow.
              */
-            __builtin_prefetch(
-                (const void *)((uintptr_t)job.new_index + place * (wide ? 8 : 4) + 64), 1);
+            __builtin_prefetch((char *)job.new_index + place * (wide ? 8 : 4) + 64, 1);
             if (wide)
                 ((int64_t *)job.new_index)[place] = row;
             else

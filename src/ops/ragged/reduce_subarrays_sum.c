@@ -1,8 +1,8 @@
 #include <stdbool.h>
 
+#include "row_work.h"
 #include "sum_rows.h"
 
-/* Work is counted in values, and a row costs as much as this many. */
 enum { ROW_COST = 16, WORK_A_TASK = 1 << 18 };
 
 struct job {
@@ -11,35 +11,17 @@ struct job {
     sum_rows_kernel *sum_rows;
 };
 
-static int64_t split_at(const struct job *job, int64_t row)
+static struct row_work work_of(const struct job *job)
 {
-    int64_t split = job->rows.splits[row]; /* Another thread may have changed it. */
-    return split < 0 ? 0 : split > job->rows.value_count ? job->rows.value_count : split;
-}
-
-static int64_t work_before(const struct job *job, int64_t row)
-{
-    return split_at(job, row) - split_at(job, 0) + row * ROW_COST;
-}
-
-static int64_t first_row_from(const struct job *job, int64_t work)
-{
-    int64_t low = 0, high = job->row_count;
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2;
-        if (work_before(job, middle) < work)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return (struct row_work){job->rows.splits, job->row_count, job->rows.value_count, ROW_COST};
 }
 
 static int sum_short_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
     const struct job *job = context;
-    job->sum_rows(&job->rows, first_row_from(job, begin), first_row_from(job, end));
+    struct row_work rows = work_of(job);
+    job->sum_rows(&job->rows, first_row_from(&rows, begin), first_row_from(&rows, end));
     return O3L_OK;
 }
 
@@ -71,7 +53,8 @@ static int sum_long_row(o3l_call *call, const struct job *job, int64_t row, int6
 
 static int sum_all_rows(o3l_call *call, struct job *job)
 {
-    int64_t work = work_before(job, job->row_count);
+    struct row_work rows = work_of(job);
+    int64_t work = work_before(&rows, job->row_count);
     if (work <= LONGEST_ROW) {
         job->sum_rows(&job->rows, 0, job->row_count);
         return O3L_OK;
@@ -80,9 +63,9 @@ static int sum_all_rows(o3l_call *call, struct job *job)
         return O3L_FAILED;
     /* A long row covers a multiple of LONGEST_ROW, so only those places need a look. */
     for (int64_t place = LONGEST_ROW; place <= work; place += LONGEST_ROW) {
-        int64_t row = first_row_from(job, place) - 1;
-        int64_t start = split_at(job, row), stop = split_at(job, row + 1);
-        bool first_look = work_before(job, row) >= place - LONGEST_ROW;
+        int64_t row = first_row_from(&rows, place) - 1;
+        int64_t start = split_at(&rows, row), stop = split_at(&rows, row + 1);
+        bool first_look = work_before(&rows, row) >= place - LONGEST_ROW;
         if (first_look && stop - start > LONGEST_ROW && sum_long_row(call, job, row, start, stop))
             return O3L_FAILED;
     }

@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "row_work.h"
+
 enum { MOST_HEAVY = 8, COPY_BYTES = 1 << 21, ROWS_AHEAD = 32 };
 
 int64_t row_holding(const int64_t *splits, int64_t count, int64_t place)
@@ -23,45 +25,29 @@ int segments_of_splits(o3l_call *call, struct segments *segments, const o3l_arra
     if (!copy)
         return O3L_FAILED;
     int64_t split = copy[0] = 0;
-    for (int64_t i = 1; i <= count; i++)
+    for (int64_t i = 1; i <= count; i++) {
         copy[i] = split = i < count ? clamped(given[i], split, total) : total;
+        if (poll_at(call, i))
+            return O3L_FAILED;
+    }
     *segments = (struct segments){count, copy, NULL};
     return O3L_OK;
 }
 
 struct loop {
-    const struct segments *segments;
+    struct row_work rows;
     o3l_task task;
     void *context;
     int64_t heavy_from, heavy[MOST_HEAVY];
     atomic_int heavy_count;
 };
 
-/* A segment costs as much as a member. */
-static int64_t work_before(const struct segments *segments, int64_t segment)
-{
-    return segments->splits[segment] - segments->splits[0] + segment;
-}
-
-static int64_t first_segment_from(const struct segments *segments, int64_t work)
-{
-    int64_t low = 0, high = segments->count;
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2;
-        if (work_before(segments, middle) < work)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static int run_light_segments(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     struct loop *loop = context;
-    const int64_t *splits = loop->segments->splits;
-    begin = first_segment_from(loop->segments, begin);
-    end = first_segment_from(loop->segments, end);
+    const int64_t *splits = loop->rows.splits;
+    begin = first_row_from(&loop->rows, begin);
+    end = first_row_from(&loop->rows, end);
     /* A heavy segment is longer than a piece, so it is the last that starts in one. */
     if (begin < end && splits[end] - splits[end - 1] > loop->heavy_from)
         loop->heavy[loop->heavy_count++] = --end;
@@ -71,10 +57,11 @@ static int run_light_segments(o3l_call *call, void *context, int64_t begin, int6
 int for_each_segment(o3l_call *call, const struct segments *segments, int64_t grain, o3l_task task,
                      void *context)
 {
-    int64_t work = work_before(segments, segments->count);
+    struct row_work rows = {segments->splits, segments->count, INT64_MAX, 1};
+    int64_t work = work_before(&rows, rows.row_count);
     if (work <= grain)
         return task(call, context, 0, segments->count);
-    struct loop loop = {segments, task, context, work / MOST_HEAVY + 4 * grain, {0}, 0};
+    struct loop loop = {rows, task, context, work / MOST_HEAVY + 4 * grain, {0}, 0};
     if (o3l_parallel_for(call, work, grain, run_light_segments, &loop) != O3L_OK)
         return O3L_FAILED;
     for (int i = 0; i < loop.heavy_count; i++)

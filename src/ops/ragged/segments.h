@@ -27,6 +27,12 @@ static inline int64_t clamped(int64_t value, int64_t low, int64_t high)
     return value < low ? low : value > high ? high : value;
 }
 
+/* For a light loop on one thread: polls once in a million steps. */
+static inline int poll_at(o3l_call *call, int64_t step)
+{
+    return ((step + 1) & ((1 << 20) - 1)) == 0 ? o3l_poll(call) : O3L_OK;
+}
+
 /* The last of `count` rows that starts at or before `place`. */
 int64_t row_holding(const int64_t *splits, int64_t count, int64_t place);
 

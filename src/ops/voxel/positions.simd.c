@@ -85,7 +85,7 @@ ALWAYS_INLINE int find_nearest(o3l_call *call, const struct voxel_points *job, i
                     distance += (p[axis] - center[axis]) * (p[axis] - center[axis]);
                 nearest ^= (nearest ^ member) & -(int32_t)(distance < least);
                 least = distance < least ? distance : least;
-                if ((place & POLL_MASK) == POLL_MASK && o3l_poll(call))
+                if (poll_at(call, place))
                     return O3L_FAILED;
             }
         }

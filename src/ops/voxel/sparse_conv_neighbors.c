@@ -287,8 +287,11 @@ static int output_pairs(o3l_call *call, struct job *job, int64_t count)
     if (o3l_parallel_for(call, count, job->piece_size, find_pairs, job) != O3L_OK)
         return O3L_FAILED;
     int64_t total = job->row_splits[0] = 0;
-    for (int64_t row = 1; row <= count; row++)
+    for (int64_t row = 1; row <= count; row++) {
         job->row_splits[row] = total += job->row_splits[row];
+        if (poll_at(call, row))
+            return O3L_FAILED;
+    }
     o3l_array *index = o3l_output_1d(call, INDEX, O3L_I32, total);
     o3l_array *kernel_index = o3l_output_1d(call, KERNEL_INDEX, O3L_I32, total);
     if (!index || !kernel_index)

@@ -80,7 +80,7 @@ static int count_ballots(o3l_call *call, void *context, int64_t begin, int64_t e
             most = leads ? tally : most;
             best_label = leads ? label : best_label;
             best_place = leads ? place : best_place;
-            if ((place + 1) % POINTS_A_TASK == 0 && o3l_poll(call))
+            if (poll_at(call, place))
                 return O3L_FAILED;
         }
         vote.elected[voxel] = voxels.members[best_place];

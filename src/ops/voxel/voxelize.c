@@ -50,9 +50,12 @@ static int output_members(o3l_call *call, struct job *job, int64_t limit)
     if (!row_splits)
         return O3L_FAILED;
     int64_t *splits = row_splits->data, total = splits[0] = 0;
-    for (int64_t voxel = 0; voxel < voxels.count; voxel++)
+    for (int64_t voxel = 0; voxel < voxels.count; voxel++) {
         splits[voxel + 1] = total +=
             smaller(voxels.splits[voxel + 1] - voxels.splits[voxel], limit);
+        if (poll_at(call, voxel))
+            return O3L_FAILED;
+    }
     o3l_array *indices = o3l_output_1d(call, POINT_INDICES, O3L_I64, total);
     if (!indices)
         return O3L_FAILED;
