@@ -101,7 +101,8 @@ def share_of_matmul(op, shape, passes, points, seconds):
     if "continuous" in op:
         products = pairs * 8 * shape[-2] + outputs * np.prod(shape)
     speed = 2 * passes * products / seconds
-    return f"{speed / 1e9:.0f} GFLOP/s is {speed / matmul_speed():.0%} of NumPy's matmul"
+    unit = "nominal GFLOP/s" if "continuous" in op else "GFLOP/s"
+    return f"{speed / 1e9:.0f} {unit} is {speed / matmul_speed():.0%} of NumPy's matmul"
 
 
 def indoor_sample():
