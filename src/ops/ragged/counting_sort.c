@@ -4,6 +4,22 @@
 
 enum { SMALLEST_CHUNK = 1 << 17, KEYS_A_POLL = 1 << 20, FEW_CHUNKS = 6, FEW_CURSORS = 1 << 17 };
 
+enum { PAGE_BYTES = 4096, BYTES_A_POLL = 1 << 23 };
+
+static int touch_pages(o3l_call *call, void *target, int64_t begin, int64_t end)
+{
+    (void)call;
+    for (int64_t byte = begin; byte < end; byte += PAGE_BYTES)
+        ((char *)target)[byte] = 0;
+    return O3L_OK;
+}
+
+int map_target(o3l_call *call, void *target, int64_t bytes)
+{
+    return bytes > BYTES_A_POLL ? o3l_parallel_for(call, bytes, BYTES_A_POLL, touch_pages, target)
+                                : O3L_OK;
+}
+
 struct chunk_loop {
     const struct counting_sort *sort;
     o3l_task task;
@@ -123,6 +139,7 @@ int list_members(o3l_call *call, struct segments *segments, const int32_t *keys,
     struct listing listing = {{keys, key_count, segments->count, .splits = segments->splits},
                               segments->members};
     if (count_keys(call, &listing.sort) ||
+        map_target(call, listing.members, key_count * (int64_t)sizeof(int32_t)) ||
         for_each_chunk(call, &listing.sort, place_members, &listing))
         return O3L_FAILED;
     o3l_release(call, mark);

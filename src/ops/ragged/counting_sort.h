@@ -22,6 +22,10 @@ struct counting_sort {
  */
 int count_keys(o3l_call *call, struct counting_sort *sort);
 
+/* Has the system map the target's pages, piece by piece. The first keys to be placed would
+ * otherwise meet them all between two polls. Spoils the contents. */
+int map_target(o3l_call *call, void *target, int64_t bytes);
+
 /* Runs `task` on ranges of keys: within a chunk in order, and the chunks in parallel. */
 int for_each_chunk(o3l_call *call, const struct counting_sort *sort, o3l_task task, void *context);
 

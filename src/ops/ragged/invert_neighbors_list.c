@@ -96,7 +96,9 @@ static int invert_neighbors_list(o3l_call *call)
         .new_index = new_index->data,
         .new_attributes = new_attributes->data,
     };
-    if (count_keys(call, &job.sort) != O3L_OK)
+    if (count_keys(call, &job.sort) ||
+        map_target(call, job.new_index, index->size * o3l_item_bytes(index->dtype)) ||
+        map_target(call, job.new_attributes, index->size * job.attribute_bytes))
         return O3L_FAILED;
     return for_each_chunk(call, &job.sort, place_entries, &job);
 }

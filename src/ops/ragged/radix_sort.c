@@ -109,7 +109,9 @@ static int split_and_sort(o3l_call *call, struct records *records)
     struct split job = {*records,
                         {records->items, records->count, buckets.count, true, records->high - digit,
                          buckets.count - 1, .splits = splits}};
-    if (count_keys(call, &job.sort) || for_each_chunk(call, &job.sort, place_records, &job))
+    if (count_keys(call, &job.sort) ||
+        map_target(call, records->spare, records->count * (int64_t)sizeof(uint64_t)) ||
+        for_each_chunk(call, &job.sort, place_records, &job))
         return O3L_FAILED;
     o3l_release(call, mark);
     swap_buffers(records);
