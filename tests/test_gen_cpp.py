@@ -103,7 +103,9 @@ def test_the_compiler_points_out_old_and_hidden_names(compile_cpp, tmp_path, eve
         demo::Shrinkage old({1.0}, demo::Threshold::Lambda(2));
         demo::internal::CheckCloud *hidden;
     """
-    errors = compile_cpp("-fsyntax-only", write(tmp_path / "old.cpp", code)).stderr
+    errors = compile_cpp(
+        "-fsyntax-only", "-Wno-unused-command-line-argument", write(tmp_path / "old.cpp", code)
+    ).stderr
     for text in (
         "Use numpy.zeros.",
         "Shrinkage is now called Threshold.",

@@ -158,8 +158,9 @@ def test_a_thousand_ops(declare):
     assert library.op737() == (737, 0)
 
 
-def test_the_abi_has_not_moved(tmp_path):
-    assert compile_c(tmp_path / "layout.o", "-c", TESTS / "native/abi_layout.c").exists()
+@pytest.mark.parametrize("source", ["abi_layout.c", "abi_sizes.c"])
+def test_the_abi_has_not_moved(tmp_path, source):
+    assert compile_c(tmp_path / "layout.o", "-c", TESTS / "native" / source).exists()
 
 
 def run_c_program(source, folder, *arguments):
