@@ -6,6 +6,14 @@ enum { QUERY_PTS, DATA_PTS };
 enum { DIST, IDX };
 enum { K = 3, ROWS_A_TASK = 1 << 16 };
 
+static int start_rows(o3l_call *call, void *row_splits, int64_t begin, int64_t end)
+{
+    (void)call;
+    for (int64_t row = begin; row < end; row++)
+        ((int64_t *)row_splits)[row] = row * K;
+    return O3L_OK;
+}
+
 /* The search counts from the start of the batch, and leaves spare places unset. */
 static int finish_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
@@ -42,8 +50,8 @@ static int three_nn(o3l_call *call)
     if (dense_search_start(call, &dense, points, queries) != O3L_OK ||
         !(search->row_splits = o3l_scratch(call, rows + 1, sizeof(int64_t))))
         return O3L_FAILED;
-    for (int64_t row = 0; row <= rows; row++)
-        search->row_splits[row] = row * K;
+    if (o3l_parallel_for(call, rows + 1, ROWS_A_TASK, start_rows, search->row_splits) != O3L_OK)
+        return O3L_FAILED;
     search->k = K;
     search->return_distances = true;
     search->indices = indices;
