@@ -141,8 +141,9 @@ static const o3l_library *victim;
         each(a##b##6) each(a##b##7)
 #define SIXTY_FOUR(each, a)                                                                        \
     EIGHT(each, a, 0)                                                                              \
-    EIGHT(each, a, 1) EIGHT(each, a, 2) EIGHT(each, a, 3) EIGHT(each, a, 4) EIGHT(each, a, 5)      \
-        EIGHT(each, a, 6) EIGHT(each, a, 7)
+    EIGHT(each, a, 1)                                                                              \
+    EIGHT(each, a, 2) EIGHT(each, a, 3) EIGHT(each, a, 4) EIGHT(each, a, 5) EIGHT(each, a, 6)      \
+        EIGHT(each, a, 7)
 #define DEFINE(number)                                                                             \
     static int run_##number(o3l_call *real)                                                        \
     {                                                                                              \

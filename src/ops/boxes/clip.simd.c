@@ -51,7 +51,7 @@ ALWAYS_INLINE vec scale_for(vec size)
 ALWAYS_INLINE vec gather_field(const struct box *boxes, const int64_t *places, size_t offset)
 {
     vec v = {0};
-    UNROLLED for (int lane = 0; lane < LANES; lane++)
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
         v[lane] = *(const double *)((const char *)&boxes[places[lane]] + offset);
     return v;
 }

@@ -137,7 +137,7 @@ ALWAYS_INLINE void prefetch_box(const struct job *job, int32_t row)
     if (position == EMPTY)
         return;
     __builtin_prefetch(&job->boxes[position]);
-    UNROLLED for (int side = 0; side < SIDES; side++)
+    UNROLLED_FOR (int side = 0; side < SIDES; side++)
         __builtin_prefetch(forest_column(&job->forest, side) + position);
 }
 

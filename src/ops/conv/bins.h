@@ -34,7 +34,7 @@ ALWAYS_INLINE int64_t corner_step(const struct binning *job, int corner)
 ALWAYS_INLINE void load_channels(vec *values, const real *features, int width, int64_t lanes)
 {
     values[0] = lanes < LANES ? load_first(features, lanes) : load(features);
-    UNROLLED for (int64_t v = 1; v < width; v++)
+    UNROLLED_FOR (int64_t v = 1; v < width; v++)
         values[v] = load(features + v * LANES);
 }
 
@@ -53,12 +53,12 @@ ALWAYS_INLINE void bin_vectors(const struct binning job, int corners, int64_t ch
         load_channels(values, features, width, lanes);
         short_vec few;
         memcpy(&few, values, sizeof few);
-        UNROLLED for (int corner = 0; corner < corners; corner++) {
+        UNROLLED_FOR (int corner = 0; corner < corners; corner++) {
             real *bin = lowest + corner_step(&job, corner) * stride;
             real weight = job.window->weights[corner][place];
             if (!width)
                 *(short_vec *)bin += weight * few;
-            UNROLLED for (int v = 0; v < width; v++)
+            UNROLLED_FOR (int v = 0; v < width; v++)
                 ((vec *)bin)[v] = multiply_add(splat(weight), values[v], ((vec *)bin)[v]);
         }
     }

@@ -69,13 +69,13 @@ ALWAYS_INLINE void add_block(enum left_side side, int height, int width, const s
 {
     const real *left[TALLEST];
     vec products[TALLEST][WIDEST];
-    UNROLLED for (int r = 0; r < height; r++)
+    UNROLLED_FOR (int r = 0; r < height; r++)
         left[r] = terms[r].values;
     multiply_block(side, height, width, left, 0, run->depth, run->panel, products);
     /* One row after another, since two terms may share a slot. */
-    UNROLLED for (int r = 0; r < height; r++) {
+    UNROLLED_FOR (int r = 0; r < height; r++) {
         vec *sums = run->sums + terms[r].slot * run->stride, scale = splat(terms[r].scale);
-        UNROLLED for (int v = 0; v < width; v++)
+        UNROLLED_FOR (int v = 0; v < width; v++)
             sums[v] = multiply_add(scale, products[r][v], sums[v]);
     }
 }
@@ -115,8 +115,8 @@ static real across_all_lanes(vec v)
 {
     real lanes[LANES];
     store(lanes, v);
-    UNROLLED for (int half = LANES / 2; half > 0; half /= 2)
-        UNROLLED for (int lane = 0; lane < half; lane++)
+    UNROLLED_FOR (int half = LANES / 2; half > 0; half /= 2)
+        UNROLLED_FOR (int lane = 0; lane < half; lane++)
             lanes[lane] += lanes[lane + half];
     return lanes[0];
 }

@@ -43,8 +43,8 @@ ALWAYS_INLINE void add_block(int height, int width, const struct run *run, const
 {
     vec products[TALLEST][WIDEST];
     multiply_block(BY_COLUMNS, height, width, run->left, column, run->count, panel, products);
-    UNROLLED for (int r = 0; r < height; r++)
-        UNROLLED for (int v = 0; v < width; v++)
+    UNROLLED_FOR (int r = 0; r < height; r++)
+        UNROLLED_FOR (int v = 0; v < width; v++)
             run->sums[(column + r) * run->stride + v] += products[r][v];
 }
 
@@ -54,7 +54,7 @@ ALWAYS_INLINE void add_run(int width, struct run run)
     for (int64_t i = 0; i < run.count; i++) {
         const real *right = run.right[i] + run.first_lane;
         vec scale = splat(run.terms[i].scale);
-        UNROLLED for (int64_t v = 0; v < width; v++)
+        UNROLLED_FOR (int64_t v = 0; v < width; v++)
             panel[i * width + v] = scale * (v < width - 1 || run.last_lanes == LANES
                                                 ? load(right + v * LANES)
                                                 : load_first(right + v * LANES, run.last_lanes));

@@ -24,12 +24,12 @@ ALWAYS_INLINE void multiply_step(enum left_side side, int height, int width,
                                  const real *const *left, int64_t column, int64_t step,
                                  int64_t lanes, const vec *right, vec sums[TALLEST][WIDEST])
 {
-    UNROLLED for (int r = 0; r < height; r++) {
+    UNROLLED_FOR (int r = 0; r < height; r++) {
         vec factor = side == BY_ROWS      ? splat(left[r][step])
                      : side == BY_COLUMNS ? splat(left[step][column + r])
                      : lanes == LANES     ? load(left[r] + step * LANES)
                                           : load_first(left[r] + step * LANES, lanes);
-        UNROLLED for (int v = 0; v < width; v++)
+        UNROLLED_FOR (int v = 0; v < width; v++)
             sums[r][v] = multiply_add(factor, right[step * width + v], sums[r][v]);
     }
 }
@@ -39,8 +39,8 @@ ALWAYS_INLINE void multiply_block(enum left_side side, int height, int width,
                                   const real *const *left, int64_t column, int64_t depth,
                                   const vec *right, vec sums[TALLEST][WIDEST])
 {
-    UNROLLED for (int r = 0; r < height; r++)
-        UNROLLED for (int v = 0; v < width; v++)
+    UNROLLED_FOR (int r = 0; r < height; r++)
+        UNROLLED_FOR (int v = 0; v < width; v++)
             sums[r][v] = splat(0);
     int64_t steps = side == BY_LANES ? depth / LANES : depth;
     for (int64_t step = 0; step < steps; step++)

@@ -16,7 +16,7 @@ ALWAYS_INLINE void prefetch_values(const real *values, int64_t count)
 {
     int64_t bytes = count * REAL_BYTES;
     prefetch_at(values, 0);
-    UNROLLED for (int64_t line = 0; line < 4; line++)
+    UNROLLED_FOR (int64_t line = 0; line < 4; line++)
         if (bytes > line * LINE_BYTES + 16)
             prefetch_at(values, (line + 1) * LINE_BYTES);
 }
@@ -31,7 +31,7 @@ ALWAYS_INLINE void look_ahead(struct lookahead *range, int lines)
 {
     if (range->next >= range->end)
         return;
-    UNROLLED for (int64_t line = 0; line < lines; line++)
+    UNROLLED_FOR (int64_t line = 0; line < lines; line++)
         prefetch_at(range->array, range->next + line * LINE_BYTES);
     range->next += (int64_t)lines * LINE_BYTES;
 }

@@ -136,7 +136,7 @@ ALWAYS_INLINE int32_t list_many_cells(struct tile *tile, const struct binning *j
         distinct += marks[cell].as_lowest != mark;
         marks[cell].as_lowest = mark;
     }
-    UNROLLED for (int corner = 0; corner < corners; corner++)
+    UNROLLED_FOR (int corner = 0; corner < corners; corner++)
         for (int32_t i = 0; i < distinct; i++) {
             // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it grows by 0 or 1
             int32_t cell = cells[count] = lowest[i] + (int32_t)corner_step(job, corner);

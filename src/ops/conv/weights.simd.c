@@ -26,7 +26,7 @@ ALWAYS_INLINE vec share_of_octant(vec x)
     enum { TERMS = REAL_BYTES == 4 ? 9 : 20 };
     ivec upper = x > (real)0.41421356;
     vec z = choose(upper, (x - 1) / (x + 1), x), series = {0};
-    UNROLLED for (int term = TERMS - 1; term >= 0; term--)
+    UNROLLED_FOR (int term = TERMS - 1; term >= 0; term--)
         series = (real)1 / (real)(2 * term + 1) - z * z * series;
     return z * series * (real)1.2732395447351628 + choose(upper, splat(1), splat(0));
 }
@@ -40,7 +40,7 @@ ALWAYS_INLINE void ball_to_cube(vec u[3], enum mapping mapping)
     vec shrink = 1 / longest, unit_x = x * shrink, unit_y = y * shrink, unit_z = z * shrink;
     vec stretch = square_root(unit_x * unit_x + unit_y * unit_y + unit_z * unit_z);
     if (mapping == RADIAL) {
-        UNROLLED for (int axis = 0; axis < 3; axis++)
+        UNROLLED_FOR (int axis = 0; axis < 3; axis++)
             u[axis] *= stretch;
         return;
     }
@@ -76,14 +76,14 @@ static int64_t gather(const struct convolution *convolution, int64_t row, int64_
             if (geometry.extent_rows > 1) {
                 const real *extent = (const real *)geometry.extents +
                                      columns * (geometry.centred_on_source ? source : row);
-                UNROLLED for (int axis = 0; axis < 3; axis++)
+                UNROLLED_FOR (int axis = 0; axis < 3; axis++)
                     window->extents[axis][count] = extent[columns > 1 ? axis : 0];
             }
         }
         row++;
         end = row < pairs.row_count ? split_at(&pairs, row + 1) : INT64_MAX;
     } while (end <= begin + USUAL_WINDOW);
-    UNROLLED for (int axis = 0; axis < 3; axis++) {
+    UNROLLED_FOR (int axis = 0; axis < 3; axis++) {
         store(&window->displacements[axis][count], splat(0));
         store(&window->extents[axis][count], splat(1));
     }
@@ -135,7 +135,7 @@ void VARIANT(weigh_pairs)(const struct convolution *convolution, int64_t row, in
     window->end = begin + count;
     for (int64_t i = 0; i < count; i += LANES) {
         vec u[3], weights[3][2] = {0}, cell = {0};
-        UNROLLED for (int axis = 0; axis < 3; axis++) {
+        UNROLLED_FOR (int axis = 0; axis < 3; axis++) {
             vec extent = geometry.extent_rows > 1 ? load(&window->extents[axis][i])
                                                   : splat(axes[axis].extent);
             u[axis] = load(&window->displacements[axis][i]) * direction / extent;
@@ -143,7 +143,7 @@ void VARIANT(weigh_pairs)(const struct convolution *convolution, int64_t row, in
         }
         if (geometry.mapping != IDENTITY)
             ball_to_cube(u, geometry.mapping);
-        UNROLLED for (int axis = 0; axis < 3; axis++)
+        UNROLLED_FOR (int axis = 0; axis < 3; axis++)
             cell += interpolate(u[axis], &axes[axis], geometry.interpolation, weights[axis]) *
                     axes[axis].stride;
         store(&window->lowest_cell[i], (vec) __builtin_convertvector(cell, ivec));
@@ -151,7 +151,7 @@ void VARIANT(weigh_pairs)(const struct convolution *convolution, int64_t row, in
         if (geometry.interpolation == NEAREST)
             store(&window->weights[0][i], scale);
         else
-            UNROLLED for (int corner = 0; corner < CORNERS; corner++)
+            UNROLLED_FOR (int corner = 0; corner < CORNERS; corner++)
                 store(&window->weights[corner][i], scale * weights[2][corner >> 2] *
                                                        weights[1][corner >> 1 & 1] *
                                                        weights[0][corner & 1]);

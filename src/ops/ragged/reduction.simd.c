@@ -35,7 +35,7 @@ ALWAYS_INLINE const real *values_at(const struct reduction *job, struct tile til
         int64_t ahead = tile.vectors > 1 ? WIDE_ROWS_AHEAD : NARROW_ROWS_AHEAD;
         const real *later =
             values + members[smaller(place + ahead, tile.last_place)] * job->channels;
-    UNROLLED for (int byte = 0; byte < tile.vectors * VEC_BYTES; byte += 64)
+        UNROLLED_FOR (int byte = 0; byte < tile.vectors * VEC_BYTES; byte += 64)
             __builtin_prefetch((const char *)later + byte);
         if (tile.vectors > 1)
             __builtin_prefetch(later + (int64_t)tile.vectors * LANES - 1);
@@ -58,14 +58,14 @@ ALWAYS_INLINE void sum_tile(const struct reduction *job, struct tile tile, bool 
         int64_t stop = smaller(place + BLOCK, tile.stop);
         do {
             const real *values = values_at(job, tile, place);
-            UNROLLED for (int64_t v = 0; v < tile.vectors; v++)
+            UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++)
                 sum[v] = add(sum[v], load_lanes(values + v * LANES, tile.width), integers);
         } while (++place < stop);
-        UNROLLED for (int v = 0; v < tile.vectors; v++)
+        UNROLLED_FOR (int v = 0; v < tile.vectors; v++)
             total[v] = add(total[v], sum[v], integers);
     } while (place < tile.stop);
     real *results = (real *)job->results + tile.segment * job->channels + tile.channel;
-    UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
+    UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
         if (!integers && job->reducer == REDUCE_MEAN)
             total[v] /= (real)(tile.stop - tile.start);
         store_lanes(results + v * LANES, total[v], tile.width);
@@ -91,14 +91,15 @@ ALWAYS_INLINE void extreme_of_tile(const struct reduction *job, struct tile tile
     int64_t base = job->segments.members ? 0 : tile.start;
     vec best[TILE], winners[TILE];
     const real *values = values_at(job, tile, tile.start);
-    UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
+    UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
         best[v] = (vec)((ivec)load_lanes(values + v * LANES, tile.width) ^ flip);
-        winners[v] = (vec)splat_int((lane_int)(member_at(job->segments.members, tile.start) - base));
+        winners[v] =
+            (vec)splat_int((lane_int)(member_at(job->segments.members, tile.start) - base));
     }
     for (int64_t place = tile.start + 1; place < tile.stop; place++) {
         vec member = (vec)splat_int((lane_int)(member_at(job->segments.members, place) - base));
         values = values_at(job, tile, place);
-        UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
+        UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
             vec value = (vec)((ivec)load_lanes(values + v * LANES, tile.width) ^ flip);
             ivec stays = integers ? (ivec)value <= (ivec)best[v]
                                   : (value <= best[v]) | (best[v] != best[v]); // NOLINT: for NaN
@@ -106,7 +107,7 @@ ALWAYS_INLINE void extreme_of_tile(const struct reduction *job, struct tile tile
             winners[v] = choose(stays, winners[v], member);
         }
     }
-    UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
+    UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
         int64_t at = tile.segment * job->channels + tile.channel + v * LANES;
         store_lanes((real *)job->results + at, (vec)((ivec)best[v] ^ flip), tile.width);
         if (job->winners)
@@ -127,7 +128,8 @@ ALWAYS_INLINE void reduce_wide_segment(const struct reduction *job, struct tile 
                                        bool integers)
 {
     const int64_t step = (int64_t)TILE * LANES;
-    for (tile.vectors = TILE, tile.width = LANES; tile.channel + step <= job->channels; tile.channel += step)
+    for (tile.vectors = TILE, tile.width = LANES; tile.channel + step <= job->channels;
+         tile.channel += step)
         reduce_tile(job, tile, extreme, integers);
     for (tile.vectors = 1; tile.channel < job->channels; tile.channel += LANES) {
         tile.width = smaller(job->channels - tile.channel, LANES);

@@ -51,8 +51,8 @@ ALWAYS_INLINE void store_total(real *to, vec v, bool integers)
     lane_uint whole[LANES];
     store(reals, v);
     store(whole, v);
-    UNROLLED for (int half = LANES / 2; half > 0; half /= 2)
-        UNROLLED for (int lane = 0; lane < half; lane++) {
+    UNROLLED_FOR (int half = LANES / 2; half > 0; half /= 2)
+        UNROLLED_FOR (int lane = 0; lane < half; lane++) {
             reals[lane] += reals[lane + half];
             whole[lane] += whole[lane + half];
         }

@@ -64,10 +64,10 @@ static void rows_to_vectors(vec *vectors, const real *rows, int64_t stride, int6
     }
     for (int64_t i = 0; i < count; i += LANES) {
         vec square[LANES];
-    UNROLLED for (int c = 0; c < LANES; c++)
+        UNROLLED_FOR (int c = 0; c < LANES; c++)
             square[c] = load(strip[c] + i);
         transpose(square);
-        UNROLLED for (int lane = 0; lane < LANES; lane++)
+        UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
             vectors[i + lane] = square[lane];
     }
 }
@@ -78,10 +78,10 @@ static void vectors_to_rows(const vec *vectors, real *rows, int64_t stride, int6
     _Alignas(64) real strip[LANES][STRIP];
     for (int64_t i = 0; i < count; i += LANES) {
         vec square[LANES];
-        UNROLLED for (int lane = 0; lane < LANES; lane++)
+        UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
             square[lane] = vectors[i + lane];
         transpose(square);
-        UNROLLED for (int c = 0; c < LANES; c++)
+        UNROLLED_FOR (int c = 0; c < LANES; c++)
             store(strip[c] + i, square[c]);
     }
     for (int64_t c = 0; c < channels; c++)
@@ -99,7 +99,7 @@ ALWAYS_INLINE void blend_one_by_one(struct slab strip, enum blend_layout layout,
     for (int64_t c = 0; c < strip.channels; c++)
         for (int64_t point = 0; point < count; point++) {
             real sum = 0;
-            UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
+            UNROLLED_FOR (int corner = 0; corner < corner_count(layout); corner++) {
                 int64_t place = place_of(strip, layout, point, corner);
                 sum += strip.weights[place] * strip.from[c * strip.nodes + node_at(strip, place)];
             }
@@ -113,7 +113,7 @@ ALWAYS_INLINE void blend_vectors(struct slab strip, enum blend_layout layout, in
     vec sums[STRIP];
     for (int64_t point = 0; point < count; point++) {
         vec sum = {0};
-        UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
+        UNROLLED_FOR (int corner = 0; corner < corner_count(layout); corner++) {
             int64_t place = place_of(strip, layout, point, corner);
             sum = multiply_add(splat(strip.weights[place]), table[node_at(strip, place)], sum);
         }
@@ -170,7 +170,7 @@ ALWAYS_INLINE int spread_one_by_one(o3l_call *call, struct slab slab, enum blend
             return O3L_FAILED;
         for (int64_t point = 0; point < slab.points; point++) {
             double value = slab.from[c * slab.points + point];
-            UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
+            UNROLLED_FOR (int corner = 0; corner < corner_count(layout); corner++) {
                 int64_t place = place_of(slab, layout, point, corner);
                 sums[node_at(slab, place)] += slab.weights[place] * value;
             }
@@ -185,8 +185,8 @@ ALWAYS_INLINE int spread_one_by_one(o3l_call *call, struct slab slab, enum blend
 
 /* The sums of nodes with many terms. */
 struct long_sums {
-    uint8_t *terms;   /* of each node, since its sum last moved */
-    uint32_t *slots;  /* of each node, counting from 1 */
+    uint8_t *terms;  /* of each node, since its sum last moved */
+    uint32_t *slots; /* of each node, counting from 1 */
     struct long_sum {
         double lanes[LANES];
         int64_t node;
@@ -228,7 +228,7 @@ ALWAYS_INLINE int spread_slab(o3l_call *call, struct slab slab, enum blend_layou
         int64_t count = at_most(slab.points - first, STRIP);
         rows_to_vectors(values, slab.from + first, slab.points, slab.channels, count);
         for (int64_t i = 0; i < count; i++)
-            UNROLLED for (int corner = 0; corner < corner_count(layout); corner++) {
+            UNROLLED_FOR (int corner = 0; corner < corner_count(layout); corner++) {
                 int64_t place = place_of(slab, layout, first + i, corner);
                 int64_t node = node_at(slab, place);
                 table[node] = multiply_add(splat(slab.weights[place]), values[i], table[node]);

@@ -65,7 +65,7 @@ static void scan_tile(const struct balls *balls, const real *restrict points, in
         int64_t missing = balls->k - balls->found[center], hit_count = 0;
         ivec indices = lane_numbers() + (lane_int)first;
         for (int64_t step = 0; step < count && hit_count < missing; step += SCAN_STEP) {
-    UNROLLED for (int64_t i = step; i < step + SCAN_STEP; i += LANES) {
+            UNROLLED_FOR (int64_t i = step; i < step + SCAN_STEP; i += LANES) {
                 struct vec3 some = {load(x + i), load(y + i), load(z + i)};
                 lane_set inside = lanes_at_most(distance(L2, some, at), limit);
                 store_packed(hits + hit_count, (vec)indices, inside);
@@ -85,7 +85,8 @@ static int scan_heads(o3l_call *call, void *context, int64_t begin, int64_t end)
     for (int64_t stop = 0, work = 0; begin < end; begin = stop) {
         int64_t item = begin / dense->queries_an_item;
         const real *points = (const real *)dense->points.data + item * dense->points_an_item * DIMS;
-        stop = (item + 1) * dense->queries_an_item < end ? (item + 1) * dense->queries_an_item : end;
+        stop =
+            (item + 1) * dense->queries_an_item < end ? (item + 1) * dense->queries_an_item : end;
         bool is_short = true;
         for (int64_t first = 0; first < balls->head && is_short; first += SCAN_TILE) {
             int64_t count = balls->head - first < SCAN_TILE ? balls->head - first : SCAN_TILE;
@@ -107,12 +108,12 @@ static void sort_by_rank(lane_int *values, int64_t count)
 {
     ivec ranks[RANKED / LANES] = {0}, given[RANKED / LANES];
     lane_int copies[RANKED], places[RANKED];
-    UNROLLED for (int64_t v = 0; v < RANKED / LANES; v++)
+    UNROLLED_FOR (int64_t v = 0; v < RANKED / LANES; v++)
         given[v] = (ivec)load(values + v * LANES);
     for (int64_t i = 0; i < count; i++)
-        UNROLLED for (int v = 0; v < RANKED / LANES; v++)
+        UNROLLED_FOR (int v = 0; v < RANKED / LANES; v++)
             ranks[v] -= (ivec)((uvec)splat_int(values[i]) - (uvec)given[v]) >> (8 * REAL_BYTES - 1);
-    UNROLLED for (int64_t v = 0; v < RANKED / LANES; v++) {
+    UNROLLED_FOR (int64_t v = 0; v < RANKED / LANES; v++) {
         store(copies + v * LANES, (vec)given[v]);
         store(places + v * LANES, (vec)ranks[v]);
     }
@@ -160,8 +161,8 @@ static void sort_lowest(lane_int *values, int64_t count, int64_t wanted, lane_in
 /* The search for one centre in each lane. Indices count from the start of the batch. */
 struct lane_search {
     const struct balls *balls;
-    lane_int first;          /* the lowest index that the head did not cover */
-    lane_int last[LANES];    /* the highest that may still be wanted */
+    lane_int first;       /* the lowest index that the head did not cover */
+    lane_int last[LANES]; /* the highest that may still be wanted */
     int64_t missing[LANES], counts[LANES];
     lane_int *lists, *spare;
     int64_t list_size;
@@ -190,8 +191,9 @@ ALWAYS_INLINE void scan_node(struct lane_search *search, const struct node *node
     for (int64_t i = node->begin, end = i + node->count; i < end; i += LANES) {
         ivec indices = (ivec)load(trees->points.indices + i);
         ivec outside = (indices - search->first) | (search->last[lane] - indices);
-        lane_set inside = lanes_at_most(distance(L2, load_positions(&trees->points, i), at), limit) &
-                          ~lanes_of(outside >> (8 * REAL_BYTES - 1)) & lanes_below(end - i);
+        lane_set inside =
+            lanes_at_most(distance(L2, load_positions(&trees->points, i), at), limit) &
+            ~lanes_of(outside >> (8 * REAL_BYTES - 1)) & lanes_below(end - i);
         store_packed(list + count, (vec)indices, inside);
         count += lane_count(inside);
         if (count >= 2 * search->missing[lane] + RANKED) {
@@ -299,5 +301,6 @@ int VARIANT(fill_balls)(o3l_call *call, const struct dense_search *dense)
         (VARIANT(trees_build)(call, &balls.trees, &dense->search) != O3L_OK ||
          VARIANT(for_each_run)(call, &balls.trees, CENTERS_A_TASK, search_run, &balls) != O3L_OK))
         return O3L_FAILED;
-    return o3l_parallel_for(call, rows, SCANNED_WORK_A_TASK / dense->search.k + 1, pad_rows, &balls);
+    return o3l_parallel_for(call, rows, SCANNED_WORK_A_TASK / dense->search.k + 1, pad_rows,
+                            &balls);
 }

@@ -143,7 +143,7 @@ static struct furthest update_wide(struct wide *wide, const real *pick, int64_t 
 {
     lane_set near = 0;
     vec furthest[WIDTH_VECTORS];
-    UNROLLED for (int first = 0; first < WIDTH; first += LANES) {
+    UNROLLED_FOR (int first = 0; first < WIDTH; first += LANES) {
         vec gaps = length(L2, axis_gap(wide, 0, first, pick), axis_gap(wide, 1, first, pick),
                           axis_gap(wide, 2, first, pick));
         furthest[first / LANES] = load(wide->furthest + first);
@@ -157,18 +157,18 @@ static struct furthest update_wide(struct wide *wide, const real *pick, int64_t 
         *work += part->block_count;
         wide->winners[i] = found.index;
         /* In registers, since a vector load would wait for a narrower store. */
-        UNROLLED for (int v = 0; v < WIDTH_VECTORS; v++)
+        UNROLLED_FOR (int v = 0; v < WIDTH_VECTORS; v++)
             furthest[v] = choose(mask_of(1U << i >> v * LANES & ALL_LANES), splat(found.distance),
                                  furthest[v]);
     }
     vec best = furthest[0];
-    UNROLLED for (int64_t v = 0; v < WIDTH_VECTORS; v++) {
+    UNROLLED_FOR (int64_t v = 0; v < WIDTH_VECTORS; v++) {
         store(wide->furthest + v * LANES, furthest[v]);
         best = maximum(best, furthest[v]);
     }
     real most = highest(best);
     lane_set tied = 0;
-    UNROLLED for (int v = 0; v < WIDTH_VECTORS; v++)
+    UNROLLED_FOR (int v = 0; v < WIDTH_VECTORS; v++)
         tied |= lanes_at_most(splat(most), furthest[v]) << v * LANES;
     return (struct furthest){most, lowest_of(wide->winners, tied)};
 }
@@ -180,7 +180,8 @@ static int pick_in_cloud(o3l_call *call, const real *points, int64_t count, int3
     struct part root;
     int64_t splits[] = {0, count}, leaf_size = LEAF_POINTS_A_PICK * count / wanted;
     if (VARIANT(forest_build)(call, &forest, (struct cloud){points, splits, DIMS, 1},
-                              leaf_size > LEAST_LEAF_SIZE ? leaf_size : LEAST_LEAF_SIZE) != O3L_OK ||
+                              leaf_size > LEAST_LEAF_SIZE ? leaf_size : LEAST_LEAF_SIZE) !=
+            O3L_OK ||
         make_part(call, &forest, forest_root(&forest, 0), &root) != O3L_OK)
         return O3L_FAILED;
     int64_t done = 1, work = 0;
@@ -221,6 +222,7 @@ int VARIANT(pick_furthest)(o3l_call *call, const o3l_array *points, o3l_array *p
     struct batch batch = {points, picks};
     int64_t items = points->shape[0], work = points->shape[1] * 4 + picks->shape[1] * 32;
     /* Outside a task, the one tree is built by all threads. */
-    return items == 1 ? pick_in_clouds(call, &batch, 0, 1)
-                      : o3l_parallel_for(call, items, WORK_A_TASK / work + 1, pick_in_clouds, &batch);
+    return items == 1
+               ? pick_in_clouds(call, &batch, 0, 1)
+               : o3l_parallel_for(call, items, WORK_A_TASK / work + 1, pick_in_clouds, &batch);
 }

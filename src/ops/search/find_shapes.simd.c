@@ -120,7 +120,7 @@ ALWAYS_INLINE void add_to_batch(struct batch *batch, int64_t query, const struct
     int i = batch->count++;
     batch->queries[i] = query;
     batch->neighbors[i] = (double)moments->count;
-    UNROLLED for (int axis = 0; axis < DIMS; axis++) {
+    UNROLLED_FOR (int axis = 0; axis < DIMS; axis++) {
         batch->sums[axis][i] = moments->sum[axis];
         batch->eigen.diagonal[axis][i] = moments->squares[axis];
         batch->eigen.opposite[(axis + 2) % DIMS][i] = moments->products[axis];

@@ -23,7 +23,7 @@ ALWAYS_INLINE vec square_root(vec v)
 #ifdef INTRINSIC
     return INTRINSIC(sqrt)(v);
 #else
-    UNROLLED for (int lane = 0; lane < LANES; lane++)
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
         v[lane] = (real)sqrt(v[lane]);
     return v;
 #endif
@@ -51,7 +51,7 @@ ALWAYS_INLINE void store_first(real *to, vec v, int64_t count)
     /* AVX2's masked store is microcoded on Zen. */
     char bytes[sizeof v];
     store(bytes, v);
-    UNROLLED for (int size = LANES, done = 0; size > 0; size /= 2) {
+    UNROLLED_FOR (int size = LANES, done = 0; size > 0; size /= 2) {
         if (count & size) {
             memcpy(to + done, bytes + done * sizeof(real), size * sizeof(real));
             done += size;

@@ -38,7 +38,7 @@ ALWAYS_INLINE dvec maximum_double(dvec a, dvec b)
 
 ALWAYS_INLINE real lowest(vec v)
 {
-    UNROLLED for (int half = LANES / 2; half > 0; half /= 2)
+    UNROLLED_FOR (int half = LANES / 2; half > 0; half /= 2)
         v = minimum(v, INTRINSIC(permutexvar)((__m512i)(lane_numbers() ^ half), v));
     return v[0];
 }

@@ -64,7 +64,7 @@ ALWAYS_INLINE dvec maximum_double(dvec a, dvec b)
 ALWAYS_INLINE lane_set lanes_of(ivec mask)
 {
     lane_set lanes = 0;
-    UNROLLED for (int lane = 0; lane < LANES; lane++)
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
         lanes |= (lane_set)mask[lane] & 1U << lane;
     return lanes;
 }
@@ -74,7 +74,7 @@ ALWAYS_INLINE lane_set lanes_of(ivec mask)
 ALWAYS_INLINE real lowest(vec v)
 {
     real least = v[0];
-    UNROLLED for (int lane = 1; lane < LANES; lane++)
+    UNROLLED_FOR (int lane = 1; lane < LANES; lane++)
         least = v[lane] < least ? v[lane] : least;
     return least;
 }
@@ -98,7 +98,7 @@ ALWAYS_INLINE int lane_count(lane_set lanes)
 ALWAYS_INLINE vec load_first(const real *from, int64_t count)
 {
     ivec v = {0};
-    UNROLLED for (int lane = 0; lane < LANES; lane++) {
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++) {
         lane_int bits = 0;
         if (lane < count)
             memcpy(&bits, from + lane, sizeof bits);
@@ -110,7 +110,7 @@ ALWAYS_INLINE vec load_first(const real *from, int64_t count)
 ALWAYS_INLINE void store_packed(void *to, vec v, lane_set lanes)
 {
     char *next = to;
-    UNROLLED for (int lane = 0; lane < LANES; lane++) {
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++) {
         real value = v[lane];
         memcpy(next, &value, sizeof value);
         next += (lanes >> lane & 1) * sizeof value;

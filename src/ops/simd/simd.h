@@ -16,7 +16,7 @@
 
 /* For code that is specialised by its constant arguments, or that must stay in registers. */
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 32")
+#define UNROLLED_FOR _Pragma("GCC unroll 32") for
 
 #if REAL_BYTES == 4
 typedef float real;

@@ -27,13 +27,13 @@
 
 ALWAYS_INLINE void transpose(vec rows[LANES])
 {
-    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+    UNROLLED_FOR (int round = 1; round < LANES; round *= 2) {
         vec zipped[LANES];
-        UNROLLED for (int64_t i = 0; i < LANES / 2; i++) {
+        UNROLLED_FOR (int64_t i = 0; i < LANES / 2; i++) {
             zipped[2 * i] = ZIP(rows[i], rows[i + LANES / 2], 0);
             zipped[2 * i + 1] = ZIP(rows[i], rows[i + LANES / 2], LANES / 2);
         }
-        UNROLLED for (int i = 0; i < LANES; i++)
+        UNROLLED_FOR (int i = 0; i < LANES; i++)
             rows[i] = zipped[i];
     }
 }

@@ -37,15 +37,15 @@ ALWAYS_INLINE void sort_block(ranks *r)
     static const uint8_t network[][2] = {{0, 2}, {1, 3}, {4, 6}, {5, 7}, {0, 4}, {1, 5}, {2, 6},
                                          {3, 7}, {0, 1}, {2, 3}, {4, 5}, {6, 7}, {2, 4}, {3, 5},
                                          {1, 4}, {3, 6}, {1, 2}, {3, 4}, {5, 6}};
-    UNROLLED for (size_t i = 0; i < sizeof network / sizeof *network; i++)
+    UNROLLED_FOR (size_t i = 0; i < sizeof network / sizeof *network; i++)
         order_ranks(&r[network[i][0]], &r[network[i][1]]);
 }
 
 /* Sorts a block that rises and then falls, or the reverse. */
 ALWAYS_INLINE void sort_bitonic(ranks *r)
 {
-    UNROLLED for (int step = BLOCK / 2; step > 0; step /= 2)
-        UNROLLED for (int i = 0; i < BLOCK; i++)
+    UNROLLED_FOR (int step = BLOCK / 2; step > 0; step /= 2)
+        UNROLLED_FOR (int i = 0; i < BLOCK; i++)
             if (!(i & step))
                 order_ranks(&r[i], &r[i + step]);
 }
@@ -54,13 +54,13 @@ ALWAYS_INLINE void sort_bitonic(ranks *r)
 ALWAYS_INLINE void merge_blocks(ranks *rising, const ranks *other, ranks *upper)
 {
     ranks high[BLOCK];
-    UNROLLED for (int i = 0; i < BLOCK; i++) {
+    UNROLLED_FOR (int i = 0; i < BLOCK; i++) {
         copy_ranks(&high[i], &other[BLOCK - 1 - i]);
         order_ranks(&rising[i], &high[i]);
     }
     if (upper) {
         sort_bitonic(high);
-        UNROLLED for (int i = 0; i < BLOCK; i++)
+        UNROLLED_FOR (int i = 0; i < BLOCK; i++)
             copy_ranks(&upper[i], &high[i]);
     }
     sort_bitonic(rising);
@@ -73,7 +73,7 @@ static void merge_waiting(struct lists *lists, int first)
     lists->used_blocks += !is_full;
     for (int part = 0; part < lists->parts; part++) {
         ranks rising[BLOCK], *best = lists->best[part];
-        UNROLLED for (int i = 0; i < BLOCK; i++)
+        UNROLLED_FOR (int i = 0; i < BLOCK; i++)
             rising[i] = make_ranks(lists->waiting_distances[first + i],
                                    lists->waiting_indices[first + i], part);
         sort_block(rising);
@@ -83,7 +83,7 @@ static void merge_waiting(struct lists *lists, int first)
         for (; place > best && (place == best + BLOCK || any_rank_above(place - 1, rising));
              place -= BLOCK)
             merge_blocks(rising, place - BLOCK, place);
-        UNROLLED for (int i = 0; i < BLOCK; i++)
+        UNROLLED_FOR (int i = 0; i < BLOCK; i++)
             copy_ranks(&place[i], &rising[i]);
     }
 }
@@ -157,7 +157,7 @@ static void scan_wide_leaf(struct lists *lists, const struct nearest *nearest,
         vec distances[WIDE_BLOCK];
         wide_block_distances(nearest->axes, nearest->forest, first, distances);
         lane_set wanted = 0;
-        UNROLLED for (int i = 0; i < WIDE_BLOCK; i++)
+        UNROLLED_FOR (int i = 0; i < WIDE_BLOCK; i++)
             wanted |= lanes_at_most(distances[i], lists->bound);
         if (!(wanted & lanes))
             continue;

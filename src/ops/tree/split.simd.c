@@ -72,7 +72,7 @@ ALWAYS_INLINE struct slice load_slice(const struct sides *sides, const real *key
 {
     struct slice slice;
     slice.left = lanes_at_most(load(keys + place), splat(pivot));
-    UNROLLED for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+    UNROLLED_FOR (int c = 0; c < COLUMNS_AT_ONCE; c++)
         slice.values[c] = load(sides->columns[c] + place);
     return slice;
 }
@@ -80,7 +80,7 @@ ALWAYS_INLINE struct slice load_slice(const struct sides *sides, const real *key
 ALWAYS_INLINE void share_out(struct sides *sides, struct slice slice, lane_set lanes)
 {
     lane_set left = slice.left & lanes, right = lanes & ~left;
-    UNROLLED for (int c = 0; c < COLUMNS_AT_ONCE; c++) {
+    UNROLLED_FOR (int c = 0; c < COLUMNS_AT_ONCE; c++) {
         store_packed(sides->columns[c] + sides->left, slice.values[c], left);
         store_packed(sides->spare + c * sides->spare_stride + sides->right, slice.values[c], right);
     }
@@ -95,7 +95,7 @@ ALWAYS_INLINE void share_out_whole(struct sides *sides, struct slice slice)
         share_out(sides, slice, ALL_LANES);
         return;
     }
-    UNROLLED for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+    UNROLLED_FOR (int c = 0; c < COLUMNS_AT_ONCE; c++)
         store(slice.left ? sides->columns[c] + sides->left
                          : sides->spare + c * sides->spare_stride + sides->right,
               slice.values[c]);
@@ -105,7 +105,7 @@ ALWAYS_INLINE void share_out_whole(struct sides *sides, struct slice slice)
 
 ALWAYS_INLINE void move_right_side(const struct sides *sides, int64_t place)
 {
-    UNROLLED for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+    UNROLLED_FOR (int c = 0; c < COLUMNS_AT_ONCE; c++)
         store(sides->columns[c] + sides->left + place,
               load(sides->spare + c * sides->spare_stride + place));
 }
@@ -130,7 +130,7 @@ ALWAYS_INLINE int64_t partition_columns(o3l_call *call, struct sides sides, int6
             return -1;
     }
     if (sides.right < LANES) {
-        UNROLLED for (int c = 0; c < COLUMNS_AT_ONCE; c++)
+        UNROLLED_FOR (int c = 0; c < COLUMNS_AT_ONCE; c++)
             store_first(sides.columns[c] + sides.left, load(sides.spare + c * sides.spare_stride),
                         sides.right);
         return sides.left;

@@ -51,7 +51,7 @@ ALWAYS_INLINE void wide_block_distances(const vec *axes, const struct forest *fo
             sums[i] += step * step;
         }
     }
-    UNROLLED for (int i = 0; i < WIDE_BLOCK; i++)
+    UNROLLED_FOR (int i = 0; i < WIDE_BLOCK; i++)
         distances[i] = sums[i];
 }
 

@@ -89,7 +89,7 @@ void VARIANT(lowest_corner)(const struct grid *grid, const void *points, int64_t
     vec least[3] = {splat(INFINITY), splat(INFINITY), splat(INFINITY)};
     int64_t i = begin;
     for (; i + LANES <= end; i += LANES)
-    UNROLLED for (int64_t v = 0; v < 3; v++)
+        UNROLLED_FOR (int64_t v = 0; v < 3; v++)
             least[v] = minimum(least[v], load(coordinates + 3 * i + v * LANES));
     real lanes[3 * LANES];
     memcpy(lanes, least, sizeof lanes);
@@ -105,7 +105,8 @@ void VARIANT(lowest_corner)(const struct grid *grid, const void *points, int64_t
 
 /* The rest are plain loops, which the compiler vectorises. */
 
-ALWAYS_INLINE int64_t measure_each(const int32_t *cells, int dims, int64_t count, struct cell_box *result)
+ALWAYS_INLINE int64_t measure_each(const int32_t *cells, int dims, int64_t count,
+                                   struct cell_box *result)
 {
     struct cell_box box;
     for (int axis = 0; axis < MOST_DIMS; axis++) {
