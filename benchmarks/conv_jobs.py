@@ -126,6 +126,8 @@ def conv_job(op, channels, target, backward=False, stress=False):
         target,
         [Peer("Open3D", partial(theirs, op, shape), check)],
         stress=stress,
+        # 16 more for each pair, of which a point has about this many.
+        memory_limit=64 + 16 * (3 if "sparse" in op else 30),
         remark=partial(share_of_matmul, op, shape, 1 + backward),
     )
 

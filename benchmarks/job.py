@@ -36,6 +36,10 @@ class Job:
     peers: list[Peer] = field(default_factory=list)
     #: The input is a cloud, and the job is also run on larger and harder forms of it.
     stress: bool = False
+    #: The most working memory in bytes a point, for `stress`.
+    memory_limit: int = 64
+    #: Whether reaching one of the peers' targets is enough.
+    any_target: bool = False
     #: False if the work is a chain of steps that threads cannot share.
     threaded: bool = True
     #: Calls for each reading of the clock.

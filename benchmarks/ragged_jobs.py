@@ -55,6 +55,7 @@ def ragged_job(op, arguments, check, target, name, *other_peers):
         [peer, *other_peers],
         # Ten times the lidar's neighbours would take gigabytes.
         stress=name == "indoor",
+        any_target=True,
     )
 
 

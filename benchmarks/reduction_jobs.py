@@ -45,7 +45,6 @@ def copying(op, name, reduce, points):
 
 
 def reduction_job(op, name, reduce):
-    """Either of the two targets is enough."""
     case = op, name, reduce
     return Job(
         f"{op.__name__} {reduce}, C=64, {name} in {SIZES[name]} voxels",
@@ -57,6 +56,7 @@ def reduction_job(op, name, reduce):
             Peer("memory speed", partial(copying, *case), None, 0.8),
         ],
         stress=(name, reduce) == ("indoor", "max"),
+        any_target=True,
     )
 
 

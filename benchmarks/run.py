@@ -44,11 +44,18 @@ def time_alone(name):
     return best_times([job.prepare(job.make_input())], job.repeat, seconds=0.5)[0]
 
 
-def show_ratios(fastest, our_time, share=1):
+def show_ratios(job, fastest, our_time, share=1):
     """For each target, the ratio to the fastest of its peers."""
+    ratios = [time / our_time for time in fastest.values()]
+    least = [min(target, max(target * share, 1)) for target in fastest]
+    reached = np.greater_equal(ratios, least)
+    reached |= job.any_target and reached.any()
     return ", ".join(
-        judged(f"{time / our_time:.3g}x", time / our_time >= min(target, max(target * share, 1)))
-        for target, time in fastest.items()
+        map(
+            judged,
+            (f"{ratio:.{2 if ratio < 10 else 1 if ratio < 100 else 0}f}x" for ratio in ratios),
+            reached,
+        )
     )
 
 
@@ -71,10 +78,15 @@ def compare_one(job, with_avx2):
         notes.append(f"{peer.name} {show_time(time)}")
     if job.remark:
         notes.append(job.remark(given, our_time))
-    cells = [show_ratios(fastest, our_time), ", ".join(f"{target:.3g}x" for target in fastest)]
+    cells = [
+        show_ratios(job, fastest, our_time),
+        (" or " if job.any_target else ", ").join(f"{target:.3g}x" for target in fastest),
+    ]
     if with_avx2:
         # Where AVX2 is not the machine's best, it need only keep half of each ratio.
-        cells.append(show_ratios(fastest, with_avx2.submit(time_alone, job.name).result(), 0.5))
+        cells.append(
+            show_ratios(job, fastest, with_avx2.submit(time_alone, job.name).result(), 0.5)
+        )
     row(job.name, show_time(our_time), ", ".join(notes), *cells)
 
 
@@ -140,7 +152,7 @@ def harder_forms(points):
 
 def stress(jobs):
     columns = ["10x the points (13x)", "shuffled (2x)", "30% duplicates (2x)", "an outlier (2x)"]
-    table("Harder input, and memory (limits in brackets)", "job", *columns, "bytes a point (64)")
+    table("Harder input, and memory (limits in brackets)", "job", *columns, "bytes a point")
     for job in jobs:
         if job.stress:
             points = job.make_input()
@@ -152,7 +164,11 @@ def stress(jobs):
                 for time, (_, limit) in zip(times, forms, strict=True)
             ]
             memory = working_bytes(calls[1]) / len(forms[0][0])
-            row(job.name, *cells, judged(f"{memory:.0f}", memory < 64))
+            row(
+                job.name,
+                *cells,
+                judged(f"{memory:.0f} ({job.memory_limit})", memory < job.memory_limit),
+            )
 
 
 def importing(_):

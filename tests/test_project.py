@@ -22,7 +22,9 @@ def test_examples_run_and_links_lead_somewhere(page):
         assert (page.parent / link).exists(), link
     for link, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text("utf-8")):
         headings = re.findall(r"^#+ (.*)", (page.parent / (link or page)).read_text("utf-8"), re.M)
-        assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+        assert anchor in [
+            re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+        ]
 
 
 def test_the_listing_is_the_example_file():
