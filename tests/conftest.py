@@ -48,7 +48,7 @@ def declare(built):
         library = ctypes.CDLL(str(path))
         for declaration in declarations:
             parts = (declaration,) if isinstance(declaration, str) else declaration
-            texts.append([part and part.encode() for part in (*parts, None, None)[:3]])
+            texts.append([part.encode() if part else None for part in (*parts, None, None)[:3]])
             library.declare(*texts[-1])
         ctypes.c_int32.in_dll(library, "echoed").value = echoed
         if abi_version is not None:
