@@ -298,7 +298,8 @@ int VARIANT(count_within)(o3l_call *call, const struct trees *trees, int64_t eno
                           int64_t *counts)
 {
     struct job job = {.trees = *trees, .counts = counts, .enough = enough};
-    memset(counts, 0, (size_t)trees->search->queries->shape[0] * sizeof *counts);
+    if (set_lengths(call, counts, trees->search->queries->shape[0], 0) != O3L_OK)
+        return O3L_FAILED;
     return VARIANT(for_each_run)(call, trees, WITHIN_GRAIN, search_run, &job);
 }
 
@@ -313,16 +314,15 @@ int VARIANT(find_within)(o3l_call *call, struct search *search)
 {
     struct job job = {.counts = search->row_splits + 1, .enough = INT64_MAX};
     int64_t query_count = search->queries->shape[0];
-    memset(search->row_splits, 0, (size_t)(query_count + 1) * sizeof(int64_t));
+    if (set_lengths(call, search->row_splits, query_count + 1, 0) != O3L_OK)
+        return O3L_FAILED;
     if (!query_count)
         return search_allocate(call, search);
     if (VARIANT(trees_build)(call, &job.trees, search) != O3L_OK ||
         !(job.remembered = o3l_scratch(call, query_count, sizeof *job.remembered)) ||
         VARIANT(for_each_run)(call, &job.trees, WITHIN_GRAIN, search_run, &job) != O3L_OK)
         return O3L_FAILED;
-    for (int64_t query = 0, total = 0; query < query_count; query++)
-        search->row_splits[query + 1] = total += search->row_splits[query + 1];
-    if (search_allocate(call, search) != O3L_OK)
+    if (sum_lengths(call, search, INT64_MAX) != O3L_OK || search_allocate(call, search) != O3L_OK)
         return O3L_FAILED;
     job.filling = true;
     return VARIANT(for_each_run)(call, &job.trees, WITHIN_GRAIN, search_run, &job);

@@ -7,16 +7,15 @@ static int knn_search(o3l_call *call)
     struct search search = {.k = call->args[K]->integer};
     if (search_start(call, &search, INDEX_DTYPE) != O3L_OK)
         return O3L_FAILED;
-    int64_t total = search.row_splits[0] = 0;
     for (int64_t item = 0; item < search.item_count; item++) {
-        int64_t points = search.point_splits[item + 1] - search.point_splits[item];
-        int64_t length = points < search.k ? points : search.k, end = search.query_splits[item + 1];
-        for (int64_t query = search.query_splits[item]; query < end; query++)
-            search.row_splits[query + 1] = total += length;
+        const int64_t *queries = search.query_splits + item, *points = search.point_splits + item;
+        if (set_lengths(call, search.row_splits + 1 + queries[0], queries[1] - queries[0],
+                        points[1] - points[0]) != O3L_OK)
+            return O3L_FAILED;
     }
-    if (search_allocate(call, &search) != O3L_OK)
+    if (sum_lengths(call, &search, search.k) != O3L_OK || search_allocate(call, &search) != O3L_OK)
         return O3L_FAILED;
-    if (!total)
+    if (!search.indices->size)
         return O3L_OK;
     return PICK_VARIANT(find_nearest, call, search.points->dtype)(call, &search);
 }

@@ -90,10 +90,7 @@ int VARIANT(find_sorted)(o3l_call *call, struct search *search)
     if (VARIANT(trees_build)(call, &trees, search) != O3L_OK ||
         VARIANT(count_within)(call, &trees, search->k, splits + 1) != O3L_OK)
         return O3L_FAILED;
-    splits[0] = 0;
-    for (int64_t i = 1; i <= query_count; i++)
-        splits[i] = splits[i - 1] + (splits[i] < search->k ? splits[i] : search->k);
-    if (search_allocate(call, search) != O3L_OK)
+    if (sum_lengths(call, search, search->k) != O3L_OK || search_allocate(call, search) != O3L_OK)
         return O3L_FAILED;
     int64_t grain = grain_for_rows(splits[query_count] / (query_count + 1));
     return VARIANT(for_each_run)(call, &trees, grain, fill_sorted, &trees);

@@ -1,6 +1,7 @@
 #include "search.h"
 
 enum { POINTS, QUERIES, POINTS_ROW_SPLITS = 3, QUERIES_ROW_SPLITS };
+enum { POLL_ROWS = 1 << 18 };
 
 const int64_t *copy_splits(o3l_call *call, const o3l_array *splits, int64_t total)
 {
@@ -32,6 +33,28 @@ int search_start(o3l_call *call, struct search *search, int options)
     if (!search->point_splits || !search->query_splits || !row_splits)
         return O3L_FAILED;
     search->row_splits = row_splits->data;
+    return O3L_OK;
+}
+
+int set_lengths(o3l_call *call, int64_t *lengths, int64_t count, int64_t length)
+{
+    for (int64_t i = 0; i < count;) {
+        for (int64_t stop = count - i < POLL_ROWS ? count : i + POLL_ROWS; i < stop; i++)
+            lengths[i] = length;
+        if (count > POLL_ROWS / 256 && o3l_poll(call) != O3L_OK)
+            return O3L_FAILED;
+    }
+    return O3L_OK;
+}
+
+int sum_lengths(o3l_call *call, struct search *search, int64_t most)
+{
+    int64_t *splits = search->row_splits, count = search->queries->shape[0], total = splits[0] = 0;
+    for (int64_t i = 1; i <= count; i++) {
+        splits[i] = total += splits[i] < most ? splits[i] : most;
+        if (i % POLL_ROWS == 0 && o3l_poll(call) != O3L_OK)
+            return O3L_FAILED;
+    }
     return O3L_OK;
 }
 

@@ -36,6 +36,10 @@ const int64_t *copy_splits(o3l_call *call, const o3l_array *splits, int64_t tota
 /* Reads the arguments that all searches share, and allocates row_splits. `options` is the place of
  * index_dtype, which metric, ignore_query_point and return_distances follow. */
 int search_start(o3l_call *call, struct search *search, int options);
+/* Sets `count` row lengths to one value. */
+int set_lengths(o3l_call *call, int64_t *lengths, int64_t count, int64_t length);
+/* Turns the lengths from row_splits[1] on into splits, each cut to `most`. */
+int sum_lengths(o3l_call *call, struct search *search, int64_t most);
 /* Allocates indices and distances for the rows of row_splits. */
 int search_allocate(o3l_call *call, struct search *search);
 
