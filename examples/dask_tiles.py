@@ -36,7 +36,4 @@ if __name__ == "__main__":
         start = time.perf_counter()
         slopes = da.degrees(da.arccos(map_tiles(normals, points, 100, RADIUS)[:, 2]))
         print(f"The mean slope is {da.nanmean(slopes).compute():.2f} degrees.")
-        print(
-            f"{points.nbytes / 1e9:.1f} GB of points, on two workers of {WORKER_MEMORY / 1e9:.1f} GB,"
-            f" took {time.perf_counter() - start:.0f} s."
-        )
+        print(f"{points.nbytes / 1e9:.2f} GB of points took {time.perf_counter() - start:.0f} s.")
