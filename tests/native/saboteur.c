@@ -136,14 +136,12 @@ static int parallel_for(o3l_call *call, int64_t count, int64_t grain, o3l_task t
 static const o3l_library *victim;
 
 /* An op is not told which it is, so each needs a function of its own, named by its octal number. */
-#define EIGHT(each, a, b)                                                                          \
-    each(a##b##0) each(a##b##1) each(a##b##2) each(a##b##3) each(a##b##4) each(a##b##5)            \
-        each(a##b##6) each(a##b##7)
-#define SIXTY_FOUR(each, a)                                                                        \
-    EIGHT(each, a, 0)                                                                              \
-    EIGHT(each, a, 1)                                                                              \
-    EIGHT(each, a, 2) EIGHT(each, a, 3) EIGHT(each, a, 4) EIGHT(each, a, 5) EIGHT(each, a, 6)      \
-        EIGHT(each, a, 7)
+// clang-format off
+#define EIGHT(each, a) each(a##0) each(a##1) each(a##2) each(a##3) \
+                       each(a##4) each(a##5) each(a##6) each(a##7)
+#define SIXTY_FOUR(each, a) EIGHT(each, a##0) EIGHT(each, a##1) EIGHT(each, a##2) EIGHT(each, a##3) \
+                            EIGHT(each, a##4) EIGHT(each, a##5) EIGHT(each, a##6) EIGHT(each, a##7)
+// clang-format on
 #define DEFINE(number)                                                                             \
     static int run_##number(o3l_call *real)                                                        \
     {                                                                                              \

@@ -143,6 +143,7 @@ ALWAYS_INLINE int blend_slab(o3l_call *call, struct slab slab, enum blend_layout
         struct slab strip = slab;
         strip.to += first;
         if (layout == EIGHT_APART) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): this layout has coords. */
             VARIANT(corners_of_strip)(slab.coords + first, slab.points, count, slab.side, indices,
                                       weights, STRIP);
             strip.indices = indices;

@@ -239,7 +239,8 @@ static int search_run(o3l_call *call, void *context, struct run run)
     lane_int origin = run.root->begin;
     struct lane_search search = {.balls = balls,
                                  .first = origin + (lane_int)balls->head,
-                                 .lists = o3l_scratch(call, list_size, (LANES + 1) * REAL_BYTES),
+                                 .lists =
+                                     o3l_scratch(call, list_size, (LANES + 1) * sizeof(lane_int)),
                                  .list_size = list_size};
     if (!search.lists)
         return O3L_FAILED;
