@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 
-def best_times(calls, repeat=1, seconds=2.0, rounds=3):
+def best_times(calls, repeat=1, seconds=1.5, rounds=3):
     """The best time of each call. They take turns, so a noisy neighbour meets them all."""
     best = [np.inf] * len(calls)
     deadline = time.perf_counter() + seconds

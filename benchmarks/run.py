@@ -126,7 +126,7 @@ def threads(jobs):
             if job.repeat == 1:
                 call = job.prepare(job.make_input())
                 calls = [(1, call), (2, call), (1, partial(side_by_side, call))]
-                one, two, both = best_times([with_threads(*each) for each in calls], seconds=1.5)
+                one, two, both = best_times([with_threads(*each) for each in calls], seconds=1)
                 least = 1.7 if job.threaded and one > 0.01 else 0.97
                 gain = judged(f"{one / two:.2f}x", one / two >= least)
                 row(job.name, show_time(one), show_time(two), gain, f"{2 * one / both:.2f}x")
