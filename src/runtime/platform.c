@@ -19,7 +19,7 @@
 #include <sys/sysinfo.h>
 #endif
 
-enum { BILLION = 1000000000, HUGE_PAGE = 2 << 20 };
+enum { BILLION = 1000000000, HUGE_PAGE = 2 << 20, SMALL_BLOCK = 128 << 10, LARGE_BLOCK = 16 << 20 };
 
 void platform_acquire(platform_lock *lock)
 {
@@ -96,8 +96,20 @@ int64_t platform_nanoseconds(void)
     return (int64_t)now.tv_sec * BILLION + now.tv_nsec;
 }
 
+/* glibc gives freed memory back to the system once there is twice as much as the largest block that
+ * it has seen freed. An op's several arrays are more than that, so each call would map its pages
+ * anew, which can take longer than the work. This block is never touched. */
+static void let_malloc_keep_pages(void)
+{
+    void *volatile block = malloc(LARGE_BLOCK);
+    free(block);
+}
+
 void *platform_allocate(size_t bytes)
 {
+    static platform_once once = PTHREAD_ONCE_INIT;
+    if (bytes > SMALL_BLOCK)
+        platform_run_once(&once, let_malloc_keep_pages);
     void *memory = NULL;
     if (posix_memalign(&memory, 64, bytes ? bytes : 1) != 0)
         return NULL;

@@ -97,7 +97,7 @@ int count_keys(o3l_call *call, struct counting_sort *sort)
     int64_t buckets = sort->bucket_count;
     int64_t chunks = smaller(sort->key_count / (SMALLEST_CHUNK + 2 * buckets),
                              FEW_CHUNKS + FEW_CURSORS / (buckets + 1));
-    chunks = chunks < 2 ? 1 : chunks - chunks % 2;
+    chunks = smaller(chunks < 2 ? 1 : chunks - chunks % 2, call->worker_count);
     sort->chunk_size = sort->key_count / chunks + 1;
     sort->chunk_count = chunks;
     sort->splits[0] = 0;
@@ -123,8 +123,13 @@ static int place_members(o3l_call *call, void *context, int64_t begin, int64_t e
     const int32_t *keys = listing->sort.keys;
     int32_t *members = listing->members;
     int64_t *cursors = cursors_at(&listing->sort, begin);
-    for (int64_t i = begin; i < end; i++)
-        members[cursors[keys[i]]++] = (int32_t)i;
+    for (int64_t first = begin, places[PLACES_AT_ONCE]; first < end; first += PLACES_AT_ONCE) {
+        int64_t count = smaller(end - first, PLACES_AT_ONCE);
+        for (int64_t i = 0; i < count; i++)
+            __builtin_prefetch(members + (places[i] = cursors[keys[first + i]]++), 1);
+        for (int64_t i = 0; i < count; i++)
+            members[places[i]] = (int32_t)(first + i);
+    }
     return O3L_OK;
 }
 

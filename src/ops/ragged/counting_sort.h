@@ -5,6 +5,10 @@
 
 #include "segments.h"
 
+/* Keys take their places a block at a time, and are moved afterwards. In one loop, each read of a
+ * cursor waits to learn where the last key was written, and each write waits for its cache line. */
+enum { PLACES_AT_ONCE = 256 };
+
 struct counting_sort {
     const void *keys;
     int64_t key_count, bucket_count;

@@ -13,31 +13,45 @@ struct inversion {
     char *new_attributes;
 };
 
+/* A place is past the end only if another thread has changed the index since the count. */
 static inline __attribute__((always_inline)) void
-place_each(const struct inversion job, int64_t begin, int64_t end, bool wide, int64_t bytes)
+take_places(const struct inversion job, int64_t *cursors, int64_t begin, int64_t end, bool wide,
+            int64_t bytes, int64_t *places)
 {
     const uint32_t *narrow_keys = job.sort.keys;
     const uint64_t *wide_keys = job.sort.keys;
-    int64_t *cursors = cursors_at(&job.sort, begin), entry = begin;
-    for (int64_t row = row_holding(job.row_splits, job.row_count, begin);
-         entry < end && row < job.row_count; row++) {
-        for (int64_t stop = smaller(job.row_splits[row + 1], end); entry < stop; entry++) {
-            /* Both tests fail only if another thread has changed the index since the count. */
-            uint64_t key = wide ? wide_keys[entry] : narrow_keys[entry];
-            if (key >= (uint64_t)job.sort.bucket_count)
-                continue;
-            int64_t place = cursors[key]++;
-            if (place >= job.sort.key_count)
-                continue;
-            /* Each row of the result is a stream of its own, too many for the hardware to follow.
-             */
-            __builtin_prefetch((char *)job.new_index + place * (wide ? 8 : 4) + 64, 1);
-            if (wide)
-                ((int64_t *)job.new_index)[place] = row;
-            else
-                ((int32_t *)job.new_index)[place] = (int32_t)row;
-            memcpy(job.new_attributes + place * bytes, job.attributes + entry * bytes,
-                   (size_t)bytes);
+    for (int64_t entry = begin; entry < end; entry++) {
+        uint64_t key = wide ? wide_keys[entry] : narrow_keys[entry];
+        int64_t place = places[entry - begin] =
+            key < (uint64_t)job.sort.bucket_count ? cursors[key]++ : job.sort.key_count;
+        __builtin_prefetch((char *)job.new_index + place * (wide ? 8 : 4), 1);
+        if (bytes)
+            __builtin_prefetch(job.new_attributes + place * bytes, 1);
+    }
+}
+
+static inline __attribute__((always_inline)) void
+place_each(const struct inversion job, int64_t begin, int64_t end, bool wide, int64_t bytes)
+{
+    int64_t *cursors = cursors_at(&job.sort, begin), places[PLACES_AT_ONCE];
+    int64_t row = row_holding(job.row_splits, job.row_count, begin);
+    for (int64_t first = begin; first < end; first += PLACES_AT_ONCE) {
+        int64_t last = smaller(first + PLACES_AT_ONCE, end), entry = first;
+        take_places(job, cursors, first, last, wide, bytes, places);
+        for (; row < job.row_count; row++) {
+            for (int64_t stop = smaller(job.row_splits[row + 1], last); entry < stop; entry++) {
+                int64_t place = places[entry - first];
+                if (place >= job.sort.key_count)
+                    continue;
+                if (wide)
+                    ((int64_t *)job.new_index)[place] = row;
+                else
+                    ((int32_t *)job.new_index)[place] = (int32_t)row;
+                memcpy(job.new_attributes + place * bytes, job.attributes + entry * bytes,
+                       (size_t)bytes);
+            }
+            if (entry == last)
+                break;
         }
     }
 }

@@ -52,16 +52,19 @@ static void sort_in_cache(struct records *records)
         uint64_t *to = records->spare;
         uint32_t *cursors = tables[pass % 2], *counts = tables[1 - pass % 2];
         counts_to_cursors(cursors, mask);
-        if (shift + digit < records->high) {
-            memset(counts, 0, sizeof(uint32_t) << digit);
-            for (int64_t i = 0; i < count; i++) {
-                uint64_t item = from[i], digits = item >> shift;
-                to[cursors[digits & mask]++] = item;
-                counts[digits >> digit & mask]++;
+        bool is_last = shift + digit >= records->high;
+        memset(counts, 0, sizeof(uint32_t) << digit);
+        for (int64_t first = 0; first < count; first += PLACES_AT_ONCE) {
+            uint32_t places[PLACES_AT_ONCE];
+            int64_t block = smaller(count - first, PLACES_AT_ONCE);
+            for (int64_t i = 0; i < block; i++) {
+                uint64_t digits = from[first + i] >> shift;
+                __builtin_prefetch(to + (places[i] = cursors[digits & mask]++), 1);
+                if (!is_last)
+                    counts[digits >> digit & mask]++;
             }
-        } else {
-            for (int64_t i = 0; i < count; i++)
-                to[cursors[from[i] >> shift & mask]++] = from[i];
+            for (int64_t i = 0; i < block; i++)
+                to[places[i]] = from[first + i];
         }
         swap_buffers(records);
     }

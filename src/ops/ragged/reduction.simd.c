@@ -5,7 +5,11 @@
 /* A sum adds blocks of this many values, and then the blocks, which bounds its error. */
 enum { BLOCK = 64, TILE = 4, WIDE_ROWS_AHEAD = 24, NARROW_ROWS_AHEAD = 48 };
 
-typedef int64_t winner_vec __attribute__((vector_size(8 * LANES)));
+/* Winners are int64, so those of a vector come in parts. GCC takes anything wider than a register
+ * through the stack, and stalls on it. */
+enum { WINNER_PARTS = 8 / REAL_BYTES, WINNERS_A_PART = LANES / WINNER_PARTS };
+typedef int64_t wide_winners __attribute__((vector_size(VEC_BYTES)));
+typedef lane_int narrow_winners __attribute__((vector_size(WINNERS_A_PART * REAL_BYTES)));
 
 /* Some channels of one segment: `vectors` whole vectors, or one of which `width` lanes count. */
 struct tile {
@@ -31,10 +35,10 @@ ALWAYS_INLINE const real *values_at(const struct reduction *job, struct tile til
 {
     const real *values = (const real *)job->values + tile.channel;
     const int32_t *members = job->segments.members;
-    if (members) {
+    if (members || tile.vectors > 1) {
         int64_t ahead = tile.vectors > 1 ? WIDE_ROWS_AHEAD : NARROW_ROWS_AHEAD;
         const real *later =
-            values + members[smaller(place + ahead, tile.last_place)] * job->channels;
+            values + member_at(members, smaller(place + ahead, tile.last_place)) * job->channels;
         UNROLLED_FOR (int byte = 0; byte < tile.vectors * VEC_BYTES; byte += 64)
             __builtin_prefetch((const char *)later + byte);
         if (tile.vectors > 1)
@@ -74,12 +78,16 @@ ALWAYS_INLINE void sum_tile(const struct reduction *job, struct tile tile, bool 
 
 ALWAYS_INLINE void store_winners(int64_t *to, ivec winners, int64_t base, int64_t width)
 {
-    winner_vec wide = __builtin_convertvector(winners, winner_vec) + base;
-    if (width == LANES)
-        memcpy(to, &wide, sizeof wide);
-    else
+    if (width < LANES) {
         for (int64_t lane = 0; lane < width; lane++)
-            to[lane] = wide[lane];
+            to[lane] = winners[lane] + base;
+        return;
+    }
+    narrow_winners parts[WINNER_PARTS];
+    memcpy(parts, &winners, sizeof parts);
+    UNROLLED_FOR (int64_t part = 0; part < WINNER_PARTS; part++)
+        store(to + part * WINNERS_A_PART,
+              (vec)(__builtin_convertvector(parts[part], wide_winners) + base));
 }
 
 /* A minimum is the maximum of the values with their order flipped. */
@@ -183,17 +191,14 @@ int64_t VARIANT(reduce_short_segments)(const struct reduction *job, int64_t begi
                    : reduce_each(job, begin, end, false, false, false);
 }
 
-ALWAYS_INLINE ivec won_by(const int64_t *winners, int64_t member, int64_t width)
+/* A plain loop, which the compiler vectorises. */
+ALWAYS_INLINE void share_with_winner(real *restrict to, const real *results, const int64_t *winners,
+                                     int64_t member, int64_t channels)
 {
-    winner_vec wide = {0};
-    if (width == LANES)
-        memcpy(&wide, winners, sizeof wide);
-    else
-        for (int64_t lane = 0; lane < width; lane++)
-            wide[lane] = winners[lane];
-    /* Folded to the width of a lane, since a compiler splits up a comparison of wider vectors. */
-    wide ^= member;
-    return (__builtin_convertvector(wide, ivec) | __builtin_convertvector(wide >> 32, ivec)) == 0;
+    for (int64_t channel = 0; channel < channels; channel++) {
+        real share = results[channel];
+        to[channel] = winners[channel] == member ? share : 0;
+    }
 }
 
 void VARIANT(spread_to_members)(const struct reduction *reduction, int64_t begin, int64_t end)
@@ -206,13 +211,16 @@ void VARIANT(spread_to_members)(const struct reduction *reduction, int64_t begin
             segment++;
         int64_t member = member_at(job.segments.members, place), row = segment * job.channels;
         real *to = (real *)job.values + member * job.channels;
+        const real *results = (const real *)job.results + row;
+        if (job.reducer >= REDUCE_MIN) {
+            share_with_winner(to, results, job.winners + row, member, job.channels);
+            continue;
+        }
         for (int64_t channel = 0; channel < job.channels; channel += LANES) {
             int64_t width = smaller(job.channels - channel, LANES);
-            vec share = load_lanes((const real *)job.results + row + channel, width);
+            vec share = load_lanes(results + channel, width);
             if (job.reducer == REDUCE_MEAN)
                 share /= (real)(splits[segment + 1] - splits[segment]);
-            else if (job.reducer != REDUCE_SUM)
-                share = (vec)((ivec)share & won_by(job.winners + row + channel, member, width));
             store_lanes(to + channel, share, width);
         }
     }
