@@ -14,9 +14,10 @@ struct inversion {
 };
 
 /* A place is past the end only if another thread has changed the index since the count. */
-static inline __attribute__((always_inline)) void
-take_places(const struct inversion job, int64_t *cursors, int64_t begin, int64_t end, bool wide,
-            int64_t bytes, int64_t *places)
+static inline __attribute__((always_inline)) void take_places(const struct inversion job,
+                                                              int64_t *cursors, int64_t begin,
+                                                              int64_t end, bool wide, int64_t bytes,
+                                                              int64_t *places)
 {
     const uint32_t *narrow_keys = job.sort.keys;
     const uint64_t *wide_keys = job.sort.keys;

@@ -7,7 +7,7 @@
 #include "../ragged/counting_sort.h"
 #include "grouping.h"
 
-enum { BLOCK = 1 << 20, AHEAD = 48, LARGEST_TABLE_BITS = 28 };
+enum { BLOCK = 1 << 20, CHECKED_AT_ONCE = 512, AHEAD = 48, LARGEST_TABLE_BITS = 28 };
 
 /* More points than this are first dealt into parts, whose tables stay in cache. */
 enum { MOST_UNDEALT = 1 << 18, POINTS_A_PART = 1 << 15, MOST_PART_BITS = 11 };
@@ -34,10 +34,19 @@ static inline bool same_cell(const int32_t *a, const int32_t *b, int dims)
 static inline int32_t *check_slots(struct cloud cloud, int dims, const int32_t *table,
                                    int64_t begin, int64_t end, int32_t *losers)
 {
-    for (int64_t i = begin; i < end; i++) {
-        int64_t holder = cloud.leaders[i] = table[cloud.leaders[i]];
-        *losers = (int32_t)i;
-        losers += !same_cell(cloud.cells + i * dims, cloud.cells + holder * dims, dims);
+    /* Short loops keep more loads in flight than one with two lookups in a row. */
+    for (int64_t first = begin; first < end; first += CHECKED_AT_ONCE) {
+        int64_t last = smaller(first + CHECKED_AT_ONCE, end);
+        for (int64_t i = first; i < last; i++)
+            cloud.leaders[i] = table[cloud.leaders[i]];
+        bool lost[CHECKED_AT_ONCE];
+        for (int64_t i = first; i < last; i++)
+            lost[i - first] = !same_cell(cloud.cells + i * dims,
+                                         cloud.cells + (int64_t)cloud.leaders[i] * dims, dims);
+        for (int64_t i = first; i < last; i++) {
+            *losers = (int32_t)i;
+            losers += lost[i - first];
+        }
     }
     return losers;
 }
