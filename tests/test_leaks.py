@@ -3,11 +3,12 @@
 import contextlib
 import gc
 import os
+import platform
 import sys
 
 import numpy as np
 import pytest
-from support import bytes_in_malloc
+from support import bytes_in_malloc, run_python
 from test_inputs import OnlyArray, OnlyDLPack
 
 from open3dlike import ops
@@ -54,3 +55,20 @@ def test_nothing_leaks(name, every_type, probes):
     assert references_after == references
     assert blocks_after - blocks < 500
     assert heap_after - heap < 30_000
+
+
+@pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc" or "LD_PRELOAD" in os.environ, reason="about glibc's malloc"
+)
+def test_a_new_process_does_not_map_its_pages_again_for_each_call():
+    code = """
+        import resource, numpy as np
+        from open3dlike import ops
+        points = np.random.default_rng(0).random((100_000, 3), np.float32)
+        for _ in range(10):
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            ops.voxel_sample(points, 0.01)
+            print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    """
+    first, *later = map(int, run_python(code).stdout.split())
+    assert min(later) < first / 10

@@ -51,11 +51,6 @@ struct scaling {
     bool normalize, transposed;
 };
 
-static inline int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 static inline int64_t pieces_of(int64_t count, int64_t size)
 {
     return (count + size - 1) / size;

@@ -2,21 +2,15 @@
 #include <string.h>
 
 #include "../ragged/counting_sort.h"
+#include "../ragged/row_work.h"
 #include "convolution.h"
 
 enum { PAIRS_A_BLOCK = 2048 };
 
 int64_t first_row_from_work(const struct pairs *pairs, int64_t work)
 {
-    int64_t low = 0, high = pairs->row_count;
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2;
-        if (split_at(pairs, middle) + middle < work)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    struct row_work rows = {pairs->splits, pairs->row_count, pairs->count, 1};
+    return first_row_from(&rows, work);
 }
 
 struct inversion {

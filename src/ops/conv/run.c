@@ -1,5 +1,5 @@
 /* From the arguments of any of the twelve ops to the one sum of convolution.h. */
-#include "../sampling/zeros.h"
+#include "../common/zeros.h"
 #include "convolution.h"
 #include "declaration.h"
 

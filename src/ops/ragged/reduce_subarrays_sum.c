@@ -64,7 +64,7 @@ static int sum_all_rows(o3l_call *call, struct job *job)
     /* A long row covers a multiple of LONGEST_ROW, so only those places need a look. */
     for (int64_t place = LONGEST_ROW; place <= work; place += LONGEST_ROW) {
         int64_t row = first_row_from(&rows, place) - 1;
-        int64_t start = split_at(&rows, row), stop = split_at(&rows, row + 1);
+        int64_t start = row_start(&rows, row), stop = row_start(&rows, row + 1);
         bool first_look = work_before(&rows, row) >= place - LONGEST_ROW;
         if (first_look && stop - start > LONGEST_ROW && sum_long_row(call, job, row, start, stop))
             return O3L_FAILED;

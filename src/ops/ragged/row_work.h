@@ -2,7 +2,7 @@
 #ifndef ROW_WORK_H
 #define ROW_WORK_H
 
-#include <stdint.h>
+#include "../common/integers.h"
 
 /* Work is counted in values, and a row costs as much as `row_cost` of them. */
 struct row_work {
@@ -10,15 +10,14 @@ struct row_work {
     int64_t row_count, value_count, row_cost;
 };
 
-static inline int64_t split_at(const struct row_work *rows, int64_t row)
+static inline int64_t row_start(const struct row_work *rows, int64_t row)
 {
-    int64_t split = rows->splits[row]; /* Another thread may have changed it. */
-    return split < 0 ? 0 : split > rows->value_count ? rows->value_count : split;
+    return clamped(rows->splits[row], 0, rows->value_count);
 }
 
 static inline int64_t work_before(const struct row_work *rows, int64_t row)
 {
-    return split_at(rows, row) - split_at(rows, 0) + row * rows->row_cost;
+    return row_start(rows, row) - row_start(rows, 0) + row * rows->row_cost;
 }
 
 static inline int64_t first_row_from(const struct row_work *rows, int64_t work)

@@ -5,6 +5,8 @@
 #include <open3dlike/op.h>
 #include <stdbool.h>
 
+#include "../common/integers.h"
+
 struct segments {
     int64_t count;
     int64_t *splits;
@@ -14,17 +16,6 @@ struct segments {
 static inline int64_t member_at(const int32_t *members, int64_t place)
 {
     return members ? members[place] : place;
-}
-
-static inline int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-/* Keeps an index or a split in bounds even if another thread has written to the caller's array. */
-static inline int64_t clamped(int64_t value, int64_t low, int64_t high)
-{
-    return value < low ? low : value > high ? high : value;
 }
 
 /* For a light loop on one thread: polls once in a million steps. */

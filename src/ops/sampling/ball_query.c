@@ -1,5 +1,5 @@
+#include "../common/zeros.h"
 #include "sampling.h"
-#include "zeros.h"
 
 enum { XYZ, CENTER, RADIUS, NSAMPLE };
 

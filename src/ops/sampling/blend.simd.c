@@ -2,10 +2,10 @@
  * LANES channels into a table with one vector a node, works on whole vectors, and turns back. */
 #include "blend.h"
 
+#include "../common/zeros.h"
 #include "../simd/arithmetic.h"
 #include "../simd/transpose.h"
 #include "corners.h"
-#include "zeros.h"
 
 enum {
     POLL_POINTS = 1 << 16,

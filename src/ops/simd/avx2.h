@@ -10,26 +10,9 @@
 #define INTRINSIC(name) _mm256_##name##_pd
 #define PACKING_ORDER packing_of_4
 #endif
+#define DOUBLE_INTRINSIC(name) _mm256_##name##_pd
 
-ALWAYS_INLINE vec minimum(vec a, vec b)
-{
-    return INTRINSIC(min)(a, b);
-}
-
-ALWAYS_INLINE vec maximum(vec a, vec b)
-{
-    return INTRINSIC(max)(a, b);
-}
-
-ALWAYS_INLINE dvec minimum_double(dvec a, dvec b)
-{
-    return _mm256_min_pd(a, b);
-}
-
-ALWAYS_INLINE dvec maximum_double(dvec a, dvec b)
-{
-    return _mm256_max_pd(a, b);
-}
+#include "x86.h"
 
 ALWAYS_INLINE real across_lanes(vec v, vec (*join)(vec, vec))
 {

@@ -15,26 +15,9 @@
 #define COMPARE _mm512_cmp_pd_mask
 #define SIGNS _mm512_movepi64_mask
 #endif
+#define DOUBLE_INTRINSIC(name) _mm512_##name##_pd
 
-ALWAYS_INLINE vec minimum(vec a, vec b)
-{
-    return INTRINSIC(min)(a, b);
-}
-
-ALWAYS_INLINE vec maximum(vec a, vec b)
-{
-    return INTRINSIC(max)(a, b);
-}
-
-ALWAYS_INLINE dvec minimum_double(dvec a, dvec b)
-{
-    return _mm512_min_pd(a, b);
-}
-
-ALWAYS_INLINE dvec maximum_double(dvec a, dvec b)
-{
-    return _mm512_max_pd(a, b);
-}
+#include "x86.h"
 
 ALWAYS_INLINE real lowest(vec v)
 {

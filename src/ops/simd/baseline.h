@@ -13,26 +13,9 @@ ALWAYS_INLINE vec choose(ivec mask, vec a, vec b)
 #else
 #define INTRINSIC(name) _mm_##name##_pd
 #endif
+#define DOUBLE_INTRINSIC(name) _mm_##name##_pd
 
-ALWAYS_INLINE vec minimum(vec a, vec b)
-{
-    return INTRINSIC(min)(a, b);
-}
-
-ALWAYS_INLINE vec maximum(vec a, vec b)
-{
-    return INTRINSIC(max)(a, b);
-}
-
-ALWAYS_INLINE dvec minimum_double(dvec a, dvec b)
-{
-    return _mm_min_pd(a, b);
-}
-
-ALWAYS_INLINE dvec maximum_double(dvec a, dvec b)
-{
-    return _mm_max_pd(a, b);
-}
+#include "x86.h"
 
 ALWAYS_INLINE lane_set lanes_of(ivec mask)
 {

@@ -2,6 +2,7 @@
  * each remaining subtree on one thread. */
 #include <stdatomic.h>
 
+#include "../common/integers.h"
 #include "split.h"
 
 enum {
@@ -204,11 +205,6 @@ static int grow_trees(o3l_call *call, struct build *build, int64_t count)
                : o3l_parallel_for(call, build->small.count, 1, finish_small_node, build);
 }
 
-static int64_t clamp(int64_t value, int64_t least, int64_t most)
-{
-    return value < least ? least : value > most ? most : value;
-}
-
 int VARIANT(forest_build)(o3l_call *call, struct forest *forest, struct cloud cloud,
                           int64_t leaf_size)
 {
@@ -231,13 +227,13 @@ int VARIANT(forest_build_in)(o3l_call *call, struct forest *forest, struct cloud
     struct build build = {
         .forest = forest,
         .cloud = cloud,
-        .leaf_size = clamp(leaf_size, TREE_MIN_LEAF_SIZE, MOST_SUBTREE_SIZE),
+        .leaf_size = clamped(leaf_size, TREE_MIN_LEAF_SIZE, MOST_SUBTREE_SIZE),
         .supplies = o3l_scratch(call, call->worker_count, sizeof(struct supply)),
     };
     if (!forest->roots || !build.supplies)
         return O3L_FAILED;
-    build.subtree_size = clamp(clamp(count / 64, SUBTREE_SIZE, MOST_SUBTREE_SIZE), build.leaf_size,
-                               MOST_SUBTREE_SIZE);
+    build.subtree_size = clamped(clamped(count / 64, SUBTREE_SIZE, MOST_SUBTREE_SIZE),
+                                 build.leaf_size, MOST_SUBTREE_SIZE);
     forest->indices = (lane_int *)forest_column(forest, cloud.dims);
     memset(build.supplies, 0, (size_t)call->worker_count * sizeof(struct supply));
     for (int64_t column = 0; column <= cloud.dims; column++)
