@@ -37,6 +37,7 @@ FLAGS += [*SANITIZE, "-O1", "-g1", "-DARENA_SEPARATE_PIECES"] if SANITIZE else [
 LEVELS = SHARED["LEVELS"]
 if is_on("EMULATE_AVX512") and "avx2" in LEVELS:
     LEVELS["avx2"] = ["-DVEC_BYTES=64", "-DEMULATE_AVX512", "-Wno-psabi", "-O1", *SHARED["AVX2"]]
+    LEVELS["avx512"] += ["-O0", "-fno-sanitize=all"]  # It cannot run, so spend no time on it.
 VARIANTS = SHARED["variants"](LEVELS)
 HEADERS = files("src", "*.h") + files("open3dlike/include", "*.h")
 RUNTIME = files("src/runtime", "*.c")

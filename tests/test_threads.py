@@ -1,5 +1,6 @@
 """The pool, the GIL, fork, Ctrl-C, and the settings."""
 
+import contextlib
 import os
 import signal
 import threading
@@ -80,6 +81,31 @@ def test_inputs_that_change_during_a_call_do_no_harm():
                     ops.reduce_subarrays_sum(radii, splits)
                 except OpError:
                     pass
+        finally:
+            stop.set()
+
+
+def test_an_index_that_changes_during_a_call_does_no_harm():
+    index = np.random.default_rng(0).integers(0, 500, 300_000)
+    splits, values = np.arange(0, len(index) + 1, 100), np.ones(len(index))
+    stop, finished = threading.Event(), 0
+
+    def meddle():
+        while not stop.is_set():
+            for key, split in (499, 2**40), (-(2**40), -5), (0, 1000), (499, 1000):
+                index[::3], splits[10] = key, split
+                stop.wait(1e-4)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(meddle)
+        try:
+            while finished < 30:
+                with contextlib.suppress(OpError):
+                    found = ops.invert_neighbors_list(500, index, splits, values)
+                    assert len(found.neighbors_index) == len(index)
+                    finished += 1
+                with contextlib.suppress(OpError):
+                    assert ops.scatter_reduce(values, index, 500).values.sum() == len(index)
         finally:
             stop.set()
 
