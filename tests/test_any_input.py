@@ -46,6 +46,16 @@ def test_every_type_of_argument(every_type):
         assert sweep(getattr(every_type, name), range(100))["answered"], name
 
 
+def test_a_rule_on_a_size_that_no_shape_shows_cannot_be_broken(declare):
+    library = declare(
+        (
+            "t::f(Tensor x, Tensor index, Tensor splits) -> ()",
+            "x: f64[] | [N]; index: i64[_] in [0, N); splits: splits[R] of N",
+        )
+    )
+    assert sweep(library.f, range(1000))["broken"]
+
+
 @pytest.mark.parametrize(
     ("name", "complaint"),
     [

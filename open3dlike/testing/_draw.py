@@ -45,7 +45,8 @@ class _Drawing:
         self.wild = random.randrange(3) == 2
         self.names: dict[str, Any] = {}
         self.groups: dict[str, tuple[int, ...]] = {}
-        self.sizes: list[int] = []
+        self.sizes: dict[str, int] = {}
+        self.in_shapes: set[str] = set()
         self.argument_names = {each.name for each in op.schema.arguments}
 
     def call(self) -> Call:
@@ -70,6 +71,9 @@ class _Drawing:
             axes = [axis.lstrip(".") or "1" for axis in split_shape(written) if axis[0] not in "*_"]
             if math.prod(evaluate(axis, self.names) or 1 for axis in axes) in _RISKY_RESULT:
                 raise _Unsatisfied
+        # The runtime knows only the sizes that a shape shows, and checks no rule on the others.
+        for name in self.sizes.keys() - self.in_shapes:
+            del self.names[name]
         spelled = zip(self.op._argument_names, schema.arguments, strict=True)
         return Call(self.op, {name: values[each.name] for name, each in spelled}, names=self.names)
 
@@ -132,12 +136,11 @@ class _Drawing:
             if name not in self.names and name not in self.argument_names:
                 # Equal sizes meet requirements such as N == M, which chance would miss.
                 repeats = self.sizes and self.random.randrange(6) == 5
-                size = (
-                    self.random.choice(self.sizes)
+                self.sizes[name] = self.names[name] = (
+                    self.random.choice(list(self.sizes.values()))
                     if repeats
                     else draw_size(self.random, self.max_size)
                 )
-                self.sizes.append(self.names.setdefault(name, size))
         return evaluate(expression, self.names)
 
     def group(self, name: str) -> tuple[int, ...]:
@@ -155,8 +158,10 @@ class _Drawing:
         shape: list[int] = []
         for axis in split_shape(written):
             if axis.startswith("..."):
+                self.in_shapes.add(axis[3:].strip())
                 shape += self.group(axis[3:].strip())
             else:
+                self.in_shapes.update(names_in(axis))
                 length = None if axis == "_" else self.settle(axis)
                 shape.append(draw_size(self.random, self.max_size) if length is None else length)
         if min(shape, default=0) < 0 or math.prod(n or 1 for n in shape) > _MOST_ELEMENTS:
@@ -169,6 +174,7 @@ class _Drawing:
             if axis == "_" or axis.startswith("..."):
                 continue
             for name in names_in(axis)[:1]:
+                self.in_shapes.add(name)
                 if name not in self.names and name not in self.argument_names:
                     self.names[name] = length - (evaluate(axis, {name: 0}) or 0)
             if evaluate(axis, self.names) not in (length, None):
