@@ -63,6 +63,12 @@ def test_many_pieces():
     check(coords, (7, 5, 5), 1, 0, True, [0, 400, 1500])
 
 
+def test_a_wide_kernel_on_few_inputs():
+    coords = distinct(np.random.default_rng(0), 150, 40)
+    check(coords, (9, 21, 15), 1, 0, True, [0, 150])
+    check(coords, (9, 21, 15), (4, 9, 7), 3, False, [0, 30, 150])
+
+
 def test_the_ends_of_the_grid_are_not_neighbours():
     ends = [-(2**31), 1 - 2**31, 0, 2**31 - 2, 2**31 - 1]
     coords = np.stack(np.meshgrid(ends, ends, ends), axis=-1).reshape(-1, 3)

@@ -62,12 +62,8 @@ void VARIANT(search_lines)(const struct line_search *given, int64_t begin, int64
 {
     const struct line_search search = *given;
     struct pair_list pairs = *list;
-    for (int64_t line = 0; line < search.size[1] * search.size[2]; line++) {
-        int64_t cell[] = {corner_of(given, begin, 0),
-                          corner_of(given, begin, 1) + line % search.size[1],
-                          corner_of(given, begin, 2) + line / search.size[1]};
-        cursors[line] = first_input_from(given, cell, first, last);
-    }
+    /* A cursor is placed on first use, since sparse inputs leave most lines of a kernel unused. */
+    memset(cursors, -1, (size_t)(search.size[1] * search.size[2]) * sizeof *cursors);
     for (int64_t output = begin; output < end; output++) {
         int64_t x = corner_of(&search, output, 0), y = corner_of(&search, output, 1);
         int64_t z = corner_of(&search, output, 2);
@@ -83,6 +79,8 @@ void VARIANT(search_lines)(const struct line_search *given, int64_t begin, int64
         for (int64_t plane = clamped(z, INT32_MIN, INT32_MAX); plane <= last_plane; plane++) {
             int64_t line_offset = (plane - z) * search.size[1] - y,
                     cursor = cursors[line_offset + top];
+            if (__builtin_expect(cursor < 0, 0))
+                cursor = first_input_from(given, (int64_t[]){x, top, plane}, first, last);
             patch.plane = splat_int((int32_t)plane);
             patch.cell_offset = (uint32_t)(line_offset * search.size[0] - x) + (uvec){0};
             /* In a scan, one vector usually holds all lines of the plane. */
@@ -91,7 +89,10 @@ void VARIANT(search_lines)(const struct line_search *given, int64_t begin, int64
             for (int64_t row = top; !done && row <= bottom; row++) {
                 struct patch line = patch;
                 line.top = line.bottom = splat_int((int32_t)row);
-                cursor = cursors[line_offset + row] > cursor ? cursors[line_offset + row] : cursor;
+                int64_t saved = cursors[line_offset + row];
+                cursor = saved < 0
+                             ? first_input_from(given, (int64_t[]){x, row, plane}, cursor, last)
+                             : larger(saved, cursor);
                 for (int64_t at = cursor;
                      !search_vector(&search, line, at, last, false, &cursor, &pairs);)
                     at += LANES;
