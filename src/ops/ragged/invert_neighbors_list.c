@@ -34,7 +34,7 @@ static inline __attribute__((always_inline)) void take_places(const struct inver
 static inline __attribute__((always_inline)) void
 place_each(const struct inversion job, int64_t begin, int64_t end, bool wide, int64_t bytes)
 {
-    int64_t *cursors = cursors_at(&job.sort, begin), places[PLACES_AT_ONCE];
+    int64_t *cursors = cursors_at(&job.sort, begin), places[PLACES_AT_ONCE] = {0};
     int64_t row = row_holding(job.row_splits, job.row_count, begin);
     for (int64_t first = begin; first < end; first += PLACES_AT_ONCE) {
         int64_t last = smaller(first + PLACES_AT_ONCE, end), entry = first;
