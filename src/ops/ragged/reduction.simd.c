@@ -7,7 +7,7 @@ enum { BLOCK = 64, TILE = 4, WIDE_ROWS_AHEAD = 24, NARROW_ROWS_AHEAD = 48 };
 
 /* Winners are int64, so those of a vector come in parts. GCC takes anything wider than a register
  * through the stack, and stalls on it. */
-enum { WINNER_PARTS = 8 / REAL_BYTES, WINNERS_A_PART = LANES / WINNER_PARTS };
+enum { WINNER_PARTS = sizeof(int64_t) / REAL_BYTES, WINNERS_A_PART = LANES / WINNER_PARTS };
 typedef int64_t wide_winners __attribute__((vector_size(VEC_BYTES)));
 typedef lane_int narrow_winners __attribute__((vector_size(WINNERS_A_PART * REAL_BYTES)));
 
