@@ -149,6 +149,19 @@ def test_nms_is_greedy(rng, count, spread, threshold, dtype):
         assert_same(ops.box_nms(boxes, scores, threshold, labels, most), wanted[:most])
 
 
+@each_float
+@pytest.mark.parametrize("count", [33, 5000, 140_000])
+def test_nms_ranks_by_every_bit_of_the_scores_and_labels(rng, count, dtype):
+    boxes = np.repeat(CAR, count, axis=0)
+    scores = rng.choice([-1, 1, 1e-30], count) * (1 + rng.integers(9, size=count) * 2.0**-52)
+    scores = np.where(rng.random(count) < 0.5, scores, rng.normal(size=count)).astype(dtype)
+    ranking = np.argsort(-scores, kind="stable")
+    assert_same(ops.box_nms(boxes, scores, 1), ranking)
+    labels = rng.choice(rng.integers(-(2**63), 2**63, 20), count) ^ rng.integers(2, size=count)
+    best_of_each = np.sort(np.unique(labels[ranking], return_index=True)[1])
+    assert_same(ops.box_nms(boxes, scores, -1, labels), ranking[best_of_each])
+
+
 def test_nms_of_many_boxes_is_not_quadratic():
     boxes = np.repeat(CAR, 50000, axis=0)
     scores = np.zeros(len(boxes))

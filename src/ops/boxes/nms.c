@@ -1,17 +1,21 @@
 #include <math.h>
 #include <string.h>
 
+#include "../common/polling.h"
+#include "../ragged/radix_sort.h"
 #include "suppress.h"
 
 enum { BOXES, SCORES, THRESHOLD, LABELS, MAX_OUTPUT };
-enum { POLL_STEP = 1 << 18 };
 
-/* The rows by rising key, and by rising row among equal keys. A radix sort. NULL on failure. */
+/* The rows by rising key, and by rising row among equal keys. A record holds a row under 32 bits
+ * of its key, so wider keys are sorted twice. NULL on failure. */
 static int32_t *sort_rows(o3l_call *call, const uint64_t *keys, int64_t count)
 {
     int32_t *rows = o3l_scratch(call, count, sizeof *rows);
-    int32_t *spare = o3l_scratch(call, count, sizeof *spare);
-    if (!rows || !spare)
+    int64_t mark = o3l_mark(call);
+    struct records records = {.count = count, .low = 32};
+    if (!rows || !(records.items = o3l_scratch(call, count, sizeof(uint64_t))) ||
+        !(records.spare = o3l_scratch(call, count, sizeof(uint64_t))))
         return NULL;
     uint64_t varying = 0;
     for (int32_t i = 0; i < count; i++) {
@@ -20,21 +24,19 @@ static int32_t *sort_rows(o3l_call *call, const uint64_t *keys, int64_t count)
     }
     while (varying) {
         int shift = __builtin_ctzll(varying);
-        varying &= ~((uint64_t)255 << shift);
-        int32_t next[257] = {0};
-        for (int64_t i = 0; i < count; i++)
-            next[(keys[i] >> shift & 255) + 1]++;
-        for (int digit = 1; digit < 256; digit++)
-            next[digit] += next[digit - 1];
+        records.high = 64 - __builtin_clz((uint32_t)(varying >> shift));
+        varying &= ~((uint64_t)UINT32_MAX << shift);
         for (int64_t i = 0; i < count; i++) {
-            spare[next[keys[rows[i]] >> shift & 255]++] = rows[i];
-            if ((i + 1) % POLL_STEP == 0 && o3l_poll(call) != O3L_OK)
+            records.items[i] = keys[rows[i]] >> shift << 32 | (uint32_t)rows[i];
+            if (poll_now_and_then(call, i) != O3L_OK)
                 return NULL;
         }
-        int32_t *sorted = spare;
-        spare = rows;
-        rows = sorted;
+        if (radix_sort(call, &records) != O3L_OK)
+            return NULL;
+        for (int64_t i = 0; i < count; i++)
+            rows[i] = (int32_t)(records.items[i] & INT32_MAX);
     }
+    o3l_release(call, mark);
     return rows;
 }
 

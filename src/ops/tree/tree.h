@@ -9,6 +9,7 @@
 
 #include <open3dlike/op.h>
 
+#include "../common/polling.h"
 #include "../simd/simd.h"
 
 enum { TREE_MAX_DEPTH = 96, TREE_MIN_LEAF_SIZE = MOST_LANES };
@@ -67,24 +68,6 @@ ALWAYS_INLINE struct node *forest_root(const struct forest *forest, int64_t tree
 ALWAYS_INLINE real *forest_column(const struct forest *forest, int64_t axis)
 {
     return forest->columns + axis * forest->stride;
-}
-
-/* Points that a task may look at between two checks for cancellation. */
-enum { POLL_WORK = 1 << 15 };
-
-/* Adds to a task's tally of work, and now and then looks for a cancellation. */
-ALWAYS_INLINE int note_work(o3l_call *call, int64_t *tally, int64_t work)
-{
-    if ((*tally += work) < POLL_WORK)
-        return O3L_OK;
-    *tally = 0;
-    return o3l_poll(call);
-}
-
-/* The same for a loop of tiny steps. */
-ALWAYS_INLINE int poll_now_and_then(o3l_call *call, int64_t step)
-{
-    return (step + 1) % POLL_WORK ? O3L_OK : o3l_poll(call);
 }
 
 #endif
