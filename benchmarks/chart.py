@@ -14,10 +14,13 @@ def lowest_ratios(page):
     section = page.split("### One thread")[1].split("\n#")[0]
     ratios = {}
     for line in [line for line in section.splitlines() if line.startswith("|")][2:]:
-        job, _, _, ratio, *_ = line.strip("| ").split(" | ")
-        name = re.match(r"pipeline: [^,]+|[\w.]+", job)[0]
-        for value in re.findall(r"([\d.e+]+)x", ratio):
-            ratios[name] = min(float(value), ratios.get(name, float(value)))
+        _, job, _, peers, cell, *_ = map(str.strip, line.split("|"))
+        name = re.match(r"pipeline: [^,]+|torch, a training step|[\w.]+", job)[0]
+        values = [float(value) for value in re.findall(r"([\d.]+)x", cell)]
+        if "memory speed" in peers:  # A yardstick, and no peer.
+            values.pop()
+        if values and not peers.startswith("our "):
+            ratios[name] = min(*values, ratios.get(name, values[0]))
     return dict(sorted(ratios.items(), key=lambda item: item[1]))
 
 
