@@ -3,6 +3,7 @@
 import sys
 import time
 
+import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster
@@ -31,6 +32,7 @@ def normals(tile: np.ndarray) -> np.ndarray:
 
 if __name__ == "__main__":
     points = rolling_hills(round(float(sys.argv[1]) * 1e6) if sys.argv[1:] else 50_000_000)
+    dask.config.set({"distributed.p2p.comm.buffer": WORKER_MEMORY // 20})
     options = {"memory_limit": WORKER_MEMORY, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster):
         start = time.perf_counter()

@@ -18,6 +18,8 @@ from open3dlike import OpError, ops
 __all__ = ["map_tiles"]
 
 _SAMPLE_POINTS = 256
+# Packing needs about ten times the memory of what it packs, so it goes by blocks of rows.
+_BLOCK_ROWS = 1 << 16
 
 
 def map_tiles(
@@ -149,8 +151,8 @@ def _try_out(func: Callable[[NDArray[Any]], Any], points: Any, sizes: NDArray[np
         raise
 
 
-# Records travel in parcels: one row of a data frame holds all that go from one partition to
-# another, as bytes. So Dask's shuffle moves few rows, whatever the records' dtypes.
+# Records travel in parcels: one row of a data frame holds all of a block that go to the same
+# partition, as bytes. So Dask's shuffle moves few rows, whatever the records' dtypes.
 
 
 def _parcels(addresses: Sequence[int], contents: Sequence[bytes]) -> Any:
@@ -164,6 +166,11 @@ def _pack(records: NDArray[Any], addresses: NDArray[np.int64], count: int) -> An
     )
     used = np.flatnonzero(np.diff(splits)).tolist()
     return _parcels(used, [records[order[splits[i] : splits[i + 1]]].tobytes() for i in used])
+
+
+def _in_blocks(pack: Callable[[NDArray[Any], int], Any], rows: NDArray[Any]) -> Any:
+    starts = range(0, max(len(rows), 1), _BLOCK_ROWS)
+    return pd.concat([pack(rows[i : i + _BLOCK_ROWS], i) for i in starts], ignore_index=True)
 
 
 def _deliver(parcels: Any) -> Any:
@@ -184,7 +191,11 @@ def _tiles_of(coords: NDArray[np.float64], plan: _Plan) -> NDArray[np.int64]:
 def _send_to_tiles(chunk: NDArray[Any], number: int, plan: _Plan) -> Any:
     if np.ma.is_masked(chunk):
         raise OpError("map_tiles: points has masked entries")
-    coords = np.asarray(chunk[:, : len(plan.sizes)], np.float64)
+    return _in_blocks(lambda block, i: _pack_points(block, plan.splits[number] + i, plan), chunk)
+
+
+def _pack_points(points: NDArray[Any], first_row: int, plan: _Plan) -> Any:
+    coords = np.asarray(points[:, : len(plan.sizes)], np.float64)
     # A little further than asked, since func's rounding may take in a point just beyond the halo.
     reach = plan.halo * (1 + 1e-5) + abs(coords) * 2.0**-50 if plan.halo else 0
     first, last = _tiles_of(coords - reach, plan), _tiles_of(coords + reach, plan)
@@ -194,8 +205,8 @@ def _send_to_tiles(chunk: NDArray[Any], number: int, plan: _Plan) -> Any:
         tiles.append(first[rows[-1]] + step)
     records = np.empty(sum(map(len, rows)), plan.member)
     records["tile"] = np.concatenate(tiles)
-    records["point"] = chunk[np.concatenate(rows)]
-    records["row"] = np.concatenate(rows) + plan.splits[number]
+    records["point"] = points[np.concatenate(rows)]
+    records["row"] = np.concatenate(rows) + first_row
     count = len(plan.splits) - 1
     mixed = pd.util.hash_pandas_object(pd.DataFrame(records["tile"]), index=False).to_numpy()
     return _pack(records, (mixed % np.uint64(count)).astype(np.int64), count)
@@ -226,6 +237,11 @@ def _run_tiles(parcels: Any, plan: _Plan) -> Any:
         for name, array in zip(names, arrays, strict=True):
             done[-1][name] = array[is_own]
     records = np.concatenate(done, dtype=plan.result)
+    del done
+    return _in_blocks(lambda block, _: _pack_results(block, plan), records)
+
+
+def _pack_results(records: NDArray[Any], plan: _Plan) -> Any:
     chunks = np.searchsorted(plan.splits, records["row"], side="right") - 1
     return _pack(records, chunks, len(plan.splits) - 1)
 

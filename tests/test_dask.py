@@ -42,7 +42,8 @@ def compute(arrays):
         ("duplicates", np.float32, 1000, 900),
     ],
 )
-def test_the_result_is_that_of_the_whole_cloud(kind, dtype, tile_size, chunks):
+def test_the_result_is_that_of_the_whole_cloud(kind, dtype, tile_size, chunks, monkeypatch):
+    monkeypatch.setattr("open3dlike.dask._BLOCK_ROWS", 450)
     cloud = labelled_cloud(kind, 3000, dtype)
     points = da.from_array(cloud, chunks)
     result = map_tiles(local_shape, points, tile_size, halo=2)
