@@ -27,7 +27,7 @@ int segments_of_splits(o3l_call *call, struct segments *segments, const o3l_arra
     int64_t split = copy[0] = 0;
     for (int64_t i = 1; i <= count; i++) {
         copy[i] = split = i < count ? clamped(given[i], split, total) : total;
-        if (poll_at(call, i))
+        if (poll_now_and_then(call, i))
             return O3L_FAILED;
     }
     *segments = (struct segments){count, copy, NULL};

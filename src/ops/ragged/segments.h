@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "../common/integers.h"
+#include "../common/polling.h"
 
 struct segments {
     int64_t count;
@@ -16,12 +17,6 @@ struct segments {
 static inline int64_t member_at(const int32_t *members, int64_t place)
 {
     return members ? members[place] : place;
-}
-
-/* For a light loop on one thread: polls once in a million steps. */
-static inline int poll_at(o3l_call *call, int64_t step)
-{
-    return ((step + 1) & ((1 << 20) - 1)) == 0 ? o3l_poll(call) : O3L_OK;
 }
 
 /* The last of `count` rows that starts at or before `place`. */

@@ -85,7 +85,7 @@ ALWAYS_INLINE int find_nearest(o3l_call *call, const struct voxel_points *job, i
                     distance += (p[axis] - center[axis]) * (p[axis] - center[axis]);
                 nearest ^= (nearest ^ member) & -(int32_t)(distance < least);
                 least = distance < least ? distance : least;
-                if (poll_at(call, place))
+                if (poll_now_and_then(call, place))
                     return O3L_FAILED;
             }
         }

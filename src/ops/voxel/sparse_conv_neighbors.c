@@ -289,7 +289,7 @@ static int output_pairs(o3l_call *call, struct job *job, int64_t count)
     int64_t total = job->row_splits[0] = 0;
     for (int64_t row = 1; row <= count; row++) {
         job->row_splits[row] = total += job->row_splits[row];
-        if (poll_at(call, row))
+        if (poll_now_and_then(call, row))
             return O3L_FAILED;
     }
     o3l_array *index = o3l_output_1d(call, INDEX, O3L_I32, total);

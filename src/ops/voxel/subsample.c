@@ -80,7 +80,7 @@ static int count_ballots(o3l_call *call, void *context, int64_t begin, int64_t e
             most = leads ? tally : most;
             best_label = leads ? label : best_label;
             best_place = leads ? place : best_place;
-            if (poll_at(call, place))
+            if (poll_now_and_then(call, place))
                 return O3L_FAILED;
         }
         vote.elected[voxel] = voxels.members[best_place];

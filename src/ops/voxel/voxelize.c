@@ -53,7 +53,7 @@ static int output_members(o3l_call *call, struct job *job, int64_t limit)
     for (int64_t voxel = 0; voxel < voxels.count; voxel++) {
         splits[voxel + 1] = total +=
             smaller(voxels.splits[voxel + 1] - voxels.splits[voxel], limit);
-        if (poll_at(call, voxel))
+        if (poll_now_and_then(call, voxel))
             return O3L_FAILED;
     }
     o3l_array *indices = o3l_output_1d(call, POINT_INDICES, O3L_I64, total);
