@@ -31,6 +31,15 @@ ALWAYS_INLINE void store_lanes(real *to, vec v, int64_t width)
         store_first(to, v, width);
 }
 
+/* Scattered wide rows go only to the second-level cache, which can wait for more lines at once. */
+ALWAYS_INLINE void prefetch_line(const void *line, bool to_second_level)
+{
+    if (to_second_level)
+        __builtin_prefetch(line, 0, 2);
+    else
+        __builtin_prefetch(line);
+}
+
 ALWAYS_INLINE const real *values_at(const struct reduction *job, struct tile tile, int64_t place)
 {
     const real *values = (const real *)job->values + tile.channel;
@@ -40,9 +49,9 @@ ALWAYS_INLINE const real *values_at(const struct reduction *job, struct tile til
         const real *later =
             values + member_at(members, smaller(place + ahead, tile.last_place)) * job->channels;
         UNROLLED_FOR (int byte = 0; byte < tile.vectors * VEC_BYTES; byte += 64)
-            __builtin_prefetch((const char *)later + byte);
+            prefetch_line((const char *)later + byte, members && tile.vectors > 1);
         if (tile.vectors > 1)
-            __builtin_prefetch(later + (int64_t)tile.vectors * LANES - 1);
+            prefetch_line(later + (int64_t)tile.vectors * LANES - 1, members);
     }
     return values + member_at(members, place) * job->channels;
 }
