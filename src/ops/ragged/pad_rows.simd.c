@@ -29,9 +29,9 @@ int64_t VARIANT(pad_rows)(const struct padding *padding, int64_t begin, int64_t 
         const char *ahead = job.values + later * job.item_bytes;
         const char *mask = masks + reach - length * job.item_bytes;
         char *to = job.dense + row * row_bytes;
-        __builtin_prefetch(ahead + reach - 1);
+        __builtin_prefetch(ahead + reach - 1, 0, 2);
         for (int64_t at = 0; at < reach; at += VEC_BYTES) {
-            __builtin_prefetch(ahead + at);
+            __builtin_prefetch(ahead + at, 0, 2);
             ivec kept = (ivec)load(mask + at);
             store(to + at,
                   (vec)((kept & (ivec)load(from + at)) | (~kept & (ivec)load(job.blank + at))));
