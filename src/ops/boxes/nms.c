@@ -21,6 +21,8 @@ static int32_t *sort_rows(o3l_call *call, const uint64_t *keys, int64_t count)
     for (int32_t i = 0; i < count; i++) {
         rows[i] = i;
         varying |= keys[i] ^ keys[0];
+        if (poll_now_and_then(call, i) != O3L_OK)
+            return NULL;
     }
     while (varying) {
         int shift = __builtin_ctzll(varying);
@@ -56,8 +58,11 @@ static int rank_and_group(o3l_call *call, struct suppression *task, const o3l_ar
     int64_t *splits = o3l_scratch(call, labels ? count + 1 : 2, sizeof *splits);
     if (!keys || !splits)
         return O3L_FAILED;
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
         keys[i] = key_of(real_at(call->args[SCORES]->array, i));
+        if (poll_now_and_then(call, i) != O3L_OK)
+            return O3L_FAILED;
+    }
     if (!(task->members = task->ranking = sort_rows(call, keys, count)))
         return O3L_FAILED;
     splits[0] = 0;
