@@ -60,7 +60,8 @@ def test_nothing_leaks(name, every_type, probes):
 @pytest.mark.skipif(
     platform.libc_ver()[0] != "glibc" or "LD_PRELOAD" in os.environ, reason="about glibc's malloc"
 )
-def test_a_new_process_does_not_map_its_pages_again_for_each_call():
+def test_a_new_process_does_not_map_its_pages_again_for_each_call(monkeypatch):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)  # A Dask cluster leaves it set.
     code = """
         import resource, numpy as np
         from open3dlike import ops
