@@ -39,8 +39,16 @@ if is_on("EMULATE_AVX512") and "avx2" in LEVELS:
     LEVELS["avx2"] = ["-DVEC_BYTES=64", "-DEMULATE_AVX512", "-Wno-psabi", "-O1", *SHARED["AVX2"]]
     LEVELS["avx512"] += ["-O0", "-fno-sanitize=all"]  # It cannot run, so spend no time on it.
 VARIANTS = SHARED["variants"](LEVELS)
-HEADERS = files("src", "*.h") + files("open3dlike/include", "*.h")
 RUNTIME = files("src/runtime", "*.c")
+
+
+def is_current(target: Path, rule: Path) -> bool:
+    """Whether an object is newer than all the files in the Makefile rule written with it."""
+    try:
+        inputs = rule.read_text().partition(": ")[2].replace("\\\n", " ").split()
+        return bool(inputs) and max(map(os.path.getmtime, inputs)) < target.stat().st_mtime
+    except FileNotFoundError:
+        return False
 
 
 class Library(Extension):
@@ -52,7 +60,9 @@ class BuildBinaries(build_ext):
         """Also puts the vector layer among the public headers, for other op libraries."""
         super().run()
         package = Path(self.get_ext_fullpath("open3dlike._open3dlike")).parent
-        shutil.copytree("src/ops/simd", package / "include/open3dlike/simd", dirs_exist_ok=True)
+        shutil.copytree(
+            "src/ops/core/simd", package / "include/open3dlike/simd", dirs_exist_ok=True
+        )
 
     def get_ext_filename(self, fullname: str) -> str:
         if isinstance(self.ext_map.get(fullname), Library):
@@ -64,17 +74,20 @@ class BuildBinaries(build_ext):
         key = hashlib.sha256(repr((self.compiler.compiler_so, flags)).encode()).hexdigest()[:12]
         folder = os.path.join(self.build_temp, key)
         [target] = self.compiler.object_filenames([source], output_dir=folder)
-        newest = max(map(os.path.getmtime, [source, *HEADERS]))
-        if not os.path.exists(target) or os.path.getmtime(target) < newest:
+        rule = Path(target).with_suffix(".d")
+        if not is_current(Path(target), rule):
             os.makedirs(os.path.dirname(target), exist_ok=True)
-            self.compiler.compile([source], output_dir=folder, extra_postargs=flags)
+            self.compiler.compile([source], output_dir=folder, extra_postargs=[*flags, "-MMD"])
         return target
 
     def build_extension(self, ext: Extension) -> None:
         def variants(source: str) -> list[list[str]]:
-            if source.startswith("src/python"):
-                return [["-isystem", numpy.get_include()]]
-            return VARIANTS if source.endswith(".simd.c") else [[]]
+            part = Path(source).parts[1]
+            search = [f"-Isrc/{part}"]
+            if part == "python":
+                search += ["-Isrc/runtime", "-isystem", numpy.get_include()]
+            levels = VARIANTS if source.endswith(".simd.c") else [[]]
+            return [search + flags for flags in levels]
 
         jobs = [(source, FLAGS + flags) for source in ext.sources for flags in variants(source)]
         with ThreadPoolExecutor(os.cpu_count()) as pool:

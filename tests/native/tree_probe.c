@@ -1,5 +1,5 @@
 /* Lays a tree open, in any dimension. Built with the tree's sources, as one baseline variant. */
-#include "../../src/ops/tree/tree.h"
+#include "core/tree/tree.h"
 
 struct table {
     int64_t dims, rows;

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "../simd/variants.h"
+#include "core/simd/variants.h"
 
 /* x and y span the box's plane, whichever axes of the input those are. */
 struct box {

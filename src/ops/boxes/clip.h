@@ -2,8 +2,8 @@
 #ifndef CLIP_H
 #define CLIP_H
 
-#include "../simd/simd.h"
 #include "box.h"
+#include "core/simd/simd.h"
 
 enum { PAIRS_AT_ONCE = 256, PAIR_ROOM = PAIRS_AT_ONCE + 2 * LANES };
 

@@ -2,7 +2,7 @@
  * in a bit set, and reading that back puts them in ascending order. */
 #include "inside.h"
 
-#include "../tree/distance.h"
+#include "core/tree/distance.h"
 
 enum {
     BOXES_A_LEAF = 6, /* Splitting a leaf costs about as much as scanning it for this many. */

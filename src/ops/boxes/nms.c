@@ -1,8 +1,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "../common/polling.h"
-#include "../ragged/radix_sort.h"
+#include "core/polling.h"
+#include "core/sort/radix_sort.h"
 #include "suppress.h"
 
 enum { BOXES, SCORES, THRESHOLD, LABELS, MAX_OUTPUT };

@@ -3,8 +3,8 @@
 #if REAL_BYTES == 8
 #include "suppress.h"
 
-#include "../tree/tree.h"
 #include "clip.h"
+#include "core/tree/tree.h"
 
 enum { X_LOW, Y_LOW, X_HIGH, Y_HIGH, SIDES };
 enum { BOXES_A_TASK = 1 << 12, LEAF_SIZE = 64, LOOK_AHEAD = 4, EMPTY = -1 };

@@ -8,8 +8,8 @@
 
 #include <stdbool.h>
 
-#include "../ragged/segments.h"
-#include "../simd/variants.h"
+#include "core/segments/segments.h"
+#include "core/simd/variants.h"
 
 struct pairs {
     int64_t count, row_count, source_count;

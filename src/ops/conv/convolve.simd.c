@@ -1,5 +1,5 @@
 /* The sum of convolution.h: each group of a tile's terms times its matrix. */
-#include "matrix_block.h"
+#include "core/matrix/matrix_block.h"
 #include "prefetch.h"
 #include "tile.h"
 

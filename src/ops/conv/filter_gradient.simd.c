@@ -3,7 +3,7 @@
  *
  * The pairs are cut into shares by size. Each share is summed from zero into a partial gradient,
  * and those are added in order. Only how many are held at once depends on the number of workers. */
-#include "matrix_block.h"
+#include "core/matrix/matrix_block.h"
 #include "prefetch.h"
 #include "tile.h"
 

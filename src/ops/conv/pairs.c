@@ -1,9 +1,9 @@
 /* Lists of pairs: sharing them out, and turning them round. */
 #include <string.h>
 
-#include "../ragged/counting_sort.h"
-#include "../ragged/row_work.h"
 #include "convolution.h"
+#include "core/segments/row_work.h"
+#include "core/sort/counting_sort.h"
 
 enum { PAIRS_A_BLOCK = 2048 };
 

@@ -1,7 +1,7 @@
 #ifndef PREFETCH_H
 #define PREFETCH_H
 
-#include "../simd/simd.h"
+#include "core/simd/simd.h"
 
 enum { LINE_BYTES = 64 };
 

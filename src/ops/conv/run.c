@@ -1,6 +1,6 @@
 /* From the arguments of any of the twelve ops to the one sum of convolution.h. */
-#include "../common/zeros.h"
 #include "convolution.h"
+#include "core/zeros.h"
 #include "declaration.h"
 
 struct request {

@@ -1,6 +1,6 @@
 /* Folds the importances and the normalisation into one factor for each pair. */
-#include "../simd/simd.h"
 #include "convolution.h"
+#include "core/simd/simd.h"
 
 enum { WORK_A_TASK = 1 << 16 };
 

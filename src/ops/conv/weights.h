@@ -2,8 +2,8 @@
 #ifndef WEIGHTS_H
 #define WEIGHTS_H
 
-#include "../simd/arithmetic.h"
 #include "convolution.h"
+#include "core/simd/arithmetic.h"
 
 /* Rows are cut into slots of at most this many pairs. That bounds the working memory, and keeps
  * each chain of roundings short. */

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "counting_sort.h"
+#include "core/sort/counting_sort.h"
 
 enum { NUM_POINTS, INDEX, ROW_SPLITS, ATTRIBUTES };
 

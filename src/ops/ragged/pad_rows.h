@@ -1,7 +1,7 @@
 #ifndef PAD_ROWS_H
 #define PAD_ROWS_H
 
-#include "../simd/variants.h"
+#include "core/simd/variants.h"
 
 /* The longest dense row that the kernel makes, and how far it may read past the end of `blank`. */
 enum { SHORT_ROW_BYTES = 1024, BLANK_MARGIN = 64 };

@@ -1,7 +1,7 @@
 #include "pad_rows.h"
 
-#include "../simd/simd.h"
-#include "segments.h"
+#include "core/segments/segments.h"
+#include "core/simd/simd.h"
 
 enum { ROWS_AHEAD = 16 };
 

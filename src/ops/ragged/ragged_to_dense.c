@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "core/segments/segments.h"
 #include "pad_rows.h"
-#include "segments.h"
 
 enum { VALUES, ROW_SPLITS, OUT_COL_SIZE, DEFAULT_VALUE };
 enum { BYTES_A_TASK = 1 << 20 };

@@ -1,6 +1,6 @@
 #include <stdbool.h>
 
-#include "row_work.h"
+#include "core/segments/row_work.h"
 #include "sum_rows.h"
 
 enum { ROW_COST = 16, WORK_A_TASK = 1 << 18 };

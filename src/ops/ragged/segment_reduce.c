@@ -2,8 +2,8 @@
  */
 #include <string.h>
 
-#include "counting_sort.h"
-#include "reduction.h"
+#include "core/segments/reduction.h"
+#include "core/sort/counting_sort.h"
 
 struct narrowing {
     const o3l_array *index;

@@ -1,7 +1,7 @@
 #ifndef SUM_ROWS_H
 #define SUM_ROWS_H
 
-#include "../simd/variants.h"
+#include "core/simd/variants.h"
 
 /* The longest row that the kernel sums. Longer ones are the op's to cut up. */
 enum { LONGEST_ROW = 1 << 16 };

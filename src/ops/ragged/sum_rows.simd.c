@@ -2,7 +2,7 @@
 
 #include <stdbool.h>
 
-#include "../simd/simd.h"
+#include "core/simd/simd.h"
 
 /* A lane adds at most 32 values in a row; halving adds the rest pairwise, which keeps the error
  * within a few dozen roundings at any length. */

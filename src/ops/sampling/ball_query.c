@@ -1,4 +1,4 @@
-#include "../common/zeros.h"
+#include "core/zeros.h"
 #include "sampling.h"
 
 enum { XYZ, CENTER, RADIUS, NSAMPLE };

@@ -2,7 +2,7 @@
 #ifndef BLEND_H
 #define BLEND_H
 
-#include "../simd/variants.h"
+#include "core/simd/variants.h"
 
 enum blend_layout {
     THREE_TOGETHER, /* indices and weights are (items, points, 3) */

@@ -2,9 +2,9 @@
  * LANES channels into a table with one vector a node, works on whole vectors, and turns back. */
 #include "blend.h"
 
-#include "../common/zeros.h"
-#include "../simd/arithmetic.h"
-#include "../simd/transpose.h"
+#include "core/simd/arithmetic.h"
+#include "core/simd/transpose.h"
+#include "core/zeros.h"
 #include "corners.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef CORNERS_H
 #define CORNERS_H
 
-#include "../simd/simd.h"
+#include "core/simd/simd.h"
 
 enum { STRIP = 256 };
 

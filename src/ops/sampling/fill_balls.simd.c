@@ -3,7 +3,7 @@
  * node's lowest index rules it out as soon as enough lower ones are known. */
 #include <stdatomic.h>
 
-#include "../search/trees.h"
+#include "core/neighbors/trees.h"
 #include "sampling.h"
 
 enum {

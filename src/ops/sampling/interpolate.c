@@ -1,8 +1,8 @@
 /* The interpolations of PointNet++ and PVCNN, and their gradients. */
 #include <stdbool.h>
 
-#include "../common/zeros.h"
 #include "blend.h"
+#include "core/zeros.h"
 
 /* Allocates result 0 from `values` (B, C, ...), and fills it by one of the two kernels. */
 static int run_blend(o3l_call *call, blend_kernel *kernel, const o3l_array *values, int64_t length,

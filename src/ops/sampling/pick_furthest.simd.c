@@ -1,8 +1,8 @@
 /* Furthest-point sampling. Each point keeps its distance to the nearest pick, and each part of the
  * tree the greatest of those. A new pick can change only the parts that are closer to it than that.
  * The tree is flattened into wide nodes, so that one vector step tests many parts. */
-#include "../common/zeros.h"
-#include "../tree/distance.h"
+#include "core/tree/distance.h"
+#include "core/zeros.h"
 #include "sampling.h"
 
 enum {

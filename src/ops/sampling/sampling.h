@@ -2,7 +2,7 @@
 #ifndef SAMPLING_H
 #define SAMPLING_H
 
-#include "../search/search.h"
+#include "core/neighbors/search.h"
 
 /* For `points` (B, N, 3) with N > 0, fills `picks` (B, S) with S > 0. */
 typedef int pick_kernel(o3l_call *call, const o3l_array *points, o3l_array *picks);

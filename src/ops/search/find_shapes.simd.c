@@ -1,9 +1,9 @@
 /* Each neighbourhood is summed as it is found, in doubles and relative to one of its own points.
  * So its place costs no accuracy, and coincident points have a covariance of exactly 0. */
-#include "eigen.h"
-#include "nearest_rows.h"
+#include "core/neighbors/nearest_rows.h"
+#include "core/neighbors/within_rows.h"
+#include "core/solvers/eigen.h"
 #include "shapes.h"
-#include "within_rows.h"
 
 /* x, y, z, and a lane that nothing reads. */
 typedef double triple __attribute__((vector_size(4 * sizeof(double))));

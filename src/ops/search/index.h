@@ -2,7 +2,7 @@
 #ifndef INDEX_H
 #define INDEX_H
 
-#include "search.h"
+#include "core/neighbors/search.h"
 
 /* Points with fewer axes get more, of zeros, and so the three-dimensional kernels. */
 enum { LEAST_DIMS = 3 };

@@ -1,4 +1,4 @@
-#include "search.h"
+#include "core/neighbors/search.h"
 
 enum { K = 2, INDEX_DTYPE = 5 };
 

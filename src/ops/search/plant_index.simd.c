@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
+#include "core/neighbors/trees.h"
 #include "index.h"
-#include "trees.h"
 
 _Static_assert((int)LEAST_DIMS == (int)DIMS, "padded points suit the kernels");
 

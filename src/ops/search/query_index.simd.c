@@ -1,6 +1,6 @@
+#include "core/neighbors/nearest_rows.h"
+#include "core/neighbors/within_rows.h"
 #include "index.h"
-#include "nearest_rows.h"
-#include "within_rows.h"
 
 enum { ENTRIES_A_TASK = 1 << 18 };
 

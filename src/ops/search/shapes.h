@@ -1,7 +1,7 @@
 #ifndef SHAPES_H
 #define SHAPES_H
 
-#include "search.h"
+#include "core/neighbors/search.h"
 
 /* The results of eigen_features. */
 struct shapes {

@@ -4,7 +4,7 @@
 #ifndef KERNEL_LINES_H
 #define KERNEL_LINES_H
 
-#include "grid.h"
+#include "core/cells/grid.h"
 
 /* How many items the search may read past the inputs, or write past the pairs. */
 enum { LINE_MARGIN = 16 };

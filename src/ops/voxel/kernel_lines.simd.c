@@ -1,6 +1,6 @@
 #include "kernel_lines.h"
 
-#include "../simd/simd.h"
+#include "core/simd/simd.h"
 
 #if REAL_BYTES == 4 /* Cells are int32. */
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "grouping.h"
+#include "core/cells/grouping.h"
 #include "kernel_lines.h"
 
 enum { COORDS, KERNEL_SIZE, STRIDE, PADDING, SUBMANIFOLD, ROW_SPLITS };

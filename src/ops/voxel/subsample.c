@@ -1,8 +1,8 @@
 /* The two ops behind contrib.subsample and contrib.subsample_batch. */
 #include <string.h>
 
-#include "../ragged/reduction.h"
-#include "positions.h"
+#include "core/cells/positions.h"
+#include "core/segments/reduction.h"
 
 struct subsampling {
     const o3l_array *points, *features, *classes;

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "../ragged/reduction.h"
-#include "positions.h"
+#include "core/cells/positions.h"
+#include "core/segments/reduction.h"
 
 enum { POSITIONS, FEATURES, VOXEL_SIZE };
 enum { POSITION_FN = 3, FEATURE_FN };                                       /* of the op */

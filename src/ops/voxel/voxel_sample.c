@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "positions.h"
+#include "core/cells/positions.h"
 
 enum { POINTS, VOXEL_SIZE, ROW_SPLITS, PICK, SEED };
 enum { INDICES, INVERSE, COUNTS, COORDS, VOXEL_ROW_SPLITS };

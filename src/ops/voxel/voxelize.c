@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "grouping.h"
+#include "core/cells/grouping.h"
 
 enum { POINTS, ROW_SPLITS, VOXEL_SIZE, RANGE_MIN, RANGE_MAX, MAX_POINTS, MAX_VOXELS };
 enum { COORDS, POINT_INDICES, POINT_ROW_SPLITS, BATCH_SPLITS };

@@ -1,0 +1,73 @@
+/* The trees of a search. The queries get one too, only for its order: queries that follow each
+ * other in it are close, so they can share a walk through the tree of the points. */
+#ifndef TREES_H
+#define TREES_H
+
+#include "core/simd/arithmetic.h"
+#include "core/tree/distance.h"
+#include "search.h"
+
+enum { LEAF_SIZE = 32 }; /* A leaf of queries never has more. */
+
+struct trees {
+    const struct search *search;
+    struct forest points, queries;
+};
+
+/* Queries of one item, by their positions in the queries' forest. */
+struct run {
+    const struct node *root, *query_root; /* Neither is empty. */
+    int64_t begin, end;
+};
+
+typedef int run_task(o3l_call *call, void *context, struct run run);
+
+int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct search *search);
+
+/* In parallel, in runs of up to `grain`, over all queries that are finite and have points. */
+int VARIANT(for_each_run)(o3l_call *call, const struct trees *trees, int64_t grain, run_task *task,
+                          void *context);
+
+/* The greatest square whose root is within the radius, so that a distance that one search returns
+ * is inside when it is the radius of another. */
+ALWAYS_INLINE vec squared_limits(vec radii)
+{
+    vec square = radii * radii, next = (vec)((uvec)square + 1);
+    return choose(square_root(next) <= radii, next,
+                  (vec)((ivec)square + (square_root(square) > radii)));
+}
+
+/* For up to LANES queries of a Euclidean search. */
+ALWAYS_INLINE vec limits_of(const struct search *search, const lane_int *queries, int64_t count)
+{
+    vec radii = splat((real)search->radius);
+    for (int lane = 0; search->radii && lane < count; lane++)
+        radii[lane] = ((const real *)search->radii)[queries[lane]];
+    return squared_limits(radii);
+}
+
+/* Copies `count` indices, which lie `step` apart, to the output from `place` on. */
+ALWAYS_INLINE void write_indices(const struct search *search, int64_t place,
+                                 const lane_int *restrict indices, int64_t count, int64_t step)
+{
+    if (search->index_dtype == O3L_I32) {
+        int32_t *restrict row = (int32_t *)search->indices->data + place;
+        for (int64_t i = 0; i < count; i++)
+            row[i] = (int32_t)indices[i * step];
+    } else {
+        int64_t *restrict row = (int64_t *)search->indices->data + place;
+        for (int64_t i = 0; i < count; i++)
+            row[i] = indices[i * step];
+    }
+}
+
+/* Rows are written in the order of the tree, which may be far from their own. */
+ALWAYS_INLINE void prefetch_entry(const struct search *search, int64_t place)
+{
+    int64_t item = search->index_dtype == O3L_I32 ? 4 : 8;
+    __builtin_prefetch((char *)search->indices->data + place * item, 1);
+    if (search->return_distances)
+        __builtin_prefetch((char *)search->distances->data + place * REAL_BYTES, 1);
+}
+
+#endif

@@ -1,0 +1,263 @@
+import numpy as np
+import pytest
+from support import FLOATS, assert_same, golden
+from support.box_reference import (
+    as_camera,
+    as_centres,
+    as_corners,
+    as_roi,
+    depth_inside,
+    exact_iou,
+    greedy,
+    iou,
+    make_boxes,
+)
+
+from open3dlike import OpError, ops
+
+pytestmark = pytest.mark.kernels
+each_float = pytest.mark.parametrize("dtype", FLOATS)
+iou_bev_cpu, iou_3d_cpu = ops._internal.iou_bev_cpu, ops._internal.iou_3d_cpu
+CAR = np.array([[0, 0, 0, 4, 2, 1, 0.0]])
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@golden("iou_bev_cpu")
+def test_golden_iou_bev(given, wanted):
+    np.testing.assert_allclose(iou_bev_cpu(**given), wanted["out"], atol=1e-4)
+
+
+@golden("iou_3d_cpu")
+def test_golden_iou_3d(given, wanted):
+    np.testing.assert_allclose(iou_3d_cpu(**given), wanted["out"], atol=1e-4)
+
+
+@golden("nms")
+def test_golden_nms(given, wanted):
+    assert_same(ops.nms(**given), wanted["out"])
+
+
+@golden("roi_pool")
+def test_golden_roi_pool(given, wanted):
+    assert_same(ops.roi_pool(**given), (wanted["features"], wanted["flags"]))
+
+
+@each_float
+@pytest.mark.parametrize("mode", ["3d", "bev"])
+def test_iou_agrees_with_polygon_clipping(rng, mode, dtype):
+    a, b = make_boxes(rng, 37, dtype, 4), make_boxes(rng, 43, dtype, 4)
+    a[3, 3], a[4, 4], a[5, 5], b[6, 3:5], b[7, 5] = 0, -1, 0, -2, -1
+    wanted = np.array([[iou(p, q, mode) for q in b] for p in a])
+    other_layout = (
+        iou_3d_cpu(as_camera(a), as_camera(b))
+        if mode == "3d"
+        else iou_bev_cpu(as_centres(a), as_centres(b))
+    )
+    for got in ops.box_iou(a, b, mode), other_layout:
+        assert got.dtype == dtype
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-6 if dtype == np.float32 else 1e-12)
+        assert_same(got == 0, wanted == 0)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 40000), (40000, 1), (333, 217), (9, 8)])
+def test_the_matrix_holds_the_aligned_pairs(rng, shape):
+    a, b = (make_boxes(rng, count, np.float32, 3) for count in shape)
+    pairs = np.repeat(a, len(b), axis=0), np.tile(b, (len(a), 1))
+    assert_same(ops.box_iou(a, b), ops.box_iou(*pairs, aligned=True).reshape(shape))
+
+
+@each_float
+@pytest.mark.parametrize("place", [0, 5000, 849000])
+def test_identical_boxes(place, dtype):
+    boxes = np.tile([place, -place, place, 4.5, 1.9, 1.5, 0], (4001, 1)).astype(dtype)
+    boxes[:, 6] = np.linspace(-2 * np.pi, 2 * np.pi, len(boxes))
+    turned = boxes.copy()
+    turned[:, 6] += np.pi
+    assert (ops.box_iou(boxes, boxes, aligned=True) == 1).all()
+    got = ops.box_iou(boxes, turned, aligned=True)
+    assert ((got > 1 - 1e-5) & (got <= 1)).all()
+    for trio in np.stack([boxes, boxes, turned], axis=1)[::20]:
+        assert ops.box_nms(trio, [1, 2, 1], 0.999).tolist() == [1]
+        assert ops.nms(as_corners(trio), [1, 2, 1], 0.999).tolist() == [1]
+
+
+@each_float
+@pytest.mark.parametrize("place", [0, 5000])
+@pytest.mark.parametrize("width", [2, 1e-3, 1e-7])
+def test_thin_and_nearly_aligned_boxes_against_exact_arithmetic(rng, width, place, dtype):
+    a = make_boxes(rng, 60, float)
+    a[:, :2] += place
+    a[:, 4] = width
+    a[::3, 6] = rng.integers(-4, 5, 20) * np.pi / 2
+    b = a.copy()
+    along = np.stack([np.cos(a[:, 6]), np.sin(a[:, 6])], axis=1)
+    b[:, :2] += along * a[:, 3:4] * rng.choice([0, 0, 0.3, 1], (60, 1))
+    b[:, :2] += along[:, ::-1] * [-1, 1] * width * rng.choice([0, 0, 0.5, 1], (60, 1))
+    b[:, 6] += rng.choice([0, 1e-16, 1e-9, width / 9, np.pi, np.pi / 2], 60)
+    a, b = a.astype(dtype), b.astype(dtype)
+    wanted = [exact_iou(*pair) for pair in zip(a, b, strict=True)]
+    for got in ops.box_iou(a, b, aligned=True), ops.box_iou(b, a).diagonal():
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-6)
+
+
+@each_float
+def test_touching_boxes_give_zero_and_the_threshold_itself_keeps(dtype):
+    shifts = [[4, 0, 0], [0, -2, 0], [4, 2, 0], [0, 0, 1], [4, 1, 0]]
+    others = (CAR + np.pad(shifts, [(0, 0), (0, 4)])).astype(dtype)
+    assert not ops.box_iou(CAR.astype(dtype), others).any()
+    halves = np.array([[0, 0, 3, 2, 0], [1, 0, 4, 2, 0], [4, 0, 7, 2, 0]], dtype)
+    assert ops.nms(halves, [3, 2, 1], 0.5).tolist() == [0, 1, 2]
+    assert ops.nms(halves, [3, 2, 1], np.nextafter(dtype(0.5), dtype(0))).tolist() == [0, 2]
+    assert ops.nms(halves, [1, 3, 2], 0).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "exponent"), [(np.float32, 120), (np.float32, -110), (float, 1020), (float, -1000)]
+)
+def test_the_scale_changes_nothing(rng, dtype, exponent):
+    boxes, scores = make_boxes(rng, 90, dtype), rng.random(90)
+    scaled = boxes.copy()
+    scaled[:, :6] *= dtype(2.0**exponent)
+    np.testing.assert_allclose(ops.box_iou(scaled, scaled), ops.box_iou(boxes, boxes), atol=1e-12)
+    assert_same(ops.box_nms(scaled, scores, 0.2), ops.box_nms(boxes, scores, 0.2))
+    assert_same(
+        ops.points_in_boxes(scaled[:, :3], scaled), ops.points_in_boxes(boxes[:, :3], boxes)
+    )
+
+
+@each_float
+@pytest.mark.parametrize("threshold", [-np.inf, -0.1, 0, 0.1, 0.5, 0.9, 1, np.inf])
+@pytest.mark.parametrize(("count", "spread"), [(1, 1), (70, 2), (700, 1), (900, 40)])
+def test_nms_is_greedy(rng, count, spread, threshold, dtype):
+    boxes = make_boxes(rng, count, dtype, spread)
+    boxes[:, :6] = np.round(boxes[:, :6] * 8) / 8  # so that the corners are exact
+    boxes[5::31, 3:5] *= 20
+    boxes[7::29, 4] = 0
+    boxes[count // 2 :: 9] = boxes[0]
+    scores = rng.choice([-np.inf, -0.0, 0.0, np.inf, *rng.normal(size=40)], count).astype(dtype)
+    labels = rng.choice([-(2**62), -1, 0, 256], count)
+    ious = ops.box_iou(boxes, boxes, "bev")
+    wanted = greedy(ious, scores, threshold)
+    assert_same(ops.box_nms(boxes, scores, threshold), wanted)
+    assert_same(ops.nms(as_corners(boxes), scores, threshold), wanted)
+    wanted = greedy(ious, scores, threshold, labels)
+    for most in None, 0, 3, 2**62:
+        assert_same(ops.box_nms(boxes, scores, threshold, labels, most), wanted[:most])
+
+
+@each_float
+@pytest.mark.parametrize("count", [33, 5000, 140_000])
+def test_nms_ranks_by_every_bit_of_the_scores_and_labels(rng, count, dtype):
+    boxes = np.repeat(CAR, count, axis=0)
+    scores = rng.choice([-1, 1, 1e-30], count) * (1 + rng.integers(9, size=count) * 2.0**-52)
+    scores = np.where(rng.random(count) < 0.5, scores, rng.normal(size=count)).astype(dtype)
+    ranking = np.argsort(-scores, kind="stable")
+    assert_same(ops.box_nms(boxes, scores, 1), ranking)
+    labels = rng.choice(rng.integers(-(2**63), 2**63, 20), count) ^ rng.integers(2, size=count)
+    best_of_each = np.sort(np.unique(labels[ranking], return_index=True)[1])
+    assert_same(ops.box_nms(boxes, scores, -1, labels), ranking[best_of_each])
+
+
+def test_nms_of_many_boxes_is_not_quadratic():
+    boxes = np.repeat(CAR, 50000, axis=0)
+    scores = np.zeros(len(boxes))
+    assert ops.box_nms(boxes, scores, 0.5).tolist() == [0]
+    assert_same(ops.box_nms(boxes, scores, 0.5, np.arange(len(boxes))), np.arange(len(boxes)))
+    boxes[:, 0] = np.arange(len(boxes)) // 2 * 5
+    assert_same(ops.box_nms(boxes, scores, 0.5), np.arange(0, len(boxes), 2))
+
+
+def clear_of_faces(rng, count, boxes):
+    points = rng.uniform([-9, -9, -2], [9, 9, 2], (count, 3)).astype(boxes.dtype)
+    points[(abs(depth_inside(points, boxes)) < 1e-4).any(axis=0)] = 99
+    return points
+
+
+@each_float
+@pytest.mark.parametrize(("count", "box_count"), [(1, 1), (33, 5), (3000, 200), (70000, 3)])
+def test_points_in_boxes(rng, count, box_count, dtype):
+    boxes = make_boxes(rng, box_count, dtype)
+    boxes[1:2, 3:6] = 50
+    boxes[4::9, 4] = -1
+    points = clear_of_faces(rng, count, boxes)
+    inside = depth_inside(points, boxes) > 0
+    wanted = np.nonzero(inside)[1], np.append(0, inside.sum(axis=1).cumsum())
+    assert_same(ops.points_in_boxes(points, boxes), wanted)
+
+
+@each_float
+@pytest.mark.parametrize("place", [0, 849000])
+def test_faces_are_inside_but_a_flat_box_is_empty(place, dtype):
+    points = (np.indices((9, 9, 9)).reshape(3, -1).T - 4 + place).astype(dtype)
+    boxes = np.array([[place] * 3 + [4, 2, height, 0] for height in (6, 0)], dtype)
+    assert ops.points_in_boxes(points, boxes).row_splits.tolist() == [0, 105, 105]
+
+
+@each_float
+@pytest.mark.parametrize(
+    ("count", "channels", "samples"), [(5, 0, 1), (900, 3, 7), (900, 33, 500), (5000, 1, 40)]
+)
+def test_roi_pool(rng, count, channels, samples, dtype):
+    boxes = make_boxes(rng, 3 * 20, dtype).reshape(3, 20, 7)
+    boxes[:, 0, 3:6], boxes[:, 1, 0], boxes[:, 2, 5] = 40, 500, 0
+    points = np.stack([clear_of_faces(rng, count, item) for item in boxes])
+    inside = np.stack([depth_inside(*item) > 0 for item in zip(points, boxes, strict=True)])
+    points[0, 1, 2], points[1, 3, 0], points[2] = np.nan, np.inf, np.nan
+    inside &= np.isfinite(points).all(axis=2)[:, None]
+    xyz, features = points[..., [0, 2, 1]], rng.random((3, count, channels)).astype(dtype)
+    rows = np.concatenate([xyz, features], axis=2)
+    wanted = np.zeros((3, 20, samples, 3 + channels), dtype)
+    for item, box in np.argwhere(inside.any(axis=2)):
+        wanted[item, box] = rows[item, np.resize(np.flatnonzero(inside[item, box]), samples)]
+    got = ops.roi_pool(xyz, np.stack([as_roi(item) for item in boxes]), features, samples)
+    assert_same(got, (wanted, (~inside.any(axis=2)).astype(np.int32)))
+
+
+def test_nothing_there():
+    none, no_indices = np.zeros((0, 7)), np.zeros(0, np.int64)
+    assert ops.box_iou(none, CAR).shape == (0, 1)
+    assert ops.box_iou(CAR, none).shape == (1, 0)
+    assert ops.box_iou(none, none, aligned=True).shape == (0,)
+    assert_same(ops.box_nms(none, [], 0.5, labels=[]), no_indices)
+    assert_same(ops.points_in_boxes(none[:, :3], CAR), (no_indices, np.array([0, 0])))
+    assert_same(ops.points_in_boxes(CAR[:, :3], none), (no_indices, np.array([0])))
+    for items, points, boxes in (0, 2, 2), (2, 0, 2), (2, 2, 0):
+        shapes = (items, points, 3), (items, boxes, 7), (items, points, 1)
+        wanted = np.zeros((items, boxes, 5, 4)), np.ones((items, boxes), np.int32)
+        assert_same(ops.roi_pool(*map(np.ones, shapes), 5), wanted)
+
+
+@pytest.mark.parametrize(
+    ("op", "arguments", "message"),
+    [
+        (ops.box_iou, (CAR, CAR * np.nan), "boxes_b.*finite"),
+        (ops.box_iou, (CAR[:, :5], CAR), "boxes_a.*invalid shape"),
+        (ops.box_iou, (CAR, CAR, "2d"), "mode"),
+        (ops.box_iou, (CAR, CAR[[0, 0]], "3d", True), "boxes_b.*invalid shape"),
+        (iou_bev_cpu, (CAR, CAR), "boxes_a.*invalid shape"),
+        (iou_3d_cpu, (CAR + np.inf, CAR), "boxes_a.*finite"),
+        (ops.nms, (CAR[:, :5], [np.nan], 0.5), "scores.*nan"),
+        (ops.nms, (CAR[:, :5], [1], np.nan), "nms_overlap_thresh.*nan"),
+        (ops.nms, (CAR[:, :5], [1, 2], 0.5), "scores.*invalid shape"),
+        (ops.box_nms, (CAR + np.inf, [1], 0.5), "boxes.*finite"),
+        (ops.box_nms, (CAR, [1], 0.5, [0.5]), "labels"),
+        (ops.box_nms, (CAR, [1], 0.5, [1, 2]), "labels.*invalid shape"),
+        (ops.box_nms, (CAR, [1], 0.5, None, -1), "max_output"),
+        (ops.points_in_boxes, ([[0, np.nan, 0]], CAR), "points.*finite"),
+        (ops.roi_pool, ([[[0, 0, 0]]], [CAR], [[[1]]], 0), "sampled_pts_num"),
+        (ops.roi_pool, ([[[0, 0, 0]]], [CAR * np.nan], [[[1]]], 1), "boxes3d.*finite"),
+        (ops.roi_pool, ([[[0, 0, 0]]], [CAR], [[[1], [2]]], 1), "pts_feature.*invalid shape"),
+    ],
+)
+def test_bad_input(op, arguments, message):
+    with pytest.raises(OpError, match=message):
+        op(*arguments)
+
+
+def test_a_result_too_large_is_refused():
+    with pytest.raises(MemoryError):
+        ops.roi_pool([[[0, 0, 0]]], [CAR], [[[1]]], 2**62)

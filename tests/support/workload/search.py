@@ -1,0 +1,17 @@
+import numpy as np
+
+from open3dlike import ops
+from support import make_cloud
+
+
+def results(dtype):
+    rng = np.random.default_rng(0)
+    for kind in "lattice", "clusters":
+        points = make_cloud(rng, kind, 20000, dtype)
+        queries = make_cloud(rng, "uniform", 3000, dtype)
+        yield from ops.knn_search(points, points, 9, ignore_query_point=True, return_distances=True)
+        yield from ops.knn_search(points, queries[:300], 200, metric="L1")
+        yield from ops.radius_search(points, queries, rng.random(3000) * 3, return_distances=True)
+        yield from ops.fixed_radius_search(points[::2], points[::2], 0.05, metric="Linf")
+    yield from ops.build_spatial_hash_table(points, 1, None, 30)
+    yield ops.reduce_subarrays_sum(rng.random(10**6).astype(dtype), [0, 5, 900000, 10**6])
