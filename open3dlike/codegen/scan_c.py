@@ -117,8 +117,11 @@ class _Preprocessor:
             self.macros.pop(name, None)
         elif directive == "pragma" and name == "once":
             self._once.add(path)
-        elif directive == "include" and name[0] == '"' and (path.parent / name[1:-1]).is_file():
-            self.read(path.parent / name[1:-1])
+        elif directive == "include" and name[0] == '"':
+            # With no -I flags to go by, the folders above the file stand for the search path.
+            headers = (folder / name[1:-1] for folder in path.parents)
+            if header := next(filter(Path.is_file, headers), None):
+                self.read(header)
         elif directive == "define" and tokens[1:2] == ["("]:
             items, end = _split(tokens, 1)
             names = ["".join(_solid(each)).replace("...", "__VA_ARGS__") for each in items]
