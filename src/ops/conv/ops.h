@@ -1,5 +1,8 @@
-#define WITH_GRADIENTS(op, name) op(name) op(name##_backprop_filter) op(name##_backprop_input)
 #define CONV_OPS(op)                                                                               \
-    WITH_GRADIENTS(op, continuous_conv)                                                            \
-    WITH_GRADIENTS(op, continuous_conv_transpose)                                                  \
-    WITH_GRADIENTS(op, sparse_conv) WITH_GRADIENTS(op, sparse_conv_transpose)
+    op(continuous_conv) op(continuous_conv_backprop_filter) op(continuous_conv_backprop_input)     \
+        op(continuous_conv_transpose) op(continuous_conv_transpose_backprop_filter)                \
+            op(continuous_conv_transpose_backprop_input) op(sparse_conv)                           \
+                op(sparse_conv_backprop_filter) op(sparse_conv_backprop_input)                     \
+                    op(sparse_conv_neighbors) op(sparse_conv_transpose)                            \
+                        op(sparse_conv_transpose_backprop_filter)                                  \
+                            op(sparse_conv_transpose_backprop_input)
