@@ -1,10 +1,12 @@
 /* A complete op library: open3dlike.build_library("scale.c").scale([1, 2]) */
 #include <open3dlike/op.h>
 
+O3L_NAMES(scale, (x, by), (y));
+
 static int scale_piece(o3l_call *call, void *output, int64_t begin, int64_t end)
 {
-    const double *x = call->args[0]->array->data;
-    double by = call->args[1]->real, *y = output;
+    const double *x = scale_args(call).x->array->data;
+    double by = scale_args(call).by->real, *y = output;
     for (int64_t i = begin; i < end; i++)
         y[i] = by * x[i];
     return O3L_OK;
@@ -12,8 +14,8 @@ static int scale_piece(o3l_call *call, void *output, int64_t begin, int64_t end)
 
 static int scale(o3l_call *call)
 {
-    const o3l_array *x = call->args[0]->array;
-    o3l_array *y = o3l_output(call, 0, O3L_F64, x->rank, x->shape);
+    const o3l_array *x = scale_args(call).x->array;
+    o3l_array *y = o3l_output(call, O3L_RESULT(scale, y), O3L_F64, x->rank, x->shape);
     return y ? o3l_parallel_for(call, x->size, 65536, scale_piece, y->data) : O3L_FAILED;
 }
 
@@ -26,6 +28,7 @@ static const o3l_op scale_op = {
            ">>> scale([1, 2], by=10)\n"
            "array([10., 20.])",
     .run = scale,
+    .names = scale_names,
 };
 
 O3L_LIBRARY(&scale_op)

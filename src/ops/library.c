@@ -8,10 +8,23 @@
 #include "search/ops.h"
 #include "voxel/ops.h"
 
-#define ALL_OPS(op)                                                                                \
-    BOX_OPS(op) CONV_OPS(op) RAGGED_OPS(op) SAMPLING_OPS(op) SEARCH_OPS(op) VOXEL_OPS(op)
-#define DECLARATION(name) extern const o3l_op name##_op;
-#define ADDRESS(name) &name##_op,
+// clang-format off
+#define FAMILIES(family)                                                                           \
+    family("boxes", BOX_OPS)                                                                       \
+    family("conv", CONV_OPS)                                                                       \
+    family("ragged", RAGGED_OPS)                                                                   \
+    family("sampling", SAMPLING_OPS)                                                               \
+    family("search", SEARCH_OPS)                                                                   \
+    family("voxel", VOXEL_OPS)
+// clang-format on
 
-ALL_OPS(DECLARATION)
-O3L_LIBRARY(ALL_OPS(ADDRESS))
+#define DECLARATION(name) extern const o3l_op name##_op;
+#define DECLARATIONS(family, OPS) OPS(DECLARATION)
+#define ADDRESS(name) &name##_op,
+#define ADDRESSES(family, OPS) OPS(ADDRESS)
+#define ONE(name) 1,
+#define HEADING(family, OPS) &(const o3l_family){family, sizeof (char[]){OPS(ONE)}},
+
+FAMILIES(DECLARATIONS)
+static const o3l_family *const families[] = {FAMILIES(HEADING) NULL};
+O3L_LIBRARY_IN_FAMILIES(families, FAMILIES(ADDRESSES))

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "names.h"
 #include "platform.h"
 #include "settings.h"
 
@@ -94,6 +95,8 @@ int module_parse_ops(o3l_module *module, const o3l_op *const *ops, int32_t op_co
         module->ops[i].module = module;
         module->by_name[i] = &module->ops[i];
         int status = schema_parse(&module->ops[i], op, &module->memory);
+        if (status == O3L_OK && module->library && module->library->abi_version >= 2)
+            status = names_check(&module->ops[i]);
         if (status != O3L_OK)
             return status;
     }

@@ -61,7 +61,10 @@ static int redeclare(o3l_module *module, const o3l_module *base, const char *tex
         const char **fields = ops[i].fields;
         for (int field = 0; field < FIELD_COUNT; field++, at += strlen(at) + 1)
             fields[field] = at;
-        ops[i].op = (o3l_op){fields[SIGNATURE], fields[CONTRACT], fields[DOC], run_original};
+        ops[i].op = (o3l_op){.signature = fields[SIGNATURE],
+                             .contract = fields[CONTRACT],
+                             .doc = fields[DOC],
+                             .run = run_original};
         table[i] = &ops[i].op;
     }
     int status = module_parse_ops(module, table, (int32_t)count);

@@ -38,7 +38,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         data += length + (end != NULL);
         size -= length + (end != NULL);
     }
-    const o3l_op op = {parts[0], parts[1], parts[2], do_nothing}, *ops = &op;
+    const o3l_op op = {
+        .signature = parts[0], .contract = parts[1], .doc = parts[2], .run = do_nothing};
+    const o3l_op *ops = &op;
     o3l_module *module = calloc(1, sizeof *module);
     if (module_parse_ops(module, &ops, 1) == O3L_OK) {
         module_check_gradients(module);

@@ -163,7 +163,7 @@ O3L_EXPORT const o3l_library *o3l_get_library(void)
         ops[i].run = runs[i];
         pointers[i] = &ops[i];
     }
-    table = (o3l_library){O3L_ABI_VERSION, victim->op_count, pointers};
+    table = (o3l_library){O3L_ABI_VERSION, victim->op_count, pointers, NULL};
     return victim->op_count <= MOST_OPS ? &table : NULL;
 }
 

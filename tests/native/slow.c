@@ -15,6 +15,6 @@ static int crawl(o3l_call *call)
     return o3l_parallel_for(call, 100, 1, nap, NULL);
 }
 
-static const o3l_op crawl_op = {"crawl() -> ()", NULL, NULL, crawl};
+static const o3l_op crawl_op = {.signature = "crawl() -> ()", .run = crawl};
 
 O3L_LIBRARY(&crawl_op)

@@ -10,14 +10,29 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
-#ifdef __cplusplus
-#define O3L_EXPORT extern "C" __attribute__((visibility("default")))
+#ifdef _WIN32
+#define O3L_VISIBLE __declspec(dllexport)
 #else
-#define O3L_EXPORT __attribute__((visibility("default")))
+#define O3L_VISIBLE __attribute__((visibility("default")))
 #endif
 
-#define O3L_ABI_VERSION 1
+#ifdef __cplusplus
+#define O3L_EXPORT extern "C" O3L_VISIBLE
+#else
+#define O3L_EXPORT O3L_VISIBLE
+#endif
+
+#if defined(__MINGW_PRINTF_FORMAT)
+#define O3L_PRINTF(place) __attribute__((format(__MINGW_PRINTF_FORMAT, place, (place) + 1)))
+#elif defined(__GNUC__)
+#define O3L_PRINTF(place) __attribute__((format(printf, place, (place) + 1)))
+#else
+#define O3L_PRINTF(place)
+#endif
+
+#define O3L_ABI_VERSION 2
 #define O3L_MAX_RANK 32
 
 /* DLPack's data type in one word: code | bits << 8 | lanes << 16. */
@@ -36,7 +51,8 @@ enum {
     O3L_F64 = 0x14002,
     O3L_C64 = 0x14005,
     O3L_C128 = 0x18005,
-    O3L_BOOL = 0x10806
+    O3L_BOOL = 0x10806,
+    O3L_BF16 = 0x11004 /* Version 2. An op gets it only where its contract says `bf16`. */
 };
 
 enum { O3L_DEVICE_CPU = 1 }; /* DLPack's device code. */
@@ -88,7 +104,7 @@ enum {
  * An optional argument that is None has O3L_KIND_NONE, and every member reads as 0 or NULL. */
 typedef struct o3l_value {
     int32_t kind;
-    int32_t choice; /* For a str: its place among the choices of the contract. */
+    int32_t choice; /* For a str: its place among the contract's choices. See O3L_CHOICES. */
     union {
         int64_t integer; /* int, and bool as 0 or 1 */
         double real;
@@ -104,7 +120,7 @@ typedef struct o3l_value {
 /* One thread's view of a running call. A task gets its own, and must use no other. */
 typedef struct o3l_call {
     const struct o3l_host *host;
-    const o3l_value *const *args; /* All of them, in the order of the signature. */
+    const o3l_value *const *args; /* All, in the order of the signature. See O3L_NAMES. */
     int32_t arg_count;
     int32_t cpu_level;
     int32_t worker;       /* In [0, worker_count); 0 is the calling thread. */
@@ -128,8 +144,8 @@ typedef struct o3l_host {
     int (*fail)(o3l_call *, int32_t, const char *);
 } o3l_host;
 
-/* Results. NOT for tasks. `result` counts from 0 in the signature; for a list, each call appends
- * one item. An optional result that is never set is None. If the call fails, the host frees all. */
+/* Results. NOT for tasks. `result` comes from O3L_RESULT; for a list, each call appends one
+ * item. An optional result that is never set is None. If the call fails, the host frees all. */
 
 /* A new array, not yet filled, or NULL. */
 static inline o3l_array *o3l_output(o3l_call *call, int32_t result, o3l_dtype dtype, int32_t rank,
@@ -206,10 +222,48 @@ static inline int o3l_poll(o3l_call *call)
     return call->host->progress(call, 0, 0);
 }
 
+/* Tiny steps, such as one distance each, that may pass between two polls. */
+enum { O3L_STEPS_PER_POLL = 1 << 15 };
+
+/* Adds `steps` to a task's own `tally`, which starts at 0, and polls when enough have passed. */
+static inline int o3l_poll_after(o3l_call *call, int64_t *tally, int64_t steps)
+{
+    *tally += steps;
+    if (*tally < O3L_STEPS_PER_POLL)
+        return O3L_OK;
+    *tally = 0;
+    return o3l_poll(call);
+}
+
+/* The same for a loop whose counter is `step`. */
+static inline int o3l_poll_step(o3l_call *call, int64_t step)
+{
+    return (step + 1) % O3L_STEPS_PER_POLL ? O3L_OK : o3l_poll(call);
+}
+
+static inline int o3l_zero_piece_(o3l_call *call, void *data, int64_t begin, int64_t end)
+{
+    (void)call;
+    memset((char *)data + begin, 0, (size_t)(end - begin));
+    return O3L_OK;
+}
+
+/* Sets memory to zero in parallel pieces, between which the call can be cancelled. */
+static inline int o3l_zero(o3l_call *call, void *data, int64_t bytes)
+{
+    return o3l_parallel_for(call, bytes, 1 << 19, o3l_zero_piece_, data);
+}
+
+/* o3l_scratch, set to zero. */
+static inline void *o3l_scratch_zeroed(o3l_call *call, int64_t count, int64_t item_bytes)
+{
+    void *memory = o3l_scratch(call, count, item_bytes);
+    return memory && o3l_zero(call, memory, count * item_bytes) == O3L_OK ? memory : NULL;
+}
+
 /* Fails the call; return its result. Name the argument, the rule and what was given: the host
  * adds the name of the op. */
-__attribute__((format(printf, 3, 4))) static inline int o3l_fail(o3l_call *call, int32_t kind,
-                                                                 const char *format, ...)
+O3L_PRINTF(3) static inline int o3l_fail(o3l_call *call, int32_t kind, const char *format, ...)
 {
     char message[512];
     va_list values;
@@ -224,27 +278,141 @@ static inline int64_t o3l_item_bytes(o3l_dtype dtype)
     return (dtype >> 8 & 0xff) / 8;
 }
 
+/* The row r with splits[r] <= element < splits[r + 1], by binary search. Whatever the splits hold,
+ * it is in [0, rows), or 0 if there are no rows. */
+static inline int64_t o3l_row_of(const int64_t *splits, int64_t rows, int64_t element)
+{
+    int64_t row = 0, above = rows;
+    while (above - row > 1) {
+        int64_t middle = row + (above - row) / 2;
+        if (splits[middle] <= element)
+            row = middle;
+        else
+            above = middle;
+    }
+    return row;
+}
+
+/* A bfloat16 is the upper half of a float. */
+static inline float o3l_bf16_to_float(uint16_t half)
+{
+    uint32_t bits = (uint32_t)half << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* Rounds to the nearest, ties to even. NaN stays NaN. */
+static inline uint16_t o3l_float_to_bf16(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if ((bits & 0x7fffffff) > 0x7f800000)
+        return (uint16_t)(bits >> 16 | 0x40);
+    return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+/* Names for an op's arguments and results. A library whose names disagree with its signature does
+ * not load, and a call costs what it would by number.
+ *
+ *     O3L_NAMES(scale, (x, by), (y));
+ *
+ * lists all of them in the order of the signature, and gives:
+ *
+ *     scale_args(call)       a `struct scale_args`, whose members x and by point to the o3l_values
+ *     O3L_RESULT(scale, y)   the number of that result, a constant
+ *     scale_names            for the op's `names`
+ *
+ * A name may end in an extra underscore, as `default_` must. An empty list is written (_). */
+#define O3L_NAMES(op, arguments, results)                                                          \
+    struct op##_args {                                                                             \
+        o3l_argument O3L_LIST_ arguments;                                                          \
+    };                                                                                             \
+    struct op##_results {                                                                          \
+        char O3L_LIST_ results;                                                                    \
+    };                                                                                             \
+    O3L_MAYBE_UNUSED_ static inline struct op##_args op##_args(const o3l_call *call)               \
+    {                                                                                              \
+        struct op##_args args;                                                                     \
+        memcpy(&args, (const void *)call->args, sizeof args);                                      \
+        return args;                                                                               \
+    }                                                                                              \
+    O3L_MUST_BE_USED_(static const char op##_names[] = #arguments #results;)                       \
+    struct op##_args
+
+#define O3L_RESULT(op, name) ((int32_t)offsetof(struct op##_results, name))
+
+/* Names for the choices of a str, to compare its `choice` with. For `mode: '3d' | 'bev'`,
+ *
+ *     O3L_CHOICES(mode, MODE_3D, MODE_BEV);
+ *
+ * gives `enum mode`, and `mode_choices` for the op's `choices`. Each constant ends with its choice,
+ * in any case. Ops may share an enum, and a contract may leave out its last constants. */
+#define O3L_CHOICES(name, ...)                                                                     \
+    O3L_MAYBE_UNUSED_ static const char name##_choices[] = #__VA_ARGS__;                           \
+    enum name { __VA_ARGS__ }
+
+typedef const o3l_value *o3l_argument;
+#define O3L_LIST_(...) __VA_ARGS__
+
+/* Names that no op carries would go unchecked, so they stop the build where the compiler can. */
+#ifdef __GNUC__
+#define O3L_MAYBE_UNUSED_ __attribute__((unused))
+#ifdef __clang__
+#define O3L_UNUSED_IS_ERROR_ _Pragma("GCC diagnostic error \"-Wunused-const-variable\"")
+#else
+#define O3L_UNUSED_IS_ERROR_ _Pragma("GCC diagnostic error \"-Wunused-const-variable=1\"")
+#endif
+#define O3L_MUST_BE_USED_(definition)                                                              \
+    _Pragma("GCC diagnostic push") O3L_UNUSED_IS_ERROR_ definition _Pragma("GCC diagnostic pop")
+#else
+#define O3L_MAYBE_UNUSED_
+#define O3L_MUST_BE_USED_(definition) definition
+#endif
+
+/* Spares C++ written for an earlier version a warning about the fields that it does not set. */
+#if defined(__cplusplus) && __cplusplus >= 201402L
+#define O3L_OPTIONAL_ = {}
+#else
+#define O3L_OPTIONAL_
+#endif
+
+enum { O3L_MAX_CHOICE_ARGUMENTS = 16 };
+
 typedef struct o3l_op {
     const char *signature;
     const char *contract; /* may be NULL */
     const char *doc;      /* may be NULL */
     int (*run)(o3l_call *call);
+    /* Version 2 */
+    const char *names O3L_OPTIONAL_; /* from O3L_NAMES; NULL for an op that goes by number */
+    /* With `names`: from O3L_CHOICES, one for each argument that has choices, in their order. */
+    const char *choices[O3L_MAX_CHOICE_ARGUMENTS] O3L_OPTIONAL_;
 } o3l_op;
+
+/* A heading, in lists of ops, for the next `op_count` of the library. */
+typedef struct o3l_family {
+    const char *name;
+    int32_t op_count;
+} o3l_family;
 
 typedef struct o3l_library {
     int32_t abi_version; /* Tells the host which fields the library's structs have. */
     int32_t op_count;
     const o3l_op *const *ops;
+    /* Version 2 */
+    const o3l_family *const *families O3L_OPTIONAL_; /* NULL, or a list that ends with NULL */
 } o3l_library;
 
 /* Defines the one function that a library exports: O3L_LIBRARY(&first_op, &second_op) */
-#define O3L_LIBRARY(...)                                                                           \
+#define O3L_LIBRARY(...) O3L_LIBRARY_IN_FAMILIES(NULL, __VA_ARGS__)
+#define O3L_LIBRARY_IN_FAMILIES(families, ...)                                                     \
     O3L_EXPORT const o3l_library *o3l_get_library(void);                                           \
-    const o3l_library *o3l_get_library(void)                                                       \
+    O3L_EXPORT const o3l_library *o3l_get_library(void)                                            \
     {                                                                                              \
         static const o3l_op *const o3l_ops[] = {__VA_ARGS__};                                      \
-        static const o3l_library o3l_table = {O3L_ABI_VERSION,                                     \
-                                              sizeof o3l_ops / sizeof(const o3l_op *), o3l_ops};   \
+        static const o3l_library o3l_table = {                                                     \
+            O3L_ABI_VERSION, sizeof o3l_ops / sizeof(const o3l_op *), o3l_ops, families};          \
         return &o3l_table;                                                                         \
     }
 

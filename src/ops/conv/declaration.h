@@ -21,7 +21,10 @@ int run_convolution(o3l_call *call, enum family family, enum pass pass);
     {                                                                                              \
         return run_convolution(call, family, pass);                                                \
     }                                                                                              \
-    const o3l_op name##_op = {"open3dlike::" #name "(" arguments ") -> Tensor", rules, text, name}
+    const o3l_op name##_op = {.signature = "open3dlike::" #name "(" arguments ") -> Tensor",       \
+                              .contract = rules,                                                   \
+                              .doc = text,                                                         \
+                              .run = name}
 
 #define UNUSED_OPTIONS "int max_temp_mem_MB=64, bool allow_tf32=False"
 
