@@ -27,7 +27,7 @@ def files(folder: str, pattern: str) -> list[str]:
     return sorted(map(str, Path(folder).rglob(pattern)))
 
 
-SHARED = runpy.run_path("open3dlike/codegen/flags.py")
+SHARED = runpy.run_path("open3dlike/_build/flags.py")
 FLAGS = ["-std=c11", *SHARED["CODE"], "-Wall", "-Wextra", "-Iopen3dlike/include"]
 FLAGS += [*SHARED["MATH"], "-fno-wrapv"]
 FLAGS += ["-Werror"] * is_on("WERROR")

@@ -4,7 +4,6 @@ The ops are in `open3dlike.ops`, and their named tuples in `open3dlike.return_ty
 """
 
 import importlib as _importlib
-import os as _os
 import sys as _sys
 import typing as _typing
 
@@ -17,7 +16,7 @@ except ModuleNotFoundError:
     __path__ = _extend_path(__path__, __name__)
     from open3dlike._open3dlike import Op
 
-from open3dlike._library import OWN_LIBRARY as _OWN_LIBRARY
+from open3dlike import _modules
 from open3dlike._library import build_library, load_library
 from open3dlike._open3dlike import (
     Handle,
@@ -55,7 +54,7 @@ __all__ = [
 ]
 
 if not _typing.TYPE_CHECKING:  # Type checkers read ops.pyi and return_types.pyi.
-    ops = load_library(_OWN_LIBRARY)
+    ops = load_library(_modules.OWN_LIBRARY)
     return_types = ops.return_types
     _sys.modules[ops.__name__] = ops
     _sys.modules[return_types.__name__] = return_types
@@ -78,16 +77,16 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(ipython: object) -> None:
     """`%load_ext open3dlike` calls this, which adds the `%%c_ops` cell."""
-    from open3dlike.codegen.notebook import add_magic
+    from open3dlike._notebook import add_magic
 
     add_magic(ipython)
 
 
 def get_include() -> str:
     """The folder to give a compiler's -I, for `<open3dlike/op.h>` and `<open3dlike/runtime.h>`."""
-    return _os.path.join(_os.path.dirname(__file__), "include")
+    return _modules.INCLUDE_DIR
 
 
 def get_library_dir() -> str:
     """The folder of `libopen3dlike_runtime.so` and `libopen3dlike_ops.so`, for C programs."""
-    return _os.path.dirname(_OWN_LIBRARY)
+    return _modules.LIBRARY_DIR

@@ -33,7 +33,8 @@ def _list(given: argparse.Namespace) -> None:
 
 
 def _build(given: argparse.Namespace) -> None:
-    from open3dlike.codegen.build import build_cached, install
+    from open3dlike._build.cache import build_cached
+    from open3dlike._build.compiler import install
 
     built = build_cached(given.sources, given.flags)
     open3dlike.load_library(built)  # A bad declaration should fail here, and not at first use.
@@ -47,7 +48,7 @@ def _flags(_: argparse.Namespace) -> None:
 
 
 def _gen(given: argparse.Namespace) -> int:
-    from open3dlike.codegen.files import require_extra
+    from open3dlike._files import require_extra
 
     if given.template and given.library is None:
         given.library = given.target
@@ -77,8 +78,8 @@ def _gen(given: argparse.Namespace) -> int:
 
 
 def _describe(given: argparse.Namespace) -> int:
-    from open3dlike.codegen import catalogue
-    from open3dlike.codegen.describe import describe
+    from open3dlike._catalogue import format as catalogue
+    from open3dlike._catalogue.describe import describe
 
     description = describe(given.sources or [OWN_LIBRARY], given.overlay)
     for line in description.disagreements:
@@ -95,8 +96,8 @@ def _describe(given: argparse.Namespace) -> int:
 
 
 def _diff(given: argparse.Namespace) -> int:
-    from open3dlike.codegen.describe import describe
-    from open3dlike.codegen.diff import compare
+    from open3dlike._catalogue.describe import describe
+    from open3dlike._catalogue.diff import compare
 
     new = describe([OWN_LIBRARY if given.new is None else given.new], given.overlay)
     changes = list(compare(describe([given.old]).ops, new.ops))

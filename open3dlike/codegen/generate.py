@@ -10,12 +10,13 @@ from typing import Any
 
 import jinja2
 
-from open3dlike import _docstring
-from open3dlike._library import OWN_LIBRARY, load_library, python_name
+from open3dlike import _cases, _docstring
+from open3dlike._catalogue.format import ARGUMENT_TYPES
+from open3dlike._files import read_bytes, read_text, unknown
+from open3dlike._library import load_library
+from open3dlike._modules import OWN_LIBRARY, python_name
 from open3dlike._open3dlike import LibraryError
 from open3dlike.codegen import cpp_syntax, python_syntax, text
-from open3dlike.codegen.catalogue import ARGUMENT_TYPES
-from open3dlike.codegen.files import read_bytes, read_text, unknown
 from open3dlike.schema import Parameter, Schema
 
 TARGETS = {
@@ -76,7 +77,13 @@ def _by_name(*functions: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
     return {function.__name__.lstrip("_"): _strict(function) for function in functions}
 
 
-_CASES = text.snake_case, text.kebab_case, text.constant_case, text.pascal_case, text.camel_case
+_CASES = (
+    _cases.snake_case,
+    _cases.kebab_case,
+    _cases.constant_case,
+    _cases.pascal_case,
+    _cases.camel_case,
+)
 # docs/templates.md lists these.
 FILTERS = _by_name(
     *_CASES,

@@ -7,7 +7,7 @@ from pathlib import Path
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
 
-from open3dlike.codegen.build import compile_library
+from open3dlike._build.compiler import compile_library
 
 
 class OpLibrary(Extension):  # type: ignore[misc, unused-ignore]

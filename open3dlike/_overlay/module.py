@@ -6,22 +6,25 @@ The runtime opens the library again with rewritten declarations, so an overlaid 
 
 import json
 import warnings
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 from typing import Any
 
-from open3dlike._library import (
+from open3dlike._modules import (
     OWN_LIBRARY,
     Overlays,
     make_module,
     open_ops,
     python_name,
-    restore_overlaid_op,
 )
 from open3dlike._open3dlike import LibraryError, Op
-from open3dlike.codegen.declarations import pack
-from open3dlike.codegen.overlay import Overlay, read_overlays
-from open3dlike.codegen.reshape import needed, reshape
+from open3dlike._overlay.declarations import pack
+from open3dlike._overlay.format import Overlay, read_overlays
+from open3dlike._overlay.reshape import needed, reshape
+
+# What a pickle calls: it takes the library's path, the stored overlay and the name of an op.
+Restore = Callable[[str | None, str, str], Op]
 
 _modules: dict[tuple[str, str], ModuleType] = {}
 
@@ -29,8 +32,8 @@ _modules: dict[tuple[str, str], ModuleType] = {}
 class WarningOp:
     """Stands for an op that is deprecated, is called by a legacy name, or takes legacy keywords."""
 
-    def __init__(self, op: Op, name: str, messages: list[str]) -> None:
-        self.__wrapped__, self._messages = op, messages
+    def __init__(self, op: Op, name: str, messages: list[str], restore: Restore) -> None:
+        self.__wrapped__, self._messages, self._restore = op, messages, restore
         self.__name__ = self.__qualname__ = name
         self.__module__, self.__doc__ = op.__module__, op.__doc__
         self._keywords = {
@@ -62,16 +65,18 @@ class WarningOp:
 
     def __reduce__(self) -> tuple[Any, ...]:
         path = None if self._path == OWN_LIBRARY else self._path
-        return restore_overlaid_op, (path, self._overlay, self.__name__)
+        return self._restore, (path, self._overlay, self.__name__)
 
 
-def apply_overlays(base: ModuleType, overlays: Overlays) -> ModuleType:
+def apply_overlays(base: ModuleType, overlays: Overlays, restore: Restore) -> ModuleType:
     overlay = read_overlays(overlays)
     key = str(base.__file__), json.dumps(overlay.settings, sort_keys=True)
-    return _modules.get(key) or _modules.setdefault(key, _make(base, overlay, *key))
+    return _modules.get(key) or _modules.setdefault(key, _make(base, overlay, *key, restore))
 
 
-def _make(base: ModuleType, overlay: Overlay, path: str, stored: str) -> ModuleType:
+def _make(
+    base: ModuleType, overlay: Overlay, path: str, stored: str, restore: Restore
+) -> ModuleType:
     all_ops = reshape([op.schema for op in base._ops], overlay)
     plans = needed(all_ops)
     declarations = pack(
@@ -91,25 +96,28 @@ def _make(base: ModuleType, overlay: Overlay, path: str, stored: str) -> ModuleT
     exposed = []
     for plan, (op, is_internal) in zip(plans, opened, strict=True):
         vars(op).update(_overlay=stored, _amend=partial(plan.amend, ops=all_ops))
-        exposed += [(op, is_internal)] * (plan.visibility != "skipped")
+        if plan.visibility != "skipped":
+            exposed.append((op, is_internal))
     module = make_module("open3dlike_ops" if path == OWN_LIBRARY else base.__name__, path, exposed)
     vars(module)["__version__"] = overlay.settings.get("version")
     for plan, (op, is_internal) in zip(plans, opened, strict=True):
         if plan.entry and plan.visibility != "skipped":
-            _add_names(module._internal if is_internal else module, op)
+            _add_names(module._internal if is_internal else module, op, restore)
     return module
 
 
-def _add_names(home: ModuleType, op: Op) -> None:
+def _add_names(home: ModuleType, op: Op, restore: Restore) -> None:
     schema = op.schema
     messages = [schema.deprecation.message] if schema.deprecation else []
     warns = messages or any(each.legacy_names for each in schema.arguments)
-    current = WarningOp(op, op.__name__, messages) if warns else op
+    current = WarningOp(op, op.__name__, messages, restore) if warns else op
     aliases = [python_name(name) for name in schema.aliases]
     vars(home).update(dict.fromkeys([op.__name__, *aliases], current))
     if not schema.internal:
         vars(home)["__all__"] = sorted(home.__all__ + aliases)
     for name in map(python_name, schema.legacy_names):
         setattr(
-            home, name, WarningOp(op, name, [f"{name} is now called {op.__name__}.", *messages])
+            home,
+            name,
+            WarningOp(op, name, [f"{name} is now called {op.__name__}.", *messages], restore),
         )

@@ -32,7 +32,7 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
     names = sorted(known)
     if close := difflib.get_close_matches(str(name), names, 1):
         return f"unknown {what} {name!r}; did you mean {close[0]!r}?"
-    listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
+    listed = ", ".join(names if len(names) <= 20 else [*names[:20], "..."])
     return f"unknown {what} {name!r}; " + (
         f"expected one of {listed}" if names else "there are none"
     )

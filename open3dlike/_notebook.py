@@ -5,9 +5,9 @@ import os
 import shlex
 from typing import Any, NoReturn
 
+from open3dlike._build.cache import cache_folder, digest
 from open3dlike._library import build_library
 from open3dlike._open3dlike import LibraryError
-from open3dlike.codegen.build import cache_folder, digest
 
 
 class _Parser(argparse.ArgumentParser):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from open3dlike.codegen.catalogue import RESULT, Entry
+from open3dlike._catalogue.format import RESULT, Entry
 
 
 class Change(NamedTuple):

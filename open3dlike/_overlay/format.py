@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from open3dlike._library import Overlays
+from open3dlike._files import require_extra, unknown
+from open3dlike._modules import Overlays
 from open3dlike._open3dlike import LibraryError
-from open3dlike.codegen.files import require_extra, unknown
 
 #: An overlay that gives no format_version has version 1, in every release.
 FORMAT_VERSION = 1
@@ -165,7 +165,7 @@ def read_overlays(overlays: Overlays) -> Overlay:
             merged.add(each, "overlay")
         elif isinstance(each, str | os.PathLike):
             require_extra("yaml", "an overlay file")
-            from open3dlike.codegen.overlay_yaml import read_yaml
+            from open3dlike._overlay.yaml_text import read_yaml
 
             merged.add(read_yaml(os.fspath(each)), os.fspath(each))
         else:

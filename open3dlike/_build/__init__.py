@@ -1,0 +1,1 @@
+"""Compiles C files into op libraries, and caches the builds."""

@@ -1,0 +1,1 @@
+"""Op catalogues: reading them from several kinds of source, writing and comparing them."""

@@ -1,0 +1,1 @@
+"""Overlays: files that rename, hide or deprecate the ops and arguments of a library."""
