@@ -1,12 +1,14 @@
 /* Offers the ops of another library, and stands between them and the host to make one service fail:
  * an allocation, a check for cancellation, or the start of a parallel piece. Each place in the
- * ops' code that asks for one is a site, numbered in the order of first visits. */
+ * ops' code that asks for one is a site, numbered in the order of first visits. It also counts the
+ * polls of the latest call. */
 #include <dlfcn.h>
 #include <open3dlike/op.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
-enum { MOST_OPS = 128, MOST_SITES = 512 };
+enum { MOST_OPS = 128, MOST_SITES = 512, MOST_STAGES = 4096 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uintptr_t sites[MOST_SITES];
@@ -31,12 +33,42 @@ O3L_EXPORT int injected(void)
     return failure;
 }
 
+/* Stage 0 is all that runs outside parallel loops. Each outermost loop is a further stage. */
+static _Atomic int64_t polls[MOST_STAGES], pieces[MOST_STAGES];
+static int stage_count;
+
+O3L_EXPORT int stages_seen(void)
+{
+    return stage_count;
+}
+
+O3L_EXPORT int64_t polls_in(int stage)
+{
+    return polls[stage];
+}
+
+O3L_EXPORT int64_t pieces_in(int stage)
+{
+    return pieces[stage];
+}
+
+static int start_stage(void)
+{
+    if (stage_count < MOST_STAGES) {
+        polls[stage_count] = pieces[stage_count] = 0;
+        stage_count++;
+    }
+    return stage_count - 1;
+}
+
 struct proxy {
     o3l_call call;
     o3l_call *real;
+    int stage;
 };
 
 #define REAL(call) (((struct proxy *)(call))->real)
+#define STAGE(call) (((struct proxy *)(call))->stage)
 #define HERE ((uintptr_t)__builtin_return_address(0))
 
 static bool strikes(o3l_call *call, uintptr_t place, int kind)
@@ -96,6 +128,7 @@ static void release(o3l_call *call, int64_t to)
 
 static int progress(o3l_call *call, int64_t done, int64_t total)
 {
+    polls[STAGE(call)]++;
     return strikes(call, HERE, O3L_FAILED) || o3l_progress(REAL(call), done, total);
 }
 
@@ -106,11 +139,11 @@ static int fail(o3l_call *call, int32_t kind, const char *message)
 
 static int parallel_for(o3l_call *call, int64_t count, int64_t grain, o3l_task task, void *context);
 
-static struct proxy proxy_of(o3l_call *real)
+static struct proxy proxy_of(o3l_call *real, int stage)
 {
     static const o3l_host host = {output, shrink,  emit,         emit_handle, scratch,
                                   mark,   release, parallel_for, progress,    fail};
-    struct proxy proxy = {*real, real};
+    struct proxy proxy = {*real, real, stage};
     proxy.call.host = &host;
     return proxy;
 }
@@ -118,19 +151,22 @@ static struct proxy proxy_of(o3l_call *real)
 struct loop {
     o3l_task task;
     void *context;
+    int stage;
 };
 
 static int run_piece(o3l_call *real, void *context, int64_t begin, int64_t end)
 {
     const struct loop *loop = context;
-    struct proxy proxy = proxy_of(real);
+    struct proxy proxy = proxy_of(real, loop->stage);
+    pieces[loop->stage]++;
     return strikes(&proxy.call, (uintptr_t)loop->task, O3L_FAILED) ||
            loop->task(&proxy.call, loop->context, begin, end);
 }
 
 static int parallel_for(o3l_call *call, int64_t count, int64_t grain, o3l_task task, void *context)
 {
-    return o3l_parallel_for(REAL(call), count, grain, run_piece, &(struct loop){task, context});
+    struct loop loop = {task, context, STAGE(call) ? STAGE(call) : start_stage()};
+    return o3l_parallel_for(REAL(call), count, grain, run_piece, &loop);
 }
 
 static const o3l_library *victim;
@@ -145,7 +181,8 @@ static const o3l_library *victim;
 #define DEFINE(number)                                                                             \
     static int run_##number(o3l_call *real)                                                        \
     {                                                                                              \
-        struct proxy proxy = proxy_of(real);                                                       \
+        stage_count = 0;                                                                           \
+        struct proxy proxy = proxy_of(real, start_stage());                                        \
         return victim->ops[number]->run(&proxy.call);                                              \
     }
 #define NAME(number) run_##number,

@@ -1,7 +1,6 @@
 """Failed allocations, cancellations and hostile neighbours leave the process sound."""
 
 import contextlib
-import ctypes
 import gc
 import os
 import sysconfig
@@ -10,11 +9,11 @@ from random import Random
 
 import numpy as np
 import pytest
-from support import ALL_OPS, TESTS, bytes_in_malloc, compile_library, run_python, workload
+from support import ALL_OPS, bytes_in_malloc, run_python, workload
+from support.polls import load_saboteur
 
 import open3dlike
 from open3dlike import OpError, ops
-from open3dlike._library import OWN_LIBRARY, restore_op
 from open3dlike.testing._check import _same
 from open3dlike.testing._draw import draw_call
 
@@ -26,12 +25,8 @@ needs_plain_malloc = pytest.mark.skipif(
 
 
 @pytest.fixture(scope="module")
-def saboteur(built):
-    path = str(compile_library(built / "saboteur.so", TESTS / "native/saboteur.c", "-pthread"))
-    controls = ctypes.CDLL(path)
-    controls.aim_at(OWN_LIBRARY.encode())
-    controls.op = lambda name: restore_op(path, name)
-    return controls
+def saboteur():
+    return load_saboteur()
 
 
 def fail_everywhere(saboteur, call, spared_visits):
