@@ -51,11 +51,6 @@ struct scaling {
     bool normalize, transposed;
 };
 
-static inline int64_t pieces_of(int64_t count, int64_t size)
-{
-    return (count + size - 1) / size;
-}
-
 /* The runtime has checked the lists, but another thread may change them. These stay in bounds. */
 
 static inline int64_t split_at(const struct pairs *pairs, int64_t row)

@@ -92,7 +92,7 @@ static int make_columns(o3l_call *call, const struct grouping *grouping, int32_t
             return O3L_FAILED;
         memset(columns[i] + count, 0, LINE_MARGIN * sizeof(int32_t));
     }
-    return o3l_parallel_for(call, count, POINTS_A_TASK, fill_columns,
+    return o3l_parallel_for(call, count, POINTS_PER_TASK, fill_columns,
                             &(struct transposition){grouping, columns});
 }
 
@@ -103,7 +103,7 @@ static int sort_inputs(o3l_call *call, struct job *job)
     inputs->dims = 3;
     if (segments_of_splits(call, &inputs->items, call->args[ROW_SPLITS]->array, count) ||
         !(inputs->cells = o3l_scratch(call, count, sizeof(int32_t[3]))) ||
-        o3l_parallel_for(call, count, POINTS_A_TASK, read_cells, inputs->cells) ||
+        o3l_parallel_for(call, count, POINTS_PER_TASK, read_cells, inputs->cells) ||
         sort_into_voxels(call, inputs, false))
         return O3L_FAILED;
     for (int64_t voxel = 0; inputs->voxels.count < count; voxel++)
@@ -160,7 +160,7 @@ static int find_outputs(o3l_call *call, struct job *job)
     job->outputs = job->inputs;
     for (int axis = 0; !job->submanifold && axis < 3; axis++) {
         int64_t items = job->inputs.items.count, count = job->outputs.voxels.count;
-        int64_t grain = POINTS_A_TASK / job->search.size[axis];
+        int64_t grain = POINTS_PER_TASK / job->search.size[axis];
         int64_t *splits = o3l_scratch(call, items + 1, sizeof *splits);
         struct spreading step = {job, axis, job->outputs, {3, .items = {items, splits, NULL}},
                                  0,   0};
@@ -311,7 +311,7 @@ static int sparse_conv_neighbors(o3l_call *call)
         o3l_output(call, OUT_COORDS, call->args[COORDS]->array->dtype, 2, (int64_t[]){count, 3});
     o3l_array *splits = o3l_output_1d(call, OUT_ROW_SPLITS, O3L_I64, job.inputs.items.count + 1);
     if (!job.out_coords || !splits ||
-        o3l_parallel_for(call, count, POINTS_A_TASK, write_coords, &job))
+        o3l_parallel_for(call, count, POINTS_PER_TASK, write_coords, &job))
         return O3L_FAILED;
     memcpy(splits->data, job.outputs.item_splits, splits->size * sizeof(int64_t));
     return output_pairs(call, &job, count);

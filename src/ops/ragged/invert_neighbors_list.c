@@ -34,10 +34,10 @@ static inline __attribute__((always_inline)) void take_places(const struct inver
 static inline __attribute__((always_inline)) void
 place_each(const struct inversion job, int64_t begin, int64_t end, bool wide, int64_t bytes)
 {
-    int64_t *cursors = cursors_at(&job.sort, begin), places[PLACES_AT_ONCE] = {0};
+    int64_t *cursors = cursors_at(&job.sort, begin), places[KEYS_PER_BLOCK] = {0};
     int64_t row = row_holding(job.row_splits, job.row_count, begin);
-    for (int64_t first = begin; first < end; first += PLACES_AT_ONCE) {
-        int64_t last = smaller(first + PLACES_AT_ONCE, end), entry = first;
+    for (int64_t first = begin; first < end; first += KEYS_PER_BLOCK) {
+        int64_t last = smaller(first + KEYS_PER_BLOCK, end), entry = first;
         take_places(job, cursors, first, last, wide, bytes, places);
         for (; row < job.row_count; row++) {
             for (int64_t stop = smaller(job.row_splits[row + 1], last); entry < stop; entry++) {
@@ -112,8 +112,8 @@ static int invert_neighbors_list(o3l_call *call)
         .new_attributes = new_attributes->data,
     };
     if (count_keys(call, &job.sort) ||
-        map_target(call, job.new_index, index->size * o3l_item_bytes(index->dtype)) ||
-        map_target(call, job.new_attributes, index->size * job.attribute_bytes))
+        touch_pages(call, job.new_index, index->size * o3l_item_bytes(index->dtype)) ||
+        touch_pages(call, job.new_attributes, index->size * job.attribute_bytes))
         return O3L_FAILED;
     return for_each_chunk(call, &job.sort, place_entries, &job);
 }

@@ -4,7 +4,7 @@
 #include "pad_rows.h"
 
 enum { VALUES, ROW_SPLITS, OUT_COL_SIZE, DEFAULT_VALUE };
-enum { BYTES_A_TASK = 1 << 20 };
+enum { BYTES_PER_TASK = 1 << 20 };
 
 struct job {
     struct padding padding;
@@ -76,8 +76,9 @@ static int ragged_to_dense(o3l_call *call)
         blank_items,
         PICK_VARIANT(pad_rows, call, O3L_F32)};
     if (columns * item <= SHORT_ROW_BYTES)
-        return o3l_parallel_for(call, rows, BYTES_A_TASK / (columns * item), pad_short_rows, &job);
-    return o3l_parallel_for(call, rows * columns, BYTES_A_TASK / item, copy_and_fill, &job);
+        return o3l_parallel_for(call, rows, BYTES_PER_TASK / (columns * item), pad_short_rows,
+                                &job);
+    return o3l_parallel_for(call, rows * columns, BYTES_PER_TASK / item, copy_and_fill, &job);
 }
 
 const o3l_op ragged_to_dense_op = {

@@ -3,7 +3,7 @@
 #include "core/segments/row_work.h"
 #include "sum_rows.h"
 
-enum { ROW_COST = 16, WORK_A_TASK = 1 << 18 };
+enum { ROW_COST = 16, WORK_PER_TASK = 1 << 18 };
 
 struct job {
     struct rows rows;
@@ -59,7 +59,7 @@ static int sum_all_rows(o3l_call *call, struct job *job)
         job->sum_rows(&job->rows, 0, job->row_count);
         return O3L_OK;
     }
-    if (o3l_parallel_for(call, work, WORK_A_TASK, sum_short_rows, job) != O3L_OK)
+    if (o3l_parallel_for(call, work, WORK_PER_TASK, sum_short_rows, job) != O3L_OK)
         return O3L_FAILED;
     /* A long row covers a multiple of LONGEST_ROW, so only those places need a look. */
     for (int64_t place = LONGEST_ROW; place <= work; place += LONGEST_ROW) {

@@ -1,7 +1,9 @@
 /* The two ops behind contrib.subsample and contrib.subsample_batch. */
 #include <string.h>
 
+#include "core/arrays.h"
 #include "core/cells/positions.h"
+#include "core/cells/representatives.h"
 #include "core/segments/reduction.h"
 
 struct subsampling {
@@ -10,26 +12,6 @@ struct subsampling {
     struct grid grid;
     struct grouping grouping;
 };
-
-static int64_t integer_at(const o3l_array *array, int64_t place)
-{
-    switch (array->dtype) {
-    case O3L_U8:
-        return ((const uint8_t *)array->data)[place];
-    case O3L_I8:
-        return ((const int8_t *)array->data)[place];
-    case O3L_U16:
-        return ((const uint16_t *)array->data)[place];
-    case O3L_I16:
-        return ((const int16_t *)array->data)[place];
-    case O3L_U32:
-        return ((const uint32_t *)array->data)[place];
-    case O3L_I32:
-        return ((const int32_t *)array->data)[place];
-    default:
-        return ((const int64_t *)array->data)[place];
-    }
-}
 
 /* Each item has a grid of its own. */
 static int place_items(o3l_call *call, void *context, int64_t begin, int64_t end)
@@ -95,11 +77,11 @@ static int output_classes(o3l_call *call, const struct subsampling *job)
     /* The cells have served, and have the size of the ballots. */
     struct vote vote = {job, job->grouping.cells, NULL, o3l_scratch(call, count, sizeof(int32_t)),
                         o3l_scratch(call, voxels->count, sizeof(int32_t))};
-    struct grouping ballots = {3, vote.ballots, .items = {1, (int64_t[]){0, count}, NULL}};
+    struct segments all = {1, (int64_t[]){0, count}, NULL};
     if (!vote.tallies || !vote.elected ||
-        o3l_parallel_for(call, count, POINTS_A_TASK, write_ballots, &vote) ||
-        !(vote.leaders = find_leaders(call, &ballots)) ||
-        for_each_segment(call, voxels, POINTS_A_TASK / 2, count_ballots, &vote))
+        o3l_parallel_for(call, count, POINTS_PER_TASK, write_ballots, &vote) ||
+        !(vote.leaders = find_representatives(call, vote.ballots, 3, &all)) ||
+        for_each_segment(call, voxels, POINTS_PER_TASK / 2, count_ballots, &vote))
         return O3L_FAILED;
     return output_chosen_rows(call, job->features_result + 1, job->classes, vote.elected,
                               voxels->count);
@@ -130,7 +112,7 @@ static int subsample_items(o3l_call *call, struct subsampling *job, int features
     grouping->dims = 3;
     if (set_cell_size(call, &job->grid, call->args[features + 2]) ||
         !(grouping->cells = o3l_scratch(call, points->size, sizeof(int32_t))) ||
-        for_each_segment(call, &grouping->items, POINTS_A_TASK, place_items, job) ||
+        for_each_segment(call, &grouping->items, POINTS_PER_TASK, place_items, job) ||
         group_points(call, grouping) || list_voxel_members(call, grouping) ||
         keep_first_voxels(call, grouping, limit))
         return O3L_FAILED;

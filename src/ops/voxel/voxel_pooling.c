@@ -88,7 +88,7 @@ static int are_own_centers(o3l_call *call, const struct pooling *pooling, int64_
         return O3L_OK;
     struct voxel_points job = pooling->points;
     if (!(job.results = o3l_scratch(call, bytes, 1)) ||
-        o3l_parallel_for(call, count, POINTS_A_TASK,
+        o3l_parallel_for(call, count, POINTS_PER_TASK,
                          PICK_VARIANT(cell_centers, call, pooled->dtype), &job))
         return O3L_FAILED;
     *own = memcmp(job.results, pooled->data, (size_t)bytes) == 0;
@@ -159,11 +159,11 @@ static int group_by_pooled_rows(o3l_call *call, struct pooling *pooling)
     if (!job.row_of)
         return O3L_FAILED;
     memset(job.row_of, -1, count * sizeof *job.row_of);
-    if (serial_for(call, rows, POINTS_A_TASK, match_rows, &job) != O3L_OK)
+    if (serial_for(call, rows, POINTS_PER_TASK, match_rows, &job) != O3L_OK)
         return O3L_FAILED;
     for (int64_t row = 0; row < rows; row++) /* Only its cell is needed, which the row shares. */
         grouping->first[row] = (int32_t)(points + row);
-    return o3l_parallel_for(call, points, POINTS_A_TASK, renumber_points, &job);
+    return o3l_parallel_for(call, points, POINTS_PER_TASK, renumber_points, &job);
 }
 
 struct routing {
@@ -220,7 +220,7 @@ static int voxel_pooling_grad(o3l_call *call)
                                   result->data,
                                   call->args[GRADIENT]->array->data,
                                   NULL};
-    int64_t grain = POINTS_A_TASK / (reduction.channels + 1) + 1;
+    int64_t grain = POINTS_PER_TASK / (reduction.channels + 1) + 1;
     if (feature_fn == AVERAGE)
         return spread_segments(call, &reduction);
     if (feature_fn == MAX)

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "core/cells/positions.h"
+#include "core/random.h"
 
 enum { POINTS, VOXEL_SIZE, ROW_SPLITS, PICK, SEED };
 enum { INDICES, INVERSE, COUNTS, COORDS, VOXEL_ROW_SPLITS };
@@ -17,12 +18,12 @@ static int pick_at_random(o3l_call *call, void *context, int64_t begin, int64_t 
 {
     const struct job *job = context;
     const struct grouping grouping = job->grouping;
-    uint64_t seed = scrambled((uint64_t)call->args[SEED]->integer);
+    uint64_t seed = mix_bits((uint64_t)call->args[SEED]->integer);
     for (int64_t voxel = begin; voxel < end; voxel++) {
         const int32_t *cell = grouping.cells + (int64_t)grouping.first[voxel] * grouping.dims;
         uint64_t draw = seed;
         for (int axis = 0; axis < grouping.dims; axis++)
-            draw = scrambled(draw ^ (uint32_t)cell[axis]);
+            draw = mix_bits(draw ^ (uint32_t)cell[axis]);
         int64_t start = grouping.voxels.splits[voxel];
         uint64_t count = (uint64_t)(grouping.voxels.splits[voxel + 1] - start);
         job->picked[voxel] = grouping.voxels.members[start + (int64_t)((draw >> 32) * count >> 32)];
@@ -40,7 +41,7 @@ static int pick_members(o3l_call *call, struct job *job, const struct grid *grid
         !(job->picked = o3l_scratch(call, grouping->voxels.count, sizeof *job->picked)))
         return O3L_FAILED;
     if (call->args[PICK]->choice == RANDOM)
-        return o3l_parallel_for(call, grouping->voxels.count, POINTS_A_TASK, pick_at_random, job);
+        return o3l_parallel_for(call, grouping->voxels.count, POINTS_PER_TASK, pick_at_random, job);
     struct voxel_points points = {grouping, grid, call->args[POINTS]->array->data, NULL};
     return for_each_voxel(call, PICK_VARIANT(nearest_members, call, grid->dtype), points,
                           job->picked);
@@ -80,8 +81,8 @@ static int write_items(o3l_call *call, void *context, int64_t begin, int64_t end
 {
     const struct job *job = context;
     const int64_t *splits = job->grouping.items.splits;
-    for (int64_t i = splits[begin]; i < splits[end]; i += POINTS_A_TASK)
-        if (write_points(call, context, i, smaller(i + POINTS_A_TASK, splits[end])) ||
+    for (int64_t i = splits[begin]; i < splits[end]; i += POINTS_PER_TASK)
+        if (write_points(call, context, i, smaller(i + POINTS_PER_TASK, splits[end])) ||
             o3l_poll(call))
             return O3L_FAILED;
     return O3L_OK;
@@ -97,7 +98,7 @@ static int voxel_sample(o3l_call *call)
     if (set_cell_size(call, &grid, call->args[VOXEL_SIZE]) ||
         segments_of_splits(call, &grouping->items, call->args[ROW_SPLITS]->array,
                            points->shape[0]) ||
-        place_points(call, grouping, &grid, points) || group_points(call, grouping) ||
+        assign_cells(call, grouping, &grid, points) || group_points(call, grouping) ||
         pick_members(call, &job, &grid))
         return O3L_FAILED;
 
@@ -114,9 +115,9 @@ static int voxel_sample(o3l_call *call)
     job.inverse = inverse->data;
     job.counts = counts->data;
     job.coords = coords->data;
-    if (o3l_parallel_for(call, count, POINTS_A_TASK, write_voxels, &job) != O3L_OK)
+    if (o3l_parallel_for(call, count, POINTS_PER_TASK, write_voxels, &job) != O3L_OK)
         return O3L_FAILED;
-    return for_each_segment(call, &grouping->items, POINTS_A_TASK, write_items, &job);
+    return for_each_segment(call, &grouping->items, POINTS_PER_TASK, write_items, &job);
 }
 
 const o3l_op voxel_sample_op = {

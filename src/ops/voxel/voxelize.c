@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/arrays.h"
 #include "core/cells/grouping.h"
 
 enum { POINTS, ROW_SPLITS, VOXEL_SIZE, RANGE_MIN, RANGE_MAX, MAX_POINTS, MAX_VOXELS };
@@ -17,8 +18,8 @@ static int set_range(o3l_call *call, struct grid *grid)
 {
     double largest = grid->dtype == O3L_F32 ? FLT_MAX : DBL_MAX;
     for (int axis = 0; axis < grid->dims; axis++) {
-        double low = real_at(call->args[RANGE_MIN]->array->data, grid->dtype, axis);
-        double high = real_at(call->args[RANGE_MAX]->array->data, grid->dtype, axis);
+        double low = real_at(call->args[RANGE_MIN]->array, axis);
+        double high = real_at(call->args[RANGE_MAX]->array, axis);
         if (!(high >= low))
             return o3l_fail(call, O3L_BAD_VALUE,
                             "points_range_max must be >= points_range_min, got %.9g against %.9g "
@@ -63,7 +64,7 @@ static int output_members(o3l_call *call, struct job *job, int64_t limit)
     job->indices = indices->data;
     if (total == voxels.splits[voxels.count])
         return widen_indices(call, job->indices, voxels.members, total);
-    return o3l_parallel_for(call, total, POINTS_A_TASK, copy_first_members, job);
+    return o3l_parallel_for(call, total, POINTS_PER_TASK, copy_first_members, job);
 }
 
 static int voxelize(o3l_call *call)
@@ -76,7 +77,7 @@ static int voxelize(o3l_call *call)
     if (set_cell_size(call, &grid, call->args[VOXEL_SIZE]) || set_range(call, &grid) ||
         segments_of_splits(call, &grouping->items, call->args[ROW_SPLITS]->array,
                            points->shape[0]) ||
-        place_points(call, grouping, &grid, points) || sort_into_voxels(call, grouping, true) ||
+        assign_cells(call, grouping, &grid, points) || sort_into_voxels(call, grouping, true) ||
         keep_first_voxels(call, grouping, call->args[MAX_VOXELS]->integer))
         return O3L_FAILED;
 

@@ -4,12 +4,13 @@
 #include <math.h>
 #include <stdatomic.h>
 
+#include "core/arrays.h"
+
 int set_cell_size(o3l_call *call, struct grid *grid, const o3l_value *size)
 {
     const o3l_array *sizes = size->kind == O3L_KIND_ARRAY ? size->array : NULL;
     for (int axis = 0; axis < grid->dims; axis++) {
-        double side =
-            sizes ? real_at(sizes->data, sizes->dtype, sizes->rank ? axis : 0) : size->real;
+        double side = sizes ? real_at(sizes, sizes->rank ? axis : 0) : size->real;
         if (grid->dtype == O3L_F32 ? isinf(1 / (float)side) : isinf(1 / side))
             return o3l_fail(call, O3L_BAD_VALUE, "%s must have a finite reciprocal, got %g",
                             grid->size_name, side);
@@ -43,7 +44,7 @@ int find_cells(o3l_call *call, const struct grid *grid, const void *points, int3
                int64_t begin, int64_t end)
 {
     struct job job = {grid, points, begin, cells, end, NULL};
-    if (o3l_parallel_for(call, end - begin, POINTS_A_TASK, find_some_cells, &job) != O3L_OK)
+    if (o3l_parallel_for(call, end - begin, POINTS_PER_TASK, find_some_cells, &job) != O3L_OK)
         return O3L_FAILED;
     if (job.misfit == end)
         return O3L_OK;
@@ -58,16 +59,16 @@ static int find_corner(o3l_call *call, void *context, int64_t begin, int64_t end
     const struct job *job = context;
     PICK_VARIANT(lowest_corner, call, job->grid->dtype)(job->grid, job->points, job->first + begin,
                                                         job->first + end,
-                                                        job->corners[begin / POINTS_A_TASK]);
+                                                        job->corners[begin / POINTS_PER_TASK]);
     return O3L_OK;
 }
 
 int anchor_at_lowest(o3l_call *call, struct grid *grid, const void *points, int64_t begin,
                      int64_t end)
 {
-    int64_t mark = o3l_mark(call), pieces = (end - begin + POINTS_A_TASK - 1) / POINTS_A_TASK;
+    int64_t mark = o3l_mark(call), pieces = (end - begin + POINTS_PER_TASK - 1) / POINTS_PER_TASK;
     struct job job = {grid, points, begin, .corners = o3l_scratch(call, pieces, sizeof(double[3]))};
-    if (!job.corners || o3l_parallel_for(call, end - begin, POINTS_A_TASK, find_corner, &job))
+    if (!job.corners || o3l_parallel_for(call, end - begin, POINTS_PER_TASK, find_corner, &job))
         return O3L_FAILED;
     for (int64_t piece = 0; piece < pieces; piece++)
         for (int axis = 0; axis < 3; axis++)

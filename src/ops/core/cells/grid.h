@@ -5,10 +5,10 @@
 #include "core/segments/segments.h"
 #include "core/simd/variants.h"
 
-enum { MOST_DIMS = 8, OUTSIDE = -1 };
+enum { MAX_DIMS = 8, OUTSIDE = -1 };
 
 /* Light passes over fewer points than this are not worth another thread. */
-enum { POINTS_A_TASK = 1 << 17 };
+enum { POINTS_PER_TASK = 1 << 17 };
 
 /* The cell is floor((p - origin) * (1 / size)). All numbers are already rounded to the dtype. */
 struct grid {
@@ -16,14 +16,9 @@ struct grid {
     int dims;
     bool divides; /* floor((p - origin) / size) instead */
     bool bounded; /* A coordinate that is not in [origin, limit] gets the cell OUTSIDE. */
-    double size[MOST_DIMS], origin[MOST_DIMS], limit[MOST_DIMS];
+    double size[MAX_DIMS], origin[MAX_DIMS], limit[MAX_DIMS];
     const char *points_name, *size_name; /* of the arguments, for errors */
 };
-
-static inline double real_at(const void *data, o3l_dtype dtype, int64_t place)
-{
-    return dtype == O3L_F32 ? ((const float *)data)[place] : ((const double *)data)[place];
-}
 
 /* Sets the size from one number, or one for each axis, of the grid's dtype or else f64. */
 int set_cell_size(o3l_call *call, struct grid *grid, const o3l_value *size);
@@ -47,27 +42,11 @@ typedef void corner_kernel(const struct grid *grid, const void *points, int64_t 
 DECLARE_VARIANTS(corner_kernel, lowest_corner);
 
 struct cell_box {
-    int32_t low[MOST_DIMS], high[MOST_DIMS];
+    int32_t low[MAX_DIMS], high[MAX_DIMS];
 };
 
 /* Sets the box around the cells, and returns how many are negative on no axis. */
 typedef int64_t measure_kernel(const int32_t *cells, int dims, int64_t count, struct cell_box *box);
 DECLARE_VARIANTS(measure_kernel, measure_cells);
-
-/* Slots below 2^bits, at least 16. Each `round` has another hash function. The cells of a tile,
- * 4 by 4 on the first two axes, share a cache line, which a scan then meets several times in a row.
- * With `coarse`, all cells of a block of 64 on each axis get one slot. */
-typedef void hash_kernel(const int32_t *cells, int dims, int64_t count, int bits, int round,
-                         bool coarse, int32_t *slots);
-DECLARE_VARIANTS(hash_kernel, hash_cells);
-
-/* SplitMix64's output function. */
-static inline uint64_t scrambled(uint64_t bits)
-{
-    bits += 0x9e3779b97f4a7c15U;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-    return bits ^ bits >> 31;
-}
 
 #endif

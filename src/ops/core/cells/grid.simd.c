@@ -7,7 +7,7 @@
 typedef int32_t cell_vec __attribute__((vector_size(4 * LANES)));
 
 struct lane_grid {
-    real origin[MOST_DIMS * LANES], scale[MOST_DIMS * LANES], limit[MOST_DIMS * LANES];
+    real origin[MAX_DIMS * LANES], scale[MAX_DIMS * LANES], limit[MAX_DIMS * LANES];
 };
 
 /* Of LANES points. Returns the lanes, of any vector, in which a cell did not fit. */
@@ -60,8 +60,8 @@ int64_t VARIANT(cells_of_points)(const struct grid *grid, const void *points, in
             lanes.limit[at] = (real)grid->limit[axis];
         }
     }
-    real last_points[MOST_DIMS * LANES];
-    int32_t last_cells[MOST_DIMS * LANES];
+    real last_points[MAX_DIMS * LANES];
+    int32_t last_cells[MAX_DIMS * LANES];
     for (int64_t i = begin; i < end; i += LANES) {
         const real *from = (const real *)points + i * dims;
         int32_t *to = cells + i * dims;
@@ -70,7 +70,7 @@ int64_t VARIANT(cells_of_points)(const struct grid *grid, const void *points, in
             from = memcpy(last_points, from, (end - i) * dims * sizeof(real));
             to = last_cells;
         }
-        lane_set misfits[MOST_DIMS];
+        lane_set misfits[MAX_DIMS];
         if (cells_of_block(&lanes, from, to, dims, divides, bounded, misfits)) {
             int64_t point = first_misfit(grid, to, misfits);
             if (point < LANES)
@@ -109,7 +109,7 @@ ALWAYS_INLINE int64_t measure_each(const int32_t *cells, int dims, int64_t count
                                    struct cell_box *result)
 {
     struct cell_box box;
-    for (int axis = 0; axis < MOST_DIMS; axis++) {
+    for (int axis = 0; axis < MAX_DIMS; axis++) {
         box.low[axis] = INT32_MAX;
         box.high[axis] = INT32_MIN;
     }
@@ -131,36 +131,4 @@ ALWAYS_INLINE int64_t measure_each(const int32_t *cells, int dims, int64_t count
 int64_t VARIANT(measure_cells)(const int32_t *cells, int dims, int64_t count, struct cell_box *box)
 {
     return dims == 3 ? measure_each(cells, 3, count, box) : measure_each(cells, dims, count, box);
-}
-
-ALWAYS_INLINE void hash_each(const int32_t *restrict cells, int dims, int64_t count, int bits,
-                             const uint32_t *factors, bool coarse, int32_t *restrict slots)
-{
-    for (int64_t i = 0; i < count; i++) {
-        uint32_t hash = 0, in_tile = 0;
-        for (int axis = 0; axis < dims; axis++) {
-            uint32_t cell = (uint32_t)cells[i * dims + axis];
-            hash += (cell >> (coarse ? 6 : axis < 2 ? 2 : 0)) * factors[axis];
-            if (!coarse && axis < 2)
-                in_tile |= (cell & 3) << 2 * axis;
-        }
-        hash = (hash ^ hash >> 15) * 0x2c1b3c6dU;
-        slots[i] = (int32_t)(hash >> (32 - bits) ^ in_tile);
-    }
-}
-
-void VARIANT(hash_cells)(const int32_t *cells, int dims, int64_t count, int bits, int round,
-                         bool coarse, int32_t *slots)
-{
-    uint32_t factors[MOST_DIMS] = {0};
-    for (int axis = 0; axis < dims; axis++)
-        factors[axis] = (uint32_t)scrambled((uint64_t)round * MOST_DIMS + axis) | 1;
-    if (dims == 3 && coarse)
-        hash_each(cells, 3, count, bits, factors, true, slots);
-    else if (dims == 3)
-        hash_each(cells, 3, count, bits, factors, false, slots);
-    else if (dims == 2 && !coarse)
-        hash_each(cells, 2, count, bits, factors, false, slots);
-    else
-        hash_each(cells, dims, count, bits, factors, coarse, slots);
 }

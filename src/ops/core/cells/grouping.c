@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "core/sort/counting_sort.h"
+#include "representatives.h"
 
-int place_points(o3l_call *call, struct grouping *grouping, const struct grid *grid,
+int assign_cells(o3l_call *call, struct grouping *grouping, const struct grid *grid,
                  const o3l_array *points)
 {
     grouping->dims = grid->dims;
@@ -30,17 +31,18 @@ static int64_t number_voxels(int32_t *voxel_of, int32_t *first, int64_t begin, i
 int group_points(o3l_call *call, struct grouping *grouping)
 {
     const struct segments items = grouping->items;
-    if (!(grouping->voxel_of = find_leaders(call, grouping)) ||
+    if (!(grouping->voxel_of =
+              find_representatives(call, grouping->cells, grouping->dims, &items)) ||
         !(grouping->first = o3l_scratch(call, point_count_of(grouping), sizeof(int32_t))) ||
         !(grouping->item_splits = o3l_scratch(call, items.count + 1, sizeof(int64_t))))
         return O3L_FAILED;
     int64_t count = grouping->item_splits[0] = 0;
     for (int64_t item = 0, point = 0; item < items.count; item++) {
         while (point < items.splits[item + 1]) {
-            int64_t stop = smaller(items.splits[item + 1], (point | (POINTS_A_TASK - 1)) + 1);
+            int64_t stop = smaller(items.splits[item + 1], (point | (POINTS_PER_TASK - 1)) + 1);
             count = number_voxels(grouping->voxel_of, grouping->first, point, stop, count);
             point = stop;
-            if (point % POINTS_A_TASK == 0 && o3l_poll(call))
+            if (point % POINTS_PER_TASK == 0 && o3l_poll(call))
                 return O3L_FAILED;
         }
         grouping->item_splits[item + 1] = count;

@@ -27,11 +27,8 @@ static inline int64_t point_count_of(const struct grouping *grouping)
 }
 
 /* Sets `dims` and `cells`. */
-int place_points(o3l_call *call, struct grouping *grouping, const struct grid *grid,
+int assign_cells(o3l_call *call, struct grouping *grouping, const struct grid *grid,
                  const o3l_array *points);
-
-/* For each point, the lowest point of its item that has the same cell. NULL on failure. */
-int32_t *find_leaders(o3l_call *call, const struct grouping *grouping);
 
 /* Numbers the voxels in the order of their first points. */
 int group_points(o3l_call *call, struct grouping *grouping);

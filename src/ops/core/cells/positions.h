@@ -25,7 +25,7 @@ static inline int for_each_voxel(o3l_call *call, voxel_task *task, struct voxel_
                                  void *results)
 {
     job.results = results;
-    return results ? for_each_segment(call, &job.grouping->voxels, POINTS_A_TASK / 2, task, &job)
+    return results ? for_each_segment(call, &job.grouping->voxels, POINTS_PER_TASK / 2, task, &job)
                    : O3L_FAILED;
 }
 

@@ -75,7 +75,7 @@ ALWAYS_INLINE int find_nearest(o3l_call *call, const struct voxel_points *job, i
         int64_t start = voxels.splits[voxel], stop = voxels.splits[voxel + 1];
         int32_t nearest = voxels.members[start];
         if (stop - start > 1) {
-            real center[MOST_DIMS], least = INFINITY;
+            real center[MAX_DIMS], least = INFINITY;
             center_of(job, voxel, dims, center);
             for (int64_t place = start; place < stop; place++) {
                 int32_t member = voxels.members[place];

@@ -1,10 +1,10 @@
 #include "reduction.h"
 
-enum { VALUES_A_TASK = 1 << 19, MEMBER_COST = 4, MEAN_TILE = 32 };
+enum { VALUES_PER_TASK = 1 << 19, MEMBER_COST = 4, MEAN_TILE = 32 };
 
-static int64_t members_a_task(const struct reduction *job)
+static int64_t members_per_task(const struct reduction *job)
 {
-    return VALUES_A_TASK / (job->channels + MEMBER_COST) + 1;
+    return VALUES_PER_TASK / (job->channels + MEMBER_COST) + 1;
 }
 
 /* Exact, and cut toward zero. */
@@ -21,7 +21,7 @@ static int integer_mean(o3l_call *call, const struct reduction *job, int64_t seg
         int64_t at = member_at(job->segments.members, place) * job->channels + channel;
         for (int64_t i = 0; i < width; i++)
             sums[i] += wide ? ((int64_t *)job->values)[at + i] : ((int32_t *)job->values)[at + i];
-        if ((place + 1) % (VALUES_A_TASK / MEAN_TILE) == 0 && o3l_poll(call))
+        if ((place + 1) % (VALUES_PER_TASK / MEAN_TILE) == 0 && o3l_poll(call))
             return O3L_FAILED;
     }
     for (int64_t i = 0, at = segment * job->channels + channel; i < width; i++) {
@@ -99,7 +99,7 @@ int reduce_segments(o3l_call *call, const struct reduction *job)
     if (!job->channels)
         return O3L_OK;
     bool exact = job->reducer == REDUCE_MEAN && (job->dtype == O3L_I32 || job->dtype == O3L_I64);
-    return for_each_segment(call, &job->segments, members_a_task(job),
+    return for_each_segment(call, &job->segments, members_per_task(job),
                             exact ? integer_means : reduce_range, (void *)job);
 }
 
@@ -115,5 +115,5 @@ int spread_segments(o3l_call *call, const struct reduction *job)
 {
     const int64_t *splits = job->segments.splits;
     int64_t members = job->channels ? splits[job->segments.count] - splits[0] : 0;
-    return o3l_parallel_for(call, members, members_a_task(job), spread_range, (void *)job);
+    return o3l_parallel_for(call, members, members_per_task(job), spread_range, (void *)job);
 }

@@ -7,9 +7,9 @@ enum { BLOCK = 64, TILE = 4, WIDE_ROWS_AHEAD = 24, NARROW_ROWS_AHEAD = 48 };
 
 /* Winners are int64, so those of a vector come in parts. GCC takes anything wider than a register
  * through the stack, and stalls on it. */
-enum { WINNER_PARTS = sizeof(int64_t) / REAL_BYTES, WINNERS_A_PART = LANES / WINNER_PARTS };
+enum { WINNER_PARTS = sizeof(int64_t) / REAL_BYTES, WINNERS_PER_PART = LANES / WINNER_PARTS };
 typedef int64_t wide_winners __attribute__((vector_size(VEC_BYTES)));
-typedef lane_int narrow_winners __attribute__((vector_size(WINNERS_A_PART * REAL_BYTES)));
+typedef lane_int narrow_winners __attribute__((vector_size(WINNERS_PER_PART * REAL_BYTES)));
 
 /* Some channels of one segment: `vectors` whole vectors, or one of which `width` lanes count. */
 struct tile {
@@ -95,7 +95,7 @@ ALWAYS_INLINE void store_winners(int64_t *to, ivec winners, int64_t base, int64_
     narrow_winners parts[WINNER_PARTS];
     memcpy(parts, &winners, sizeof parts);
     UNROLLED_FOR (int64_t part = 0; part < WINNER_PARTS; part++)
-        store(to + part * WINNERS_A_PART,
+        store(to + part * WINNERS_PER_PART,
               (vec)(__builtin_convertvector(parts[part], wide_winners) + base));
 }
 

@@ -5,7 +5,7 @@
 
 #include "row_work.h"
 
-enum { MOST_HEAVY = 8, COPY_BYTES = 1 << 21, ROWS_AHEAD = 32 };
+enum { MAX_HEAVY = 8, COPY_BYTES = 1 << 21, ROWS_AHEAD = 32 };
 
 int64_t row_holding(const int64_t *splits, int64_t count, int64_t place)
 {
@@ -17,28 +17,33 @@ int64_t row_holding(const int64_t *splits, int64_t count, int64_t place)
     return row;
 }
 
-int segments_of_splits(o3l_call *call, struct segments *segments, const o3l_array *splits,
-                       int64_t total)
+int64_t *copy_row_splits(o3l_call *call, const o3l_array *splits, int64_t total)
 {
     const int64_t *given = splits->data;
     int64_t count = splits->size - 1, *copy = o3l_scratch(call, count + 1, sizeof *copy);
     if (!copy)
-        return O3L_FAILED;
+        return NULL;
     int64_t split = copy[0] = 0;
     for (int64_t i = 1; i <= count; i++) {
         copy[i] = split = i < count ? clamped(given[i], split, total) : total;
         if (poll_now_and_then(call, i))
-            return O3L_FAILED;
+            return NULL;
     }
-    *segments = (struct segments){count, copy, NULL};
-    return O3L_OK;
+    return copy;
+}
+
+int segments_of_splits(o3l_call *call, struct segments *segments, const o3l_array *splits,
+                       int64_t total)
+{
+    *segments = (struct segments){splits->size - 1, copy_row_splits(call, splits, total), NULL};
+    return segments->splits ? O3L_OK : O3L_FAILED;
 }
 
 struct loop {
     struct row_work rows;
     o3l_task task;
     void *context;
-    int64_t heavy_from, heavy[MOST_HEAVY];
+    int64_t heavy_from, heavy[MAX_HEAVY];
     atomic_int heavy_count;
 };
 
@@ -61,7 +66,7 @@ int for_each_segment(o3l_call *call, const struct segments *segments, int64_t gr
     int64_t work = work_before(&rows, rows.row_count);
     if (work <= grain)
         return task(call, context, 0, segments->count);
-    struct loop loop = {rows, task, context, work / MOST_HEAVY + 4 * grain, {0}, 0};
+    struct loop loop = {rows, task, context, work / MAX_HEAVY + 4 * grain, {0}, 0};
     if (o3l_parallel_for(call, work, grain, run_light_segments, &loop) != O3L_OK)
         return O3L_FAILED;
     for (int i = 0; i < loop.heavy_count; i++)

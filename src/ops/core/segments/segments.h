@@ -22,7 +22,11 @@ static inline int64_t member_at(const int32_t *members, int64_t place)
 /* The last of `count` rows that starts at or before `place`. */
 int64_t row_holding(const int64_t *splits, int64_t count, int64_t place);
 
-/* Takes a private copy of row splits that run from 0 to `total`. */
+/* A copy in scratch memory, or NULL on failure. It ascends from 0 to `total` even if another thread
+ * has written to the caller's array since it was checked. */
+int64_t *copy_row_splits(o3l_call *call, const o3l_array *splits, int64_t total);
+
+/* The segments of such a copy. */
 int segments_of_splits(o3l_call *call, struct segments *segments, const o3l_array *splits,
                        int64_t total);
 

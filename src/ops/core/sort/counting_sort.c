@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-enum { SMALLEST_CHUNK = 1 << 17, KEYS_A_POLL = 1 << 20, FEW_CHUNKS = 6, FEW_CURSORS = 1 << 17 };
+enum { SMALLEST_CHUNK = 1 << 17, KEYS_PER_POLL = 1 << 20, FEW_CHUNKS = 6, FEW_CURSORS = 1 << 17 };
 
-enum { PAGE_BYTES = 4096, BYTES_A_POLL = 1 << 23 };
+enum { PAGE_BYTES = 4096, BYTES_PER_POLL = 1 << 23 };
 
-static int touch_pages(o3l_call *call, void *target, int64_t begin, int64_t end)
+static int touch_range(o3l_call *call, void *target, int64_t begin, int64_t end)
 {
     (void)call;
     for (int64_t byte = begin; byte < end; byte += PAGE_BYTES)
@@ -14,10 +14,11 @@ static int touch_pages(o3l_call *call, void *target, int64_t begin, int64_t end)
     return O3L_OK;
 }
 
-int map_target(o3l_call *call, void *target, int64_t bytes)
+int touch_pages(o3l_call *call, void *target, int64_t bytes)
 {
-    return bytes > BYTES_A_POLL ? o3l_parallel_for(call, bytes, BYTES_A_POLL, touch_pages, target)
-                                : O3L_OK;
+    return bytes > BYTES_PER_POLL
+               ? o3l_parallel_for(call, bytes, BYTES_PER_POLL, touch_range, target)
+               : O3L_OK;
 }
 
 struct chunk_loop {
@@ -29,9 +30,9 @@ struct chunk_loop {
 static int run_chunk(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct chunk_loop *loop = context;
-    for (int64_t from = begin; from < end; from += KEYS_A_POLL)
+    for (int64_t from = begin; from < end; from += KEYS_PER_POLL)
         if ((from > begin && o3l_poll(call)) ||
-            loop->task(call, loop->context, from, smaller(from + KEYS_A_POLL, end)))
+            loop->task(call, loop->context, from, smaller(from + KEYS_PER_POLL, end)))
             return O3L_FAILED;
     return O3L_OK;
 }
@@ -56,7 +57,7 @@ static int count_range(o3l_call *call, void *context, int64_t begin, int64_t end
     const uint64_t *wide = sort.keys;
     int64_t *counts = cursors_at(&sort, begin);
     if (begin % sort.chunk_size == 0 &&
-        serial_for(call, sort.bucket_count, KEYS_A_POLL, clear_counts, counts))
+        serial_for(call, sort.bucket_count, KEYS_PER_POLL, clear_counts, counts))
         return O3L_FAILED;
     if (sort.mask) {
         for (int64_t i = begin; i < end; i++)
@@ -102,10 +103,10 @@ int count_keys(o3l_call *call, struct counting_sort *sort)
     sort->chunk_count = chunks;
     sort->splits[0] = 0;
     if (!sort->key_count)
-        return serial_for(call, buckets, KEYS_A_POLL, clear_counts, sort->splits + 1);
+        return serial_for(call, buckets, KEYS_PER_POLL, clear_counts, sort->splits + 1);
     if (!(sort->cursors = o3l_scratch(call, (chunks - 1) * buckets, sizeof *sort->cursors)) ||
         for_each_chunk(call, sort, count_range, sort) ||
-        serial_for(call, buckets, KEYS_A_POLL, counts_to_cursors, sort))
+        serial_for(call, buckets, KEYS_PER_POLL, counts_to_cursors, sort))
         return O3L_FAILED;
     sort->splits[0] = 0;
     return O3L_OK;
@@ -123,8 +124,8 @@ static int place_members(o3l_call *call, void *context, int64_t begin, int64_t e
     const int32_t *keys = listing->sort.keys;
     int32_t *members = listing->members;
     int64_t *cursors = cursors_at(&listing->sort, begin);
-    for (int64_t first = begin, places[PLACES_AT_ONCE]; first < end; first += PLACES_AT_ONCE) {
-        int64_t count = smaller(end - first, PLACES_AT_ONCE);
+    for (int64_t first = begin, places[KEYS_PER_BLOCK]; first < end; first += KEYS_PER_BLOCK) {
+        int64_t count = smaller(end - first, KEYS_PER_BLOCK);
         for (int64_t i = 0; i < count; i++)
             __builtin_prefetch(members + (places[i] = cursors[keys[first + i]]++), 1);
         for (int64_t i = 0; i < count; i++)
@@ -144,7 +145,7 @@ int list_members(o3l_call *call, struct segments *segments, const int32_t *keys,
     struct listing listing = {{keys, key_count, segments->count, .splits = segments->splits},
                               segments->members};
     if (count_keys(call, &listing.sort) ||
-        map_target(call, listing.members, key_count * (int64_t)sizeof(int32_t)) ||
+        touch_pages(call, listing.members, key_count * (int64_t)sizeof(int32_t)) ||
         for_each_chunk(call, &listing.sort, place_members, &listing))
         return O3L_FAILED;
     o3l_release(call, mark);

@@ -7,7 +7,7 @@
 
 /* Keys take their places a block at a time, and are moved afterwards. In one loop, each read of a
  * cursor waits to learn where the last key was written, and each write waits for its cache line. */
-enum { PLACES_AT_ONCE = 256 };
+enum { KEYS_PER_BLOCK = 256 };
 
 struct counting_sort {
     const void *keys;
@@ -28,7 +28,7 @@ int count_keys(o3l_call *call, struct counting_sort *sort);
 
 /* Has the system map the target's pages, piece by piece. The first keys to be placed would
  * otherwise meet them all between two polls. Spoils the contents. */
-int map_target(o3l_call *call, void *target, int64_t bytes);
+int touch_pages(o3l_call *call, void *target, int64_t bytes);
 
 /* Runs `task` on ranges of keys: within a chunk in order, and the chunks in parallel. */
 int for_each_chunk(o3l_call *call, const struct counting_sort *sort, o3l_task task, void *context);

@@ -54,9 +54,9 @@ static void sort_in_cache(struct records *records)
         counts_to_cursors(cursors, mask);
         bool is_last = shift + digit >= records->high;
         memset(counts, 0, sizeof(uint32_t) << digit);
-        for (int64_t first = 0; first < count; first += PLACES_AT_ONCE) {
-            uint32_t places[PLACES_AT_ONCE];
-            int64_t block = smaller(count - first, PLACES_AT_ONCE);
+        for (int64_t first = 0; first < count; first += KEYS_PER_BLOCK) {
+            uint32_t places[KEYS_PER_BLOCK];
+            int64_t block = smaller(count - first, KEYS_PER_BLOCK);
             for (int64_t i = 0; i < block; i++) {
                 uint64_t digits = from[first + i] >> shift;
                 __builtin_prefetch(to + (places[i] = cursors[digits & mask]++), 1);
@@ -113,7 +113,7 @@ static int split_and_sort(o3l_call *call, struct records *records)
                         {records->items, records->count, buckets.count, true, records->high - digit,
                          buckets.count - 1, .splits = splits}};
     if (count_keys(call, &job.sort) ||
-        map_target(call, records->spare, records->count * (int64_t)sizeof(uint64_t)) ||
+        touch_pages(call, records->spare, records->count * (int64_t)sizeof(uint64_t)) ||
         for_each_chunk(call, &job.sort, place_records, &job))
         return O3L_FAILED;
     o3l_release(call, mark);

@@ -11,21 +11,16 @@ struct job {
     struct records records;
     struct cell_box *boxes; /* of each piece, and then of all in the first */
     int64_t *piece_splits;  /* of records, and later of voxels */
-    uint64_t weights[MOST_DIMS + 1], corner;
+    uint64_t weights[MAX_DIMS + 1], corner;
 };
-
-static int64_t pieces_of(int64_t count)
-{
-    return (count + POINTS_A_TASK - 1) / POINTS_A_TASK;
-}
 
 /* Turns the count of each piece, at the place after its own, into splits. Returns the total. */
 static int64_t add_up_pieces(int64_t *splits, int64_t count)
 {
     splits[0] = 0;
-    for (int64_t piece = 0; piece < pieces_of(count); piece++)
+    for (int64_t piece = 0; piece < pieces_of(count, POINTS_PER_TASK); piece++)
         splits[piece + 1] += splits[piece];
-    return splits[pieces_of(count)];
+    return splits[pieces_of(count, POINTS_PER_TASK)];
 }
 
 /* How many bits the numbers below `range` need. */
@@ -37,7 +32,7 @@ static int bits_for(uint64_t range)
 static int measure_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct job *job = context;
-    int64_t piece = begin / POINTS_A_TASK;
+    int64_t piece = begin / POINTS_PER_TASK;
     int dims = job->grouping->dims;
     int64_t inside = PICK_VARIANT(measure_cells, call, O3L_F32)(
         job->grouping->cells + begin * dims, dims, end - begin, &job->boxes[piece]);
@@ -48,9 +43,9 @@ static int measure_piece(o3l_call *call, void *context, int64_t begin, int64_t e
 static int measure(o3l_call *call, struct job *job, int64_t count)
 {
     struct cell_box *boxes = job->boxes;
-    if (o3l_parallel_for(call, count, POINTS_A_TASK, measure_piece, job) != O3L_OK)
+    if (o3l_parallel_for(call, count, POINTS_PER_TASK, measure_piece, job) != O3L_OK)
         return O3L_FAILED;
-    for (int64_t piece = 1; piece < pieces_of(count); piece++)
+    for (int64_t piece = 1; piece < pieces_of(count, POINTS_PER_TASK); piece++)
         for (int axis = 0; axis < job->grouping->dims; axis++) {
             if (boxes[piece].low[axis] < boxes->low[axis])
                 boxes->low[axis] = boxes[piece].low[axis];
@@ -85,8 +80,8 @@ static inline void pack_each(const struct job job, int64_t begin, int64_t end, i
 {
     const struct segments items = job.grouping->items;
     const int32_t *cells = job.grouping->cells, outside = job.drops_outside ? INT32_MIN : 0;
-    uint64_t *record = job.records.items + job.piece_splits[begin / POINTS_A_TASK];
-    const uint64_t *stop = job.records.items + job.piece_splits[begin / POINTS_A_TASK + 1];
+    uint64_t *record = job.records.items + job.piece_splits[begin / POINTS_PER_TASK];
+    const uint64_t *stop = job.records.items + job.piece_splits[begin / POINTS_PER_TASK + 1];
     for (int64_t i = begin, item = row_holding(items.splits, items.count, i); record < stop;
          item++) {
         uint64_t base = (uint64_t)item * job.weights[dims] - job.corner;
@@ -157,7 +152,7 @@ static int find_starts(o3l_call *call, void *context, int64_t begin, int64_t end
             count += starts[place] =
                 memcmp(cells + point_at(&records, place) * dims,
                        cells + point_at(&records, place - 1) * dims, dims * sizeof *cells) != 0;
-    job->piece_splits[begin / POINTS_A_TASK + 1] = count;
+    job->piece_splits[begin / POINTS_PER_TASK + 1] = count;
     return O3L_OK;
 }
 
@@ -167,7 +162,7 @@ static int note_voxels(o3l_call *call, void *context, int64_t begin, int64_t end
     const struct job *job = context;
     const struct grouping grouping = *job->grouping;
     const uint8_t *starts = (const uint8_t *)job->records.spare;
-    const int64_t *voxels = job->piece_splits + begin / POINTS_A_TASK;
+    const int64_t *voxels = job->piece_splits + begin / POINTS_PER_TASK;
     for (int64_t voxel = voxels[0], stop = voxels[1], place = begin; voxel < stop; place++) {
         grouping.voxels.splits[voxel] = place;
         grouping.first[voxel] = grouping.voxels.members[place];
@@ -197,7 +192,7 @@ static int sort_points(o3l_call *call, struct job *job, int64_t count)
     for (int axis = 0; job->records.count && axis <= job->grouping->dims;) {
         job->many_words = axis > 0;
         axis = choose_word(job, axis);
-        if (o3l_parallel_for(call, job->many_words ? job->records.count : count, POINTS_A_TASK,
+        if (o3l_parallel_for(call, job->many_words ? job->records.count : count, POINTS_PER_TASK,
                              job->many_words ? pack_later_word : pack_first_word, job) ||
             radix_sort(call, &job->records))
             return O3L_FAILED;
@@ -209,8 +204,9 @@ int sort_into_voxels(o3l_call *call, struct grouping *grouping, bool drops_outsi
 {
     int64_t count = point_count_of(grouping);
     struct job job = {grouping, drops_outside, .records.low = bits_for((uint64_t)count + 2)};
-    if (!(job.boxes = o3l_scratch(call, pieces_of(count), sizeof *job.boxes)) ||
-        !(job.piece_splits = o3l_scratch(call, pieces_of(count) + 1, sizeof(int64_t))) ||
+    if (!(job.boxes = o3l_scratch(call, pieces_of(count, POINTS_PER_TASK), sizeof *job.boxes)) ||
+        !(job.piece_splits =
+              o3l_scratch(call, pieces_of(count, POINTS_PER_TASK) + 1, sizeof(int64_t))) ||
         !(grouping->item_splits = o3l_scratch(call, grouping->items.count + 1, sizeof(int64_t))) ||
         measure(call, &job, count))
         return O3L_FAILED;
@@ -219,13 +215,13 @@ int sort_into_voxels(o3l_call *call, struct grouping *grouping, bool drops_outsi
         !(job.records.spare = o3l_scratch(call, kept + 1, sizeof(uint64_t))) ||
         !(grouping->voxels.members = o3l_scratch(call, kept, sizeof(int32_t))) ||
         sort_points(call, &job, count) ||
-        o3l_parallel_for(call, kept, POINTS_A_TASK, find_starts, &job))
+        o3l_parallel_for(call, kept, POINTS_PER_TASK, find_starts, &job))
         return O3L_FAILED;
     grouping->voxels.count = add_up_pieces(job.piece_splits, kept);
     grouping->voxels.splits = (int64_t *)job.records.items; /* They have served. */
     grouping->voxels.splits[grouping->voxels.count] = kept;
     if (!(grouping->first = o3l_scratch(call, grouping->voxels.count, sizeof(int32_t))) ||
-        o3l_parallel_for(call, kept, POINTS_A_TASK, note_voxels, &job))
+        o3l_parallel_for(call, kept, POINTS_PER_TASK, note_voxels, &job))
         return O3L_FAILED;
     split_items(grouping);
     return O3L_OK;

@@ -2,15 +2,16 @@
  * their index into their slot, from the last to the first, so the lowest stays. Then each looks
  * whether that point has its own cell. The points of a cell win or lose together, and the losers
  * go into another round with another hash function. */
+#include "representatives.h"
+
 #include <string.h>
 
 #include "core/sort/counting_sort.h"
-#include "grouping.h"
 
 enum { BLOCK = 1 << 20, CHECKED_AT_ONCE = 512, AHEAD = 48, LARGEST_TABLE_BITS = 28 };
 
 /* More points than this are first dealt into parts, whose tables stay in cache. */
-enum { MOST_UNDEALT = 1 << 18, POINTS_A_PART = 1 << 15, MOST_PART_BITS = 11 };
+enum { MOST_UNDEALT = 1 << 18, POINTS_PER_PART = 1 << 15, MOST_PART_BITS = 11 };
 
 struct cloud {
     const int32_t *cells;
@@ -169,11 +170,11 @@ static int lead_parts(o3l_call *call, void *context, int64_t begin, int64_t end)
 static int deal_and_lead(o3l_call *call, struct cloud cloud, int64_t count)
 {
     struct deal deal = {cloud, 4, {0}};
-    while (deal.bits < MOST_PART_BITS && count >> deal.bits > POINTS_A_PART)
+    while (deal.bits < MOST_PART_BITS && count >> deal.bits > POINTS_PER_PART)
         deal.bits++;
     deal.parts.count = (int64_t)1 << deal.bits;
     int64_t mark = o3l_mark(call);
-    if (o3l_parallel_for(call, count, POINTS_A_TASK, choose_parts, &deal) ||
+    if (o3l_parallel_for(call, count, POINTS_PER_TASK, choose_parts, &deal) ||
         list_members(call, &deal.parts, cloud.leaders, count) ||
         o3l_parallel_for(call, deal.parts.count, 1, lead_parts, &deal))
         return O3L_FAILED;
@@ -202,11 +203,12 @@ static int lead_items(o3l_call *call, void *context, int64_t begin, int64_t end)
     return O3L_OK;
 }
 
-int32_t *find_leaders(o3l_call *call, const struct grouping *grouping)
+int32_t *find_representatives(o3l_call *call, const int32_t *cells, int dims,
+                              const struct segments *items)
 {
-    int32_t *leaders = o3l_scratch(call, point_count_of(grouping), sizeof *leaders);
-    struct batch batch = {{grouping->cells, leaders, grouping->dims}, grouping->items.splits};
-    if (!leaders || for_each_segment(call, &grouping->items, POINTS_A_TASK / 2, lead_items, &batch))
+    int32_t *leaders = o3l_scratch(call, items->splits[items->count], sizeof *leaders);
+    struct batch batch = {{cells, leaders, dims}, items->splits};
+    if (!leaders || for_each_segment(call, items, POINTS_PER_TASK / 2, lead_items, &batch))
         return NULL;
     return leaders;
 }
