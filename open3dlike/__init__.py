@@ -28,6 +28,7 @@ from open3dlike._open3dlike import (
 )
 
 if _typing.TYPE_CHECKING:
+    from open3dlike import compat as compat
     from open3dlike import contrib as contrib
     from open3dlike import dispatch as dispatch
     from open3dlike import ops, return_types
@@ -64,7 +65,7 @@ _LAZY_NAMES = {"Index": "_index", "progress": "_progress"}
 
 def __getattr__(name: str) -> object:
     # These wait for their first use, so that importing stays cheap.
-    if name in ("codegen", "contrib", "dask", "dispatch", "testing", "torch"):
+    if name in ("codegen", "compat", "contrib", "dask", "dispatch", "testing", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     if name in _LAZY_NAMES:
         return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)

@@ -127,6 +127,8 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 
     _demo.add_arguments(add("demo", _demo.run, "run the ops on a point cloud, and time them"))
 
+    commands.add_parser("run", help="run a program with stand-ins for other point-cloud packages")
+
     command = add("list", _list, "print the ops of a library", "the library")
     command.add_argument("library", nargs="?", help=_LIBRARY_HELP)
 
@@ -169,6 +171,10 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["run"]:  # The program's arguments, warnings and errors are its own.
+        from open3dlike.compat import _run
+
+        return _run.main(words[1:])
     parser, commands = _make_parsers()
     # Only a subcommand's own parser can take options between its positional arguments.
     command = commands.get(words[0]) if words else None
