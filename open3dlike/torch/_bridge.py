@@ -1,4 +1,4 @@
-"""What the extension calls once it meets a tensor. src/python/tensors.c knows the order."""
+"""What the extension calls once it meets a tensor. src/python/convert/tensors.c knows the order."""
 
 import torch
 
@@ -6,10 +6,14 @@ from open3dlike.torch import _tensors
 from open3dlike.torch._adapter import call_through_torch
 
 HOOKS = (
-    (torch.Tensor, torch.dtype),
+    (torch.dtype, torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool),
     _tensors.export,
     _tensors.export_directly,
     _tensors.to_numpy,
     torch.from_numpy,
-    call_through_torch,
+    None,
+    lambda op, *values: call_through_torch(
+        op, {k: v for k, v in zip(op._argument_names, values, strict=True) if v is not ...}
+    ),
+    ...,
 )

@@ -74,8 +74,10 @@ def export(tensor: torch.Tensor, differentiable: bool) -> object:
         return None
 
 
-def to_numpy(value: torch.Tensor | torch.dtype) -> object:
+def to_numpy(value: torch.Tensor | torch.dtype, directly: bool) -> object:
     """What NumPy takes in the place of a dtype, or of a tensor that stands for numbers."""
     if isinstance(value, torch.dtype):
         return numpy_name(value)
+    if not isinstance(value, torch.Tensor):
+        return value
     return np.array(readable(value).tolist())

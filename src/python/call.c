@@ -1,37 +1,13 @@
 /* One call from Python: bind, convert, run without the GIL, and return. */
-#include "dispatch.h"
+#include "call.h"
 
-#include "../runtime/platform.h"
+#include "convert/convert.h"
+#include "dispatch/dispatch.h"
+#include "lookup.h"
 
 /* Up to here a linear_time op is over sooner than another thread could make use of the GIL. */
 enum { TINY_ELEMENTS = 4096 };
 enum { FEW_ELEMENTS = 256 };
-
-int keep_for_call(struct python_call *call, PyObject *object)
-{
-    if (!object)
-        return -1;
-    struct kept *kept = frame_take(&call->frame, sizeof *kept);
-    if (!kept) {
-        Py_DECREF(object);
-        return raise_failure(call);
-    }
-    *kept = (struct kept){call->kept, object};
-    call->kept = kept;
-    return 0;
-}
-
-/* A DLPack deleter may run Python code, which must not see our exception. */
-static void release_kept(struct python_call *call, bool failed)
-{
-    PyObject *type = NULL, *value = NULL, *traceback = NULL;
-    if (failed)
-        PyErr_Fetch(&type, &value, &traceback);
-    for (struct kept *kept = call->kept; kept; kept = kept->next)
-        Py_DECREF(kept->object);
-    if (failed)
-        PyErr_Restore(type, value, traceback);
-}
 
 static void enter_python(const struct python_call *call)
 {
@@ -46,11 +22,11 @@ static void leave_python(const struct python_call *call)
 }
 
 /* NumPy allocates, so that results own their data and its tracing and memory handlers apply. */
-static bool adopt(const struct python_call *call, struct product *product, bool succeeded)
+static bool take_allocation(const struct python_call *call, struct product *product, bool succeeded)
 {
     if (succeeded)
         product->array.data = PyArray_DATA((PyArrayObject *)product->owner);
-    else
+    else if (PyErr_ExceptionMatches(PyExc_Exception))
         PyErr_Clear(); /* The runtime's message names the result. */
     leave_python(call);
     return succeeded;
@@ -62,7 +38,7 @@ static bool allocate(void *context, struct product *product)
     PyArray_Descr *descr = PyArray_DescrFromType(dtype_to_numpy(product->array.dtype));
     product->owner = PyArray_NewFromDescr(&PyArray_Type, descr, product->array.rank,
                                           (npy_intp *)product->shape, NULL, NULL, 0, NULL);
-    return adopt(context, product, product->owner != NULL);
+    return take_allocation(context, product, product->owner != NULL);
 }
 
 static bool shrink(void *context, struct product *product)
@@ -71,7 +47,7 @@ static bool shrink(void *context, struct product *product)
     PyArray_Dims shape = {(npy_intp *)product->shape, product->array.rank};
     PyObject *none = PyArray_Resize(product->owner, &shape, 0, NPY_CORDER);
     Py_XDECREF(none);
-    return adopt(context, product, none != NULL);
+    return take_allocation(context, product, none != NULL);
 }
 
 static void release(void *owner)
@@ -115,17 +91,6 @@ static int watch(void *context, int64_t done, int64_t total)
     return interrupted;
 }
 
-Py_ssize_t find_keyword(PyObject *names, PyObject *keyword)
-{
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); i++)
-        if (PyTuple_GET_ITEM(names, i) == keyword)
-            return i;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); i++)
-        if (PyUnicode_Compare(PyTuple_GET_ITEM(names, i), keyword) == 0)
-            return i;
-    return NOWHERE;
-}
-
 static int raise_binding(const struct op_object *op, const char *problem, PyObject *name)
 {
     PyErr_Format(PyExc_TypeError, "%s() %s '%S'", op->schema->name, problem, name);
@@ -133,8 +98,8 @@ static int raise_binding(const struct op_object *op, const char *problem, PyObje
 }
 
 /* Gives the number of arguments, or -1. Leaves NULL where one takes its default. */
-static int bind(const struct op_object *op, PyObject *const *args, Py_ssize_t count,
-                PyObject *keywords, enum route route, PyObject **bound)
+static int bind_arguments(const struct op_object *op, PyObject *const *args, Py_ssize_t count,
+                          PyObject *keywords, enum route route, PyObject **bound)
 {
     const o3l_schema *schema = op->schema;
     /* PyTorch passes even keyword-only arguments by position. */
@@ -176,7 +141,7 @@ static bool is_tiny(const struct frame *frame)
 }
 
 /* Asking where we are costs a little, so only calls that could be worth a second thread ask. */
-static void settle_worker_count(struct frame *frame)
+static int update_worker_count(struct frame *frame)
 {
     int64_t elements = 0;
     for (int i = 0; i < frame->schema->argument_count; i++) {
@@ -186,10 +151,11 @@ static void settle_worker_count(struct frame *frame)
         else if (value->kind == O3L_KIND_LIST)
             elements |= FEW_ELEMENTS;
     }
-    if (elements >= FEW_ELEMENTS) {
-        notice_data_loader();
-        frame->caller.call.worker_count = o3l_get_num_threads();
-    }
+    if (elements < FEW_ELEMENTS)
+        return 0;
+    int status = notice_data_loader();
+    frame->caller.call.worker_count = o3l_get_num_threads();
+    return status;
 }
 
 static PyObject *convert_and_run(struct python_call *call, PyObject *const *bound, int count)
@@ -199,9 +165,8 @@ static PyObject *convert_and_run(struct python_call *call, PyObject *const *boun
             return call->route == ROUTE_THROUGH_TORCH ? call_through_torch(call, bound, count)
                                                       : NULL;
     if (!is_tiny(&call->frame)) {
-        if (find_listener(call) < 0)
+        if (find_listener(call) < 0 || update_worker_count(&call->frame) < 0)
             return NULL;
-        settle_worker_count(&call->frame);
         call->thread = PyEval_SaveThread();
     }
     int status = frame_run(&call->frame);
@@ -212,27 +177,61 @@ static PyObject *convert_and_run(struct python_call *call, PyObject *const *boun
     return NULL;
 }
 
-PyObject *op_run(PyObject *self, PyObject *const *args, Py_ssize_t given, PyObject *keywords,
-                 enum route route)
+static inline void start_call(struct python_call *call, PyObject *op, enum route route)
 {
     static const struct embedder embedder = {allocate, shrink, release, watch};
-    struct op_object *op = (struct op_object *)self;
+    call->route = route;
+    call->op = (struct op_object *)op;
+    call->kept = NULL;
+    call->thread = NULL;
+    call->listener = NULL;
+    call->has_reported = false;
+    frame_start(&call->frame, call->op->schema, &embedder, call);
+}
+
+static inline PyObject *finish_call(struct python_call *call, PyObject *result)
+{
+    if (call->kept)
+        release_kept(call, !result);
+    frame_finish(&call->frame);
+    return result;
+}
+
+static PyObject *op_run(PyObject *self, PyObject *const *args, Py_ssize_t given, PyObject *keywords,
+                        enum route route)
+{
     PyObject *bound[MAX_ARGUMENTS];
-    int count = bind(op, args, given, keywords, route, bound);
+    int count = bind_arguments((struct op_object *)self, args, given, keywords, route, bound);
     if (count < 0)
         return NULL;
     struct python_call call;
-    call.route = route;
-    call.op = op;
-    call.kept = NULL;
-    call.thread = NULL;
-    call.listener = NULL;
-    call.has_reported = false;
-    frame_start(&call.frame, op->schema, &embedder, &call);
-    PyObject *result = convert_and_run(&call, bound, count);
-    release_kept(&call, !result);
-    frame_finish(&call.frame);
-    return result;
+    start_call(&call, self, route);
+    return finish_call(&call, convert_and_run(&call, bound, count));
+}
+
+PyObject *op_call_directly(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return load_torch_hooks(((struct dispatcher *)self)->state) < 0
+               ? NULL
+               : op_run(self, args, count, NULL, ROUTE_DIRECT);
+}
+
+PyObject *op_convert_argument(PyObject *self, PyObject *args)
+{
+    const struct op_object *op = (struct op_object *)self;
+    int place;
+    PyObject *object;
+    if (!PyArg_ParseTuple(args, "iO", &place, &object) || load_torch_hooks(op->base.state) < 0)
+        return NULL;
+    if (place < 0 || place >= op->schema->argument_count)
+        return PyErr_Format(PyExc_IndexError, "%s has no argument %d", op->schema->name, place);
+    struct python_call call;
+    start_call(&call, self, ROUTE_DIRECT);
+    if (convert_argument(&call, place, object) < 0)
+        return finish_call(&call, NULL);
+    return finish_call(&call, op->schema->arguments[place].kind == O3L_KIND_HANDLE
+                                  ? Py_NewRef(object)
+                                  : argument_to_python(&call, &call.frame.args[place]));
 }
 
 PyObject *op_call_native(PyObject *self, PyObject *const *args, size_t flagged_count,

@@ -1,42 +1,10 @@
 /* The module open3dlike._open3dlike. */
 #define EXTENSION_IMPORTS_NUMPY
-#include "dispatch.h"
+#include "op_type.h"
 
-#include "../runtime/module.h"
-#include "../runtime/settings.h"
-
-static PyModuleDef definition;
-
-const struct module_state *state_of(PyTypeObject *type)
-{
-    return PyModule_GetState(PyType_GetModuleByDef(type, &definition));
-}
-
-PyObject *call_in_module(const char *module_name, const char *function, const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    PyObject *args = Py_VaBuildValue(format, values);
-    va_end(values);
-    PyObject *module = args ? PyImport_ImportModule(module_name) : NULL;
-    PyObject *callable = module ? PyObject_GetAttrString(module, function) : NULL;
-    PyObject *answer = callable ? PyObject_CallObject(callable, args) : NULL;
-    Py_XDECREF(callable);
-    Py_XDECREF(module);
-    Py_XDECREF(args);
-    return answer;
-}
-
-PyObject *if_imported(const char *module_name, const char *attribute)
-{
-    PyObject *name = PyUnicode_FromString(module_name);
-    PyObject *module = name ? PyImport_GetModule(name) : NULL;
-    PyObject *found = module ? PyObject_GetAttrString(module, attribute) : NULL;
-    Py_XDECREF(module);
-    Py_XDECREF(name);
-    PyErr_Clear();
-    return found;
-}
+#include "convert/convert.h"
+#include "dispatch/dispatch.h"
+#include "dispatch/overridable.h"
 
 static void close_library(PyObject *capsule)
 {
@@ -135,8 +103,7 @@ static PyObject *set_num_threads(PyObject *self, PyObject *args, PyObject *keywo
 static PyObject *get_num_threads(PyObject *self, PyObject *unused)
 {
     (void)self, (void)unused;
-    notice_data_loader();
-    return PyLong_FromLong(o3l_get_num_threads());
+    return notice_data_loader() < 0 ? NULL : PyLong_FromLong(o3l_get_num_threads());
 }
 
 static PyObject *simd_level(PyObject *self, PyObject *unused)

@@ -1,8 +1,13 @@
 /* The type of every op's callable. What only introspection needs is made on first use, by
  * functions of open3dlike._introspection, so that importing stays cheap. */
-#include "dispatch.h"
+#include "op_type.h"
 
 #include <structmember.h>
+
+#include "call.h"
+#include "convert/convert.h"
+#include "dispatch/dispatch.h"
+#include "lookup.h"
 
 static PyObject *ask_python(const char *function, PyObject *op)
 {
@@ -23,19 +28,6 @@ static PyObject *get_lazy(PyObject *self, void *function)
     }
     Py_XDECREF(key);
     return value;
-}
-
-PyObject *op_result_type(struct op_object *op)
-{
-    PyObject *type = op->result_type, *earlier = NULL;
-    if (type || !(type = ask_python("result_type", (PyObject *)op)))
-        return type;
-    if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, &PyTuple_Type))
-        PyErr_SetString(PyExc_TypeError, "a result type must be a subclass of tuple");
-    else if (atomic_compare_exchange_strong(&op->result_type, &earlier, type))
-        return type;
-    Py_DECREF(type);
-    return earlier;
 }
 
 static PyObject *get_result_type(PyObject *self, void *unused)
@@ -73,6 +65,31 @@ static PyObject *op_get(PyObject *self, PyObject *instance, PyObject *owner)
 {
     (void)instance, (void)owner;
     return Py_NewRef(self);
+}
+
+/* What the runtime makes of the type variable that these arguments share, for fake kernels. */
+static PyObject *op_common_dtype(PyObject *self, PyObject *dtypes_by_place)
+{
+    const o3l_schema *schema = ((struct op_object *)self)->schema;
+    PyObject *pairs = PySequence_Tuple(dtypes_by_place);
+    o3l_dtype common = 0;
+    for (Py_ssize_t i = 0; pairs && i < PyTuple_GET_SIZE(pairs); i++) {
+        unsigned int place;
+        const char *name;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(pairs, i), "Is", &place, &name)) {
+            Py_CLEAR(pairs);
+        } else if (place < (unsigned int)schema->argument_count) {
+            const struct rule *rule = &schema->arguments[place].rule;
+            o3l_dtype dtype =
+                dtype_promote(dtype_named(name, strlen(name)), rule->dtypes, rule->role);
+            if (dtype) /* An unusable one is for the real call to report. */
+                common = common ? dtype_join(common, dtype, rule->dtypes) : dtype;
+        }
+    }
+    if (!pairs)
+        return NULL;
+    Py_DECREF(pairs);
+    return common ? PyUnicode_FromString(dtype_name(common)) : Py_NewRef(Py_None);
 }
 
 static int op_traverse(PyObject *self, visitproc visit, void *arg)
@@ -114,6 +131,7 @@ static PyMethodDef op_methods[] = {
     DISPATCHER_METHODS(op_call_native),
     {"__reduce__", op_reduce, METH_NOARGS, NULL},
     {"_call_directly", (PyCFunction)(void (*)(void))op_call_directly, METH_FASTCALL, NULL},
+    {"_convert_argument", op_convert_argument, METH_VARARGS, NULL},
     {"_common_dtype", op_common_dtype, METH_O, NULL},
     {0},
 };

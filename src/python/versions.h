@@ -18,4 +18,17 @@ static inline PyObject *list_item(PyObject *list, Py_ssize_t place)
 #endif
 }
 
+/* A new reference, or NULL with no exception. */
+static inline PyObject *dict_item(PyObject *dict, const char *key)
+{
+#if PY_VERSION_HEX < 0x030D0000
+    return Py_XNewRef(PyDict_GetItemString(dict, key));
+#else
+    PyObject *item;
+    if (PyDict_GetItemStringRef(dict, key, &item) < 0)
+        PyErr_Clear(); /* No memory for the key. */
+    return item;
+#endif
+}
+
 #endif

@@ -1,21 +1,24 @@
 /* Choosing and calling a target, for ops and for overridable Python functions. */
-#include "dispatch.h"
+#include "dispatch/dispatch.h"
 
 #include <structmember.h>
 
+#include "lookup.h"
+
 /* Where a call has the argument that one checker looks at. */
-struct source_of_value {
+struct argument_source {
     Py_ssize_t position; /* PY_SSIZE_T_MAX if it is keyword-only */
     PyObject *keyword;   /* NULL if it is positional-only */
     PyObject *fallback;  /* its default, or NULL */
 };
 
 struct target {
-    PyObject_VAR_HEAD PyObject *function;
+    PyVarObject ob_base;
+    PyObject *function;
     struct checker *signature;
     PyObject *described_sources; /* owns what `sources` points to */
     int reach;
-    struct source_of_value sources[];
+    struct argument_source sources[];
 };
 
 struct arguments {
@@ -24,7 +27,7 @@ struct arguments {
     PyObject *keywords;
 };
 
-static PyObject *find_value(const struct source_of_value *source, struct arguments given)
+static PyObject *find_value(const struct argument_source *source, struct arguments given)
 {
     if (source->position < given.positional_count)
         return given.values[source->position];
@@ -39,16 +42,16 @@ static match_type check_target(const struct target *target, struct arguments giv
     for (Py_ssize_t i = 0; match > NO_MATCH && i < Py_SIZE(target); i++) {
         PyObject *checker = PyTuple_GET_ITEM(target->signature->parts, i);
         PyObject *value = find_value(&target->sources[i], given);
-        match =
-            value ? both(match, check_value((struct checker *)checker, value, epoch)) : NO_MATCH;
+        match = value ? combine_matches(match, check_value((struct checker *)checker, value, epoch))
+                      : NO_MATCH;
     }
     return match;
 }
 
 /* MATCH if no target can be chosen, which this finds out in the same time however many there are.
  */
-static match_type screen(const struct dispatcher *dispatcher, struct arguments given,
-                         uint32_t epoch)
+static match_type find_dispatchable(const struct dispatcher *dispatcher, struct arguments given,
+                                    uint32_t epoch)
 {
     int reach = dispatcher->reach;
     Py_ssize_t count =
@@ -65,8 +68,8 @@ static match_type screen(const struct dispatcher *dispatcher, struct arguments g
 }
 
 /* Sets a borrowed *chosen, or leaves it NULL. */
-static int choose(PyObject *self, PyObject *targets, struct arguments given, uint32_t epoch,
-                  PyObject **chosen)
+static int choose_target(PyObject *self, PyObject *targets, struct arguments given, uint32_t epoch,
+                         PyObject **chosen)
 {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(targets); i++) {
         const struct target *target = (struct target *)PyTuple_GET_ITEM(targets, i);
@@ -91,14 +94,15 @@ PyObject *dispatch_call(PyObject *self, PyObject *const *args, size_t flagged_co
     const struct dispatcher *dispatcher = (struct dispatcher *)self;
     struct arguments given = {args, PyVectorcall_NARGS(flagged_count), keywords};
     uint32_t epoch;
-    match_type match =
-        read_epoch(dispatcher->state, &epoch) < 0 ? MATCH_FAILED : screen(dispatcher, given, epoch);
+    match_type match = read_epoch(dispatcher->state, &epoch) < 0
+                           ? MATCH_FAILED
+                           : find_dispatchable(dispatcher, given, epoch);
     if (match != MATCH_DISPATCHABLE)
         return match == MATCH_FAILED ? NULL : native(self, args, flagged_count, keywords);
 
     /* Our reference keeps the target alive, even if it unregisters itself. */
     PyObject *targets = dispatcher_get_targets(self, NULL), *chosen = NULL, *result = NULL;
-    if (targets && choose(self, targets, given, epoch, &chosen) == 0) {
+    if (targets && choose_target(self, targets, given, epoch, &chosen) == 0) {
         if (!chosen) {
             result = Py_NewRef(Py_NotImplemented);
         } else if (!Py_EnterRecursiveCall(" while dispatching")) { /* It may be `self` again. */
@@ -209,7 +213,7 @@ static PyObject *target_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     target->described_sources = Py_NewRef(sources);
     target->reach = REACHES_ARGUMENTS | (signature->opens_lists ? REACHES_ITEMS : 0);
     for (Py_ssize_t i = 0; i < count; i++) {
-        struct source_of_value *source = &target->sources[i];
+        struct argument_source *source = &target->sources[i];
         if (!PyArg_ParseTuple(PyTuple_GET_ITEM(sources, i), "nO|O", &source->position,
                               &source->keyword, &source->fallback)) {
             Py_DECREF(target);
@@ -263,7 +267,7 @@ static PyType_Slot target_slots[] = {
 PyType_Spec target_type_spec = {
     .name = "open3dlike._open3dlike.Target",
     .basicsize = sizeof(struct target),
-    .itemsize = sizeof(struct source_of_value),
+    .itemsize = sizeof(struct argument_source),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
     .slots = target_slots,
 };

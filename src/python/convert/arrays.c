@@ -1,65 +1,8 @@
 /* Any array-like object as an o3l_array. The runtime makes the copies that strides or dtypes need.
  */
-#include "extension.h"
+#include "convert/convert.h"
 
-o3l_dtype dtype_from_numpy(const PyArray_Descr *descr)
-{
-    static const o3l_dtype by_number[NPY_HALF + 1] = {
-        [NPY_BOOL] = O3L_BOOL,    [NPY_BYTE] = O3L_I8,       [NPY_UBYTE] = O3L_U8,
-        [NPY_SHORT] = O3L_I16,    [NPY_USHORT] = O3L_U16,    [NPY_INT] = O3L_I32,
-        [NPY_UINT] = O3L_U32,     [NPY_LONG] = O3L_I64,      [NPY_ULONG] = O3L_U64,
-        [NPY_LONGLONG] = O3L_I64, [NPY_ULONGLONG] = O3L_U64, [NPY_HALF] = O3L_F16,
-        [NPY_FLOAT] = O3L_F32,    [NPY_DOUBLE] = O3L_F64,    [NPY_CFLOAT] = O3L_C64,
-        [NPY_CDOUBLE] = O3L_C128,
-    };
-    _Static_assert(sizeof(long) == 8, "only LP64 platforms are supported");
-    return descr->type_num >= 0 && descr->type_num <= NPY_HALF ? by_number[descr->type_num] : 0;
-}
-
-int dtype_to_numpy(o3l_dtype dtype)
-{
-    /* In the order of dtype_at. */
-    static const int numbers[DTYPE_COUNT] = {
-        NPY_BOOL,   NPY_UINT8, NPY_INT8, NPY_UINT16, NPY_INT16,  NPY_UINT32, NPY_INT32,
-        NPY_UINT64, NPY_INT64, NPY_HALF, NPY_FLOAT,  NPY_DOUBLE, NPY_CFLOAT, NPY_CDOUBLE};
-    return numbers[__builtin_ctz(dtype_bit(dtype))];
-}
-
-/* NumPy drops the masks of arrays inside a list, so look `depth` levels down. */
-static int has_masked(PyObject *is_masked, PyObject *object, int depth)
-{
-    if (PyArray_Check(object) && !PyArray_CheckExact(object)) {
-        PyObject *answer = PyObject_CallOneArg(is_masked, object);
-        int masked = answer ? PyObject_IsTrue(answer) : -1;
-        Py_XDECREF(answer);
-        return masked;
-    }
-    if (depth == 0 || !(PyList_Check(object) || PyTuple_Check(object)))
-        return 0;
-    PyObject *items = PySequence_Tuple(object);
-    int masked = items ? 0 : -1;
-    for (Py_ssize_t i = 0; !masked && i < PyTuple_GET_SIZE(items); i++)
-        masked = has_masked(is_masked, PyTuple_GET_ITEM(items, i), depth - 1);
-    Py_XDECREF(items);
-    return masked;
-}
-
-static int refuse_masked_within(struct python_call *call, struct place place, PyObject *object,
-                                int depth)
-{
-    PyObject *is_masked = if_imported("numpy.ma", "is_masked");
-    int masked = is_masked ? has_masked(is_masked, object, depth) : 0;
-    Py_XDECREF(is_masked);
-    if (masked > 0)
-        raise_about(call, place, call->op->base.state->op_error,
-                    "has masked entries; remove or fill them first");
-    return masked ? -1 : 0;
-}
-
-int refuse_masked(struct python_call *call, struct place place, PyObject *object)
-{
-    return PyArray_CheckExact(object) ? 0 : refuse_masked_within(call, place, object, 0);
-}
+#include "lookup.h"
 
 static bool has_whole_strides(PyArrayObject *ndarray, int64_t item)
 {
@@ -85,13 +28,23 @@ static inline int view_plain(struct python_call *call, PyArrayObject *ndarray, o
     return 0;
 }
 
+COLD static int refuse_dtype(struct python_call *call, struct place place, PyArray_Descr *descr)
+{
+    PyObject *advice = call_in_module("open3dlike._containers", "advice_for_dtype", "(sO)",
+                                      place.parameter->name, descr);
+    if (advice)
+        raise_about(call, place, call->op->base.state->op_error, "has the unusable dtype %S%S",
+                    descr, advice);
+    Py_XDECREF(advice);
+    return -1;
+}
+
 static int view_ndarray(struct python_call *call, struct place place, PyArrayObject *ndarray,
                         o3l_value *value)
 {
     o3l_dtype dtype = dtype_from_numpy(PyArray_DESCR(ndarray));
     if (!dtype)
-        return raise_about(call, place, call->op->base.state->op_error, "has the unusable dtype %S",
-                           PyArray_DESCR(ndarray));
+        return refuse_dtype(call, place, PyArray_DESCR(ndarray));
     int64_t item = o3l_item_bytes(dtype);
     if (!PyArray_ISNOTSWAPPED(ndarray) || !has_whole_strides(ndarray, item)) {
         ndarray = (PyArrayObject *)PyArray_FromArray(
@@ -120,22 +73,35 @@ static PyObject *round_literals(struct place place, PyObject *ndarray)
     return PyArray_Cast((PyArrayObject *)ndarray, NPY_FLOAT32);
 }
 
+/* 1, 0 or -1. */
+static int offers_only_dlpack(PyObject *object)
+{
+    int has_dlpack = has_attribute(object, "__dlpack__");
+    if (has_dlpack <= 0)
+        return has_dlpack;
+    int has_array = has_attribute(object, "__array__");
+    return has_array < 0 ? -1 : !has_array;
+}
+
 static int convert_foreign(struct python_call *call, struct place place, PyObject *object,
                            o3l_value *value)
 {
-    bool is_nested = PyList_Check(object) || PyTuple_Check(object);
-    bool is_literal = is_nested || PyFloat_CheckExact(object) || PyLong_CheckExact(object);
+    PyObject *source = object;
+    bool is_literal = PyList_Check(object) || PyTuple_Check(object) || PyFloat_CheckExact(object) ||
+                      PyLong_CheckExact(object);
     if (object == Py_None || PyUnicode_Check(object) || PyBytes_Check(object))
         return raise_wrong_kind(call, place, "an array", object);
     if (!is_literal) {
         int is_tensor = is_from_torch(call, object, TORCH_TENSOR);
         if (is_tensor)
             return is_tensor < 0 ? -1 : convert_tensor(call, place, object, value);
-        if (PyObject_HasAttrString(object, "__dlpack__") &&
-            !PyObject_HasAttrString(object, "__array__"))
-            return convert_dlpack(call, place, object, value);
+        int is_dlpack = offers_only_dlpack(object);
+        if (is_dlpack)
+            return is_dlpack < 0 ? -1 : convert_dlpack(call, place, object, value);
+        if (keep_for_call(call, source = unwrap_container(object)) < 0)
+            return raise_unconvertible(call, place, "an array");
     }
-    PyObject *converted = PyArray_FromAny(object, NULL, 0, 0, 0, NULL);
+    PyObject *converted = PyArray_FromAny(source, NULL, 0, 0, 0, NULL);
     if (!converted)
         return raise_unconvertible(call, place, "an array");
     if (keep_for_call(call, converted) < 0)
@@ -143,7 +109,7 @@ static int convert_foreign(struct python_call *call, struct place place, PyObjec
     int rank = PyArray_NDIM((PyArrayObject *)converted);
     if (!is_literal && !rank && PyArray_ISOBJECT((PyArrayObject *)converted))
         return raise_wrong_kind(call, place, "an array", object);
-    if (refuse_masked_within(call, place, is_nested ? object : converted, rank) < 0)
+    if (refuse_masked(call, place, source, rank) < 0)
         return -1;
     if (is_literal && keep_for_call(call, converted = round_literals(place, converted)) < 0)
         return -1;
@@ -155,7 +121,7 @@ __attribute__((noinline)) static int convert_unusual(struct python_call *call, s
 {
     if (!PyArray_Check(object))
         return convert_foreign(call, place, object, value);
-    if (refuse_masked(call, place, object) < 0)
+    if (refuse_masked(call, place, object, 0) < 0)
         return -1;
     return view_ndarray(call, place, (PyArrayObject *)object, value);
 }

@@ -1,49 +1,11 @@
 /* Dispatch by argument type. open3dlike/dispatch.py builds the checkers and targets that run here.
  */
-#ifndef DISPATCH_H
-#define DISPATCH_H
+#ifndef PYTHON_DISPATCH_DISPATCH_H
+#define PYTHON_DISPATCH_DISPATCH_H
 
-#include "extension.h"
+#include "dispatch/checkers.h"
 
-/* The values of dispatch.MatchType. */
-typedef int match_type;
-enum { MATCH_FAILED = -1, NO_MATCH, MATCH, MATCH_DISPATCHABLE };
-
-enum checker_kind { CHECK_INSTANCE, CHECK_LIST, CHECK_UNION, CHECK_SIGNATURE };
-
-struct checker {
-    PyObject_HEAD
-    enum checker_kind kind;
-    bool opens_lists;
-    PyObject *parts; /* a tuple: classes for CHECK_INSTANCE, and else checkers */
-    const struct module_state *state;
-    struct type_cache cache;
-};
-
-/* No program can mark these as dispatchable, so a call with nothing else needs no look-up. */
-static inline bool is_plain(PyObject *value)
-{
-    const PyTypeObject *type = Py_TYPE(value);
-    return type == &PyArray_Type || type == &PyLong_Type || type == &PyFloat_Type ||
-           type == &PyBool_Type || type == &PyUnicode_Type || value == Py_None;
-}
-
-/* checkers.c. Cached answers hold as long as the epoch stays the same. */
-extern PyType_Spec checker_type_spec;
-int read_epoch(const struct module_state *state, uint32_t *epoch);
-PyObject *advance_epoch(PyObject *module, PyObject *abc_token_getter);
-match_type check_value(struct checker *checker, PyObject *value, uint32_t epoch);
-/* MATCH_DISPATCHABLE or MATCH. */
-match_type check_dispatchable(const struct module_state *state, PyObject *value, uint32_t epoch);
-
-/* What several checks that must all pass come to. */
-static inline match_type both(match_type a, match_type b)
-{
-    return b <= NO_MATCH || b > a ? b : a;
-}
-
-/* dispatch.c */
-extern PyType_Spec target_type_spec, overridable_type_spec;
+extern PyType_Spec target_type_spec;
 /* The chosen target's result, else what `native` gives. */
 PyObject *dispatch_call(PyObject *self, PyObject *const *args, size_t flagged_count,
                         PyObject *keywords, vectorcallfunc native);

@@ -2,9 +2,11 @@
  *
  * A cache entry is one atomic word: a type's version tag, the epoch, and the answer. Python gives a
  * tag to one state of one class and never again, so an entry needs no reference and no lock. */
-#include "dispatch.h"
+#include "dispatch/checkers.h"
 
 #include <structmember.h>
+
+#include "lookup.h"
 
 enum { ANSWER_BITS = 2, ANSWER_MASK = (1 << ANSWER_BITS) - 1 };
 
@@ -16,7 +18,7 @@ int read_epoch(const struct module_state *state, uint32_t *epoch)
         return 0;
     /* Both counts only grow, so their sum changes whenever either does. */
     PyObject *token = PyObject_CallNoArgs(get_token);
-    long count = token ? PyLong_AsLong(token) : -1;
+    long long count = token ? PyLong_AsLongLong(token) : -1;
     Py_XDECREF(token);
     *epoch += (uint32_t)count;
     return count == -1 ? -1 : 0;
@@ -43,8 +45,8 @@ COLD static match_type classify(struct type_cache *cache, PyObject *classes, PyT
                                 uint32_t epoch)
 {
     /* A class gets its tag when an attribute is first looked up. */
-    Py_XDECREF(PyObject_GetAttrString((PyObject *)type, "__init__"));
-    PyErr_Clear();
+    if (has_attribute((PyObject *)type, "__init__") < 0)
+        return MATCH_FAILED;
     uint32_t tag = type->tp_version_tag;
     PyObject *answer = call_in_module("open3dlike.dispatch", "_classify", "(OO)", type,
                                       classes ? classes : (PyObject *)&PyBaseObject_Type);
@@ -88,7 +90,8 @@ static match_type check_list(const struct checker *checker, PyObject *value, uin
     for (Py_ssize_t i = 0; match > NO_MATCH && i < Py_SIZE(value); i++) {
         PyObject *item =
             PyList_Check(value) ? list_item(value, i) : Py_NewRef(PyTuple_GET_ITEM(value, i));
-        match = item ? both(match, check_value(part(checker, 0), item, epoch)) : MATCH_FAILED;
+        match = item ? combine_matches(match, check_value(part(checker, 0), item, epoch))
+                     : MATCH_FAILED;
         Py_XDECREF(item);
     }
     return match;
@@ -113,7 +116,8 @@ static match_type check_signature(const struct checker *checker, PyObject *value
         return NO_MATCH;
     match_type match = MATCH;
     for (Py_ssize_t i = 0; match > NO_MATCH && i < PyTuple_GET_SIZE(values); i++)
-        match = both(match, check_value(part(checker, i), PyTuple_GET_ITEM(values, i), epoch));
+        match = combine_matches(match,
+                                check_value(part(checker, i), PyTuple_GET_ITEM(values, i), epoch));
     return match;
 }
 

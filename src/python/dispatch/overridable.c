@@ -1,7 +1,8 @@
-/* A Python function with the `register` and `unregister` of an op. */
-#include "dispatch.h"
+#include "dispatch/overridable.h"
 
 #include <structmember.h>
+
+#include "dispatch/dispatch.h"
 
 struct overridable {
     struct dispatcher base;

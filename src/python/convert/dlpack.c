@@ -1,5 +1,5 @@
 /* Arrays that arrive through __dlpack__. The structs have DLPack's layout. */
-#include "extension.h"
+#include "convert/convert.h"
 
 struct dl_tensor {
     void *data;

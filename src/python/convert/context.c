@@ -1,4 +1,4 @@
-#include "extension.h"
+#include "convert/context.h"
 
 int raise_status(const struct module_state *state, int status, const char *message)
 {
@@ -37,6 +37,9 @@ static PyObject *take_exception(void)
 int raise_about(const struct python_call *call, struct place place, PyObject *type,
                 const char *format, ...)
 {
+    if (PyErr_Occurred() &&
+        (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)))
+        return -1; /* An interrupt, say, is no fault of the argument. */
     PyObject *cause = take_exception(), *message = NULL, *error = NULL;
     struct text name = LOCAL_TEXT(200);
     text_add_place(&name, place);
@@ -69,10 +72,34 @@ int raise_wrong_kind(const struct python_call *call, struct place place, const c
 
 int raise_unconvertible(const struct python_call *call, struct place place, const char *wanted)
 {
-    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
-        return -1;
     return raise_about(call, place,
                        PyErr_ExceptionMatches(PyExc_TypeError) ? PyExc_TypeError
                                                                : call->op->base.state->op_error,
                        "cannot be read as %s", wanted);
+}
+
+int keep_for_call(struct python_call *call, PyObject *object)
+{
+    if (!object)
+        return -1;
+    struct kept *kept = frame_take(&call->frame, sizeof *kept);
+    if (!kept) {
+        Py_DECREF(object);
+        return raise_failure(call);
+    }
+    *kept = (struct kept){call->kept, object};
+    call->kept = kept;
+    return 0;
+}
+
+/* A DLPack deleter may run Python code, which must not see our exception. */
+void release_kept(struct python_call *call, bool failed)
+{
+    PyObject *type = NULL, *value = NULL, *traceback = NULL;
+    if (failed)
+        PyErr_Fetch(&type, &value, &traceback);
+    for (struct kept *kept = call->kept; kept; kept = kept->next)
+        Py_DECREF(kept->object);
+    if (failed)
+        PyErr_Restore(type, value, traceback);
 }

@@ -1,5 +1,7 @@
 /* An op's results as Python objects. */
-#include "extension.h"
+#include "convert/convert.h"
+
+#include "lookup.h"
 
 static void handle_dealloc(PyObject *self)
 {
@@ -41,6 +43,19 @@ PyType_Spec handle_type_spec = {
     .slots = handle_slots,
 };
 
+PyObject *op_result_type(struct op_object *op)
+{
+    PyObject *type = op->result_type, *earlier = NULL;
+    if (type || !(type = call_in_module("open3dlike._introspection", "result_type", "(O)", op)))
+        return type;
+    if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, &PyTuple_Type))
+        PyErr_SetString(PyExc_TypeError, "a result type must be a subclass of tuple");
+    else if (atomic_compare_exchange_strong(&op->result_type, &earlier, type))
+        return type;
+    Py_DECREF(type);
+    return earlier;
+}
+
 static void *take_owner(const o3l_value *value)
 {
     struct product *product = (struct product *)value;
@@ -59,14 +74,14 @@ static PyObject *wrap_handle(const struct op_object *op, const o3l_value *value)
     return (PyObject *)object;
 }
 
-static PyObject *convert_value(const struct python_call *call, const o3l_value *value);
+typedef PyObject *(*converter)(const struct python_call *call, const o3l_value *value);
 
 /* Fills a new list or tuple, which it steals. */
 static PyObject *fill(const struct python_call *call, PyObject *sequence,
-                      const o3l_value *const *values)
+                      const o3l_value *const *values, converter convert)
 {
     for (Py_ssize_t i = 0; sequence && i < Py_SIZE(sequence); i++) {
-        PyObject *item = convert_value(call, values[i]);
+        PyObject *item = convert(call, values[i]);
         if (item)
             PySequence_Fast_ITEMS(sequence)[i] = item;
         else
@@ -75,12 +90,9 @@ static PyObject *fill(const struct python_call *call, PyObject *sequence,
     return sequence;
 }
 
-static PyObject *convert_value(const struct python_call *call, const o3l_value *value)
+static PyObject *scalar_to_python(const o3l_value *value)
 {
     switch (value->kind) {
-    case O3L_KIND_ARRAY:
-        return call->route == ROUTE_NUMPY ? take_owner(value)
-                                          : tensor_from_ndarray(call, take_owner(value));
     case O3L_KIND_INT:
         return PyLong_FromLongLong(value->integer);
     case O3L_KIND_FLOAT:
@@ -89,14 +101,53 @@ static PyObject *convert_value(const struct python_call *call, const o3l_value *
         return PyBool_FromLong(value->integer != 0);
     case O3L_KIND_STR:
         return PyUnicode_FromStringAndSize(value->text, value->length);
+    default:
+        Py_RETURN_NONE;
+    }
+}
+
+static PyObject *result_to_python(const struct python_call *call, const o3l_value *value)
+{
+    switch (value->kind) {
+    case O3L_KIND_ARRAY:
+        return call->route == ROUTE_NUMPY
+                   ? take_owner(value)
+                   : tensor_from_ndarray(call, take_owner(value), value->array->dtype);
     case O3L_KIND_DTYPE:
         return (PyObject *)PyArray_DescrFromType(dtype_to_numpy(value->dtype));
     case O3L_KIND_HANDLE:
         return wrap_handle(call->op, value);
     case O3L_KIND_LIST:
-        return fill(call, PyList_New(value->length), value->items);
+        return fill(call, PyList_New(value->length), value->items, result_to_python);
     default:
-        Py_RETURN_NONE;
+        return scalar_to_python(value);
+    }
+}
+
+static PyObject *copy_to_tensor(const struct python_call *call, const o3l_array *array)
+{
+    npy_intp strides[O3L_MAX_RANK];
+    for (int axis = 0; array->strides && axis < array->rank; axis++)
+        strides[axis] = array->strides[axis] * o3l_item_bytes(array->dtype);
+    PyObject *view = PyArray_NewFromDescr(
+        &PyArray_Type, PyArray_DescrFromType(dtype_to_numpy(array->dtype)), array->rank,
+        (npy_intp *)array->shape, array->strides ? strides : NULL, array->data, 0, NULL);
+    PyObject *copy = view ? PyArray_NewCopy((PyArrayObject *)view, NPY_CORDER) : NULL;
+    Py_XDECREF(view);
+    return copy ? tensor_from_ndarray(call, copy, array->dtype) : NULL;
+}
+
+PyObject *argument_to_python(const struct python_call *call, const o3l_value *value)
+{
+    switch (value->kind) {
+    case O3L_KIND_ARRAY:
+        return copy_to_tensor(call, value->array);
+    case O3L_KIND_DTYPE:
+        return PyUnicode_FromString(dtype_name(value->dtype));
+    case O3L_KIND_LIST:
+        return fill(call, PyList_New(value->length), value->items, argument_to_python);
+    default:
+        return scalar_to_python(value);
     }
 }
 
@@ -105,12 +156,13 @@ PyObject *convert_results(struct python_call *call)
     struct op_object *op = call->op;
     int count = op->schema->result_count;
     if (op->schema->list_result)
-        return fill(call, PyList_New(count), call->frame.results);
+        return fill(call, PyList_New(count), call->frame.results, result_to_python);
     if (count < 2)
-        return count ? convert_value(call, call->frame.results[0]) : Py_NewRef(Py_None);
+        return count ? result_to_python(call, call->frame.results[0]) : Py_NewRef(Py_None);
     /* As tuple.__new__ would, without the Python __new__ of the named tuple. */
     PyObject *type = op_result_type(op);
-    PyObject *items = type ? fill(call, PyTuple_New(count), call->frame.results) : NULL;
+    PyObject *items =
+        type ? fill(call, PyTuple_New(count), call->frame.results, result_to_python) : NULL;
     PyObject *arguments = items ? PyTuple_Pack(1, items) : NULL;
     PyObject *result =
         arguments ? PyTuple_Type.tp_new((PyTypeObject *)type, arguments, NULL) : NULL;

@@ -1,5 +1,5 @@
 /* Python objects as the values that a signature asks for. */
-#include "dispatch.h"
+#include "convert/convert.h"
 
 #include <numpy/arrayscalars.h>
 
@@ -93,7 +93,7 @@ static int convert_scalar(struct python_call *call, struct place place, PyObject
         return -1;
     if (PyArray_IsZeroDim(object)) {
         PyArrayObject *holder = (PyArrayObject *)object;
-        if (refuse_masked(call, place, object) < 0 ||
+        if (refuse_masked(call, place, object, 0) < 0 ||
             keep_for_call(call, object = PyArray_ToScalar(PyArray_DATA(holder), holder)) < 0)
             return -1;
     }
@@ -134,6 +134,9 @@ __attribute__((noinline)) static int convert_list(struct python_call *call,
     struct place whole = {parameter, NOWHERE};
     if (parameter->kind != O3L_KIND_ARRAY && may_be_from_torch(object) &&
         replace_torch_value(call, whole, &object) < 0)
+        return -1;
+    if (parameter->kind != O3L_KIND_ARRAY && may_be_from_torch(object) &&
+        refuse_masked(call, whole, object, 1) < 0)
         return -1;
     /* An array is a list of numbers, but taking it for a list of arrays would hide a mistake. */
     bool is_list =

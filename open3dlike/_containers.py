@@ -1,0 +1,57 @@
+"""Array arguments that NumPy alone would misread. src/python/convert calls these."""
+
+from typing import Any
+
+import numpy as np
+
+_ARRAY_PROTOCOLS = "__array_interface__", "__array_struct__"
+
+
+def unwrap(value: Any) -> Any:
+    """The value as an array or a list in which masks and missing entries can still be seen."""
+    if hasattr(type(value), "__dask_graph__"):
+        value = value.compute()
+    if hasattr(type(value), "isna") and hasattr(type(value), "to_numpy"):
+        return _from_pandas(value)
+    if hasattr(type(value), "__array__"):
+        # A tensor inside a list has no mask, and may have no NumPy form.
+        return value if hasattr(value, "__torch_function__") else np.asanyarray(value)
+    return list(value) if _is_sequence_of_items(value) else value
+
+
+def _is_sequence_of_items(value: Any) -> bool:
+    """Whether NumPy would read the value item by item."""
+    kind = type(value)
+    if not (hasattr(kind, "__len__") and hasattr(kind, "__getitem__")) or hasattr(kind, "keys"):
+        return False
+    if isinstance(value, str) or any(hasattr(value, name) for name in _ARRAY_PROTOCOLS):
+        return False
+    try:
+        memoryview(value).release()
+    except TypeError:
+        return True
+    return False
+
+
+def _from_pandas(frame: Any) -> Any:
+    """Nullable and Arrow-backed columns would become objects, or have NaN for what is missing."""
+    dtypes = list(frame.dtypes) if frame.ndim == 2 else [frame.dtype]
+    plain = [getattr(each, "numpy_dtype", each) for each in dtypes]
+    nullable = [not isinstance(each, np.dtype) for each in dtypes]
+    if not any(nullable) or not all(getattr(each, "kind", "O") in "biuf" for each in plain):
+        return np.asanyarray(frame)
+    if not all(isinstance(each, np.dtype) for each in plain):
+        return np.asanyarray(frame)
+    missing = np.asarray(frame.isna()) & nullable
+    if missing.any():
+        return np.ma.masked_array(np.zeros(frame.shape), missing)
+    return frame.to_numpy(dtype=np.result_type(*plain))
+
+
+def advice_for_dtype(name: str, dtype: np.dtype[Any]) -> str:
+    """What to write instead of a structured array, as the end of a message."""
+    if not dtype.names:
+        return ""
+    coordinates = [field for field in dtype.names if field.lower() in ("x", "y", "z")]
+    columns = ", ".join(f"{name}[{field!r}]" for field in coordinates or dtype.names[:3])
+    return f"; pass the fields of a structured array as columns: np.column_stack([{columns}])"

@@ -1,0 +1,54 @@
+/* What every file of the extension starts from: Python, NumPy, the runtime and the module's state.
+ * Functions that return int give 0, or -1 with a Python exception set. */
+#ifndef PYTHON_STATE_H
+#define PYTHON_STATE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_23_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL open3dlike_numpy_api
+#ifndef EXTENSION_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "../runtime/module.h"
+#include "../runtime/platform.h"
+#include "../runtime/settings.h"
+#include "../runtime/validate.h"
+#include "versions.h"
+
+enum { TYPE_CACHE_SIZE = 64 };
+struct type_cache {
+    _Atomic uint64_t entries[TYPE_CACHE_SIZE];
+};
+
+struct module_state {
+    PyTypeObject *op_type, *handle_type, *checker_type, *target_type, *overridable_type;
+    PyObject *op_error, *library_error;
+    PyObject *progress_listener;          /* a context variable */
+    _Atomic(PyObject *) torch_hooks;      /* set by the first tensor */
+    _Atomic(PyObject *) abc_token_getter; /* set once dispatch depends on an abstract class */
+    _Atomic uint32_t epoch;
+    struct type_cache dispatchable;
+};
+
+/* Of a type of this module, or of a Python subclass of one, which has no module of its own. */
+static inline const struct module_state *state_of(PyTypeObject *type)
+{
+    while (!((PyHeapTypeObject *)type)->ht_module)
+        type = type->tp_base;
+    return PyType_GetModuleState(type);
+}
+
+/* The types of nearly all arguments. None of them is dispatchable, or comes from PyTorch. */
+static inline bool is_plain(PyObject *value)
+{
+    const PyTypeObject *type = Py_TYPE(value);
+    return type == &PyArray_Type || type == &PyLong_Type || type == &PyFloat_Type ||
+           type == &PyBool_Type || type == &PyUnicode_Type || value == Py_None;
+}
+
+#endif
