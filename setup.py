@@ -10,7 +10,6 @@ OPEN3DLIKE_EMULATE_AVX512  the AVX-512 kernels, on SIMDe's headers, stand in for
 import hashlib
 import os
 import runpy
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -56,14 +55,6 @@ class Library(Extension):
 
 
 class BuildBinaries(build_ext):
-    def run(self) -> None:
-        """Also puts the vector layer among the public headers, for other op libraries."""
-        super().run()
-        package = Path(self.get_ext_fullpath("open3dlike._open3dlike")).parent
-        shutil.copytree(
-            "src/ops/core/simd", package / "include/open3dlike/simd", dirs_exist_ok=True
-        )
-
     def get_ext_filename(self, fullname: str) -> str:
         if isinstance(self.ext_map.get(fullname), Library):
             return os.path.join(*fullname.split(".")) + ".so"

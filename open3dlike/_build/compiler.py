@@ -79,8 +79,6 @@ def compile_library(sources: Sources, output: Path, flags: Sequence[str] = ()) -
     paths, compiler = check_sources(sources, flags), find_compiler()
     # The vector layer lies beside the binaries, which a checkout may take from elsewhere.
     include = Path(LIBRARY_DIR, "include")
-    if any(path.name.endswith(".simd.c") for path in paths):
-        paths.append(include / "open3dlike/simd/packing.c")
     jobs = [
         (path, variant)
         for path in paths

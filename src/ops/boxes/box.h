@@ -42,10 +42,6 @@ static inline double real_at(const o3l_array *array, int64_t place)
 struct box box_at(const o3l_array *boxes, enum layout layout, int64_t row);
 struct bounds bounds_of(const struct box *box);
 
-/* For kernels that have only their f64 variants. */
-#define PICK_F64_VARIANT(name, call)                                                               \
-    ((__typeof__ (&name##_f64_baseline)[]){VARIANTS_OF(name, f64)}[variant_number(call, O3L_F32)])
-
 #define DETECTOR_DOC                                                                               \
     "A box is x, y, z of its centre, length, width, height and yaw. The yaw is in radians, "       \
     "counter-clockwise about +z, and at 0 the length lies along x."

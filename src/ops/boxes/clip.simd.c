@@ -13,11 +13,6 @@ struct direction {
     struct vec2 along, inverse;
 };
 
-ALWAYS_INLINE vec clamp(vec v, vec low, vec high)
-{
-    return minimum(maximum(v, low), high);
-}
-
 /* Finite, so that an edge on a border does not give 0 times infinity. */
 ALWAYS_INLINE vec inverse_of(vec v)
 {

@@ -202,8 +202,7 @@ static int find_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
     int64_t *cursors = *buffer + room, *ends = cursors + lines;
     struct pair_list pairs = {(int32_t *)*buffer, (int32_t *)*buffer + room, 0};
 
-    line_kernel *search =
-        (line_kernel *[]){VARIANTS_OF(search_lines, f32)}[variant_number(call, O3L_I32)];
+    line_kernel *search = PICK_F32_VARIANT(search_lines, call);
     const int64_t *splits = job->outputs.item_splits, *input_splits = job->inputs.item_splits;
     for (int64_t output = begin, stop; output < end; output = stop) {
         int64_t item = row_holding(splits, job->outputs.items.count, output);

@@ -9,12 +9,6 @@ enum { USUAL_WINDOW = 192, PAIRS_AHEAD = 32 };
 #define SMALLEST (real)(REAL_BYTES == 4 ? FLT_MIN : DBL_MIN)
 #define FAR_AWAY (real)((REAL_BYTES == 4 ? FLT_MAX : DBL_MAX) / 16)
 
-/* NaN becomes `low`. */
-ALWAYS_INLINE vec clamp(vec v, real low, real high)
-{
-    return minimum(choose(v > low, v, splat(low)), splat(high));
-}
-
 ALWAYS_INLINE vec with_sign_of(vec magnitude, vec sign)
 {
     return (vec)((ivec)magnitude | ((ivec)sign & (ivec)splat((real)-0.0)));
@@ -109,7 +103,8 @@ static struct axis describe_axis(const struct geometry *geometry, int axis, int6
 ALWAYS_INLINE vec interpolate(vec u, const struct axis *axis, enum interpolation interpolation,
                               vec weights[2])
 {
-    vec place = u * axis->span + axis->middle, inside = clamp(place, 0, axis->last_cell);
+    vec place = u * axis->span + axis->middle,
+        inside = clamp(place, splat(0), splat(axis->last_cell));
     vec cell = round_down(inside);
     if (interpolation == NEAREST)
         return choose(inside - cell >= (real)0.5, cell + 1, cell);
@@ -139,7 +134,7 @@ void VARIANT(weigh_pairs)(const struct convolution *convolution, int64_t row, in
             vec extent = geometry.extent_rows > 1 ? load(&window->extents[axis][i])
                                                   : splat(axes[axis].extent);
             u[axis] = load(&window->displacements[axis][i]) * direction / extent;
-            u[axis] = clamp(u[axis], -FAR_AWAY, FAR_AWAY);
+            u[axis] = clamp(u[axis], splat(-FAR_AWAY), splat(FAR_AWAY));
         }
         if (geometry.mapping != IDENTITY)
             ball_to_cube(u, geometry.mapping);

@@ -46,7 +46,7 @@ ALWAYS_INLINE void order_ranks(ranks *a, ranks *b)
 
 ALWAYS_INLINE bool any_rank_above(const ranks *a, const ranks *b)
 {
-    return lanes_of((ivec)(*a > *b)) != 0;
+    return any_lane((ivec)(*a > *b));
 }
 
 #else
@@ -94,7 +94,7 @@ ALWAYS_INLINE void order_ranks(ranks *a, ranks *b)
 
 ALWAYS_INLINE bool any_rank_above(const ranks *a, const ranks *b)
 {
-    return lanes_of(ranks_above(a, b)) != 0;
+    return any_lane(ranks_above(a, b));
 }
 
 #endif

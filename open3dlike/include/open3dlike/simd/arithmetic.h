@@ -1,0 +1,15 @@
+/* simd.h, and four more functions of <open3dlike/vector.h> without the prefix. */
+#ifndef O3L_SIMD_ARITHMETIC_H
+#define O3L_SIMD_ARITHMETIC_H
+
+#include "simd.h"
+
+/* clang-format off */
+O3L_ALWAYS_INLINE vec multiply_add(vec a, vec b, vec c) { return o3l_multiply_add(a, b, c); }
+O3L_ALWAYS_INLINE vec square_root(vec v) { return o3l_square_root(v); }
+O3L_ALWAYS_INLINE vec round_down(vec v) { return o3l_round_down(v); }
+O3L_ALWAYS_INLINE void store_first(real *to, vec v, int64_t count)
+    { o3l_store_first(to, v, count); }
+/* clang-format on */
+
+#endif
