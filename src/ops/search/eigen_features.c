@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "shapes.h"
+#include "core/neighbors/eigen_features.h"
 
 enum { POINTS, K, RADIUS, QUERIES, ROW_SPLITS, QUERIES_ROW_SPLITS };
 enum { NORMALS, EIGENVALUES, FEATURES, COUNTS };
@@ -32,8 +32,10 @@ static int eigen_features(o3l_call *call)
     if (!search.point_splits || !search.query_splits || !normals || !eigenvalues || !features ||
         !counts)
         return O3L_FAILED;
-    struct shapes shapes = {normals->data, eigenvalues->data, features->data, counts->data};
-    return count ? PICK_VARIANT(find_shapes, call, points->dtype)(call, &search, &shapes) : O3L_OK;
+    struct eigen_features results = {normals->data, eigenvalues->data, features->data,
+                                     counts->data};
+    return count ? PICK_VARIANT(search_eigen_features, call, points->dtype)(call, &search, &results)
+                 : O3L_OK;
 }
 
 const o3l_op eigen_features_op = {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum { INDEX, QUERIES, K = 2, RADIUS = 2 };
-enum { ROWS_A_TASK = 1 << 15 };
+enum { ROWS_PER_TASK = 1 << 15 };
 
 /* Rows of at least LEAST_DIMS coordinates. */
 struct rows {
@@ -48,7 +48,7 @@ static int read_rows(o3l_call *call, struct rows *rows, const o3l_array *given)
         return O3L_OK;
     if (!(rows->array.data = o3l_scratch(call, rows->array.size, o3l_item_bytes(given->dtype))))
         return O3L_FAILED;
-    return o3l_parallel_for(call, count, ROWS_A_TASK, pad_rows, rows);
+    return o3l_parallel_for(call, count, ROWS_PER_TASK, pad_rows, rows);
 }
 
 static void destroy_index(void *state)
@@ -81,7 +81,7 @@ static int index_build(o3l_call *call)
     if (!index->splits)
         return o3l_fail(call, O3L_NO_MEMORY, "no memory for the row splits of an index");
     memcpy(index->splits, splits, split_bytes);
-    return PICK_VARIANT(plant_index, call, index->dtype)(call, index, &rows.array);
+    return PICK_VARIANT(build_index, call, index->dtype)(call, index, &rows.array);
 }
 
 #define INDEX_CONTRACT "T: f32 | f64\nindex: T[N, D, B]\ninternal\n"
@@ -246,12 +246,12 @@ static int index_radius(o3l_call *call)
     struct search *search = &query.search;
     if (start_radius_query(call, &query) != O3L_OK)
         return O3L_FAILED;
-    o3l_array *splits =
-        o3l_output_1d(call, NEIGHBORS_ROW_SPLITS, O3L_I64, query.queries.shape[0] + 1);
+    o3l_array *splits = o3l_output_1d(call, 1, O3L_I64, query.queries.shape[0] + 1);
     if (!splits)
         return O3L_FAILED;
     bool is_capped = call->args[MAX_NEIGHBORS]->kind != O3L_KIND_NONE;
     search->row_splits = splits->data;
+    search->distances_result = 2;
     search->k = is_capped ? call->args[MAX_NEIGHBORS]->integer : INT64_MAX;
     search->return_distances = call->args[RETURN_DISTANCES]->integer;
     return is_capped || call->args[SORT]->integer

@@ -16,8 +16,8 @@ struct index {
 };
 
 /* Sets the last three pointers. `points` has at least LEAST_DIMS columns. */
-typedef int plant_kernel(o3l_call *call, struct index *index, const o3l_array *points);
-DECLARE_VARIANTS(plant_kernel, plant_index);
+typedef int build_kernel(o3l_call *call, struct index *index, const o3l_array *points);
+DECLARE_VARIANTS(build_kernel, build_index);
 
 typedef int unpack_kernel(o3l_call *call, const struct index *index, void *points);
 DECLARE_VARIANTS(unpack_kernel, unpack_index);

@@ -1,4 +1,4 @@
-#include "core/neighbors/search.h"
+#include "open3d_search.h"
 
 enum { K = 2, INDEX_DTYPE = 5 };
 
@@ -13,7 +13,7 @@ static int knn_search(o3l_call *call)
                         points[1] - points[0]) != O3L_OK)
             return O3L_FAILED;
     }
-    if (sum_lengths(call, &search, search.k) != O3L_OK || search_allocate(call, &search) != O3L_OK)
+    if (sum_lengths(call, &search, search.k) != O3L_OK || allocate_rows(call, &search) != O3L_OK)
         return O3L_FAILED;
     if (!search.indices->size)
         return O3L_OK;

@@ -2,7 +2,7 @@
 #include "core/neighbors/within_rows.h"
 #include "index.h"
 
-enum { ENTRIES_A_TASK = 1 << 18 };
+enum { ENTRIES_PER_TASK = 1 << 18 };
 
 ALWAYS_INLINE void pad(const struct search *search, int64_t begin, int64_t end)
 {
@@ -26,7 +26,7 @@ struct padded_rows {
     int64_t k; /* or all points of the item */
 };
 
-ALWAYS_INLINE int64_t plan_padded(void *context, int64_t query)
+ALWAYS_INLINE int64_t padded_length(void *context, int64_t query)
 {
     const struct padded_rows *rows = context;
     prefetch_entry(rows->search, query * rows->search->k);
@@ -34,7 +34,7 @@ ALWAYS_INLINE int64_t plan_padded(void *context, int64_t query)
     return rows->k;
 }
 
-ALWAYS_INLINE void take_padded(void *context, struct row row)
+ALWAYS_INLINE void store_padded(void *context, struct row row)
 {
     const struct padded_rows *rows = context;
     int64_t start = row.query * rows->search->k;
@@ -47,7 +47,14 @@ static int fill_padded(o3l_call *call, void *context, struct run run)
     const struct trees *trees = context;
     int64_t k = trees->search->k;
     struct padded_rows rows = {trees->search, k < run.root->count ? k : run.root->count};
-    return nearest_rows(call, trees, run, (struct row_user){plan_padded, take_padded, &rows});
+    return nearest_rows(call, trees, run,
+                        (struct nearest_visitor){padded_length, store_padded, &rows});
+}
+
+static void copy_padded(void *context, int64_t from, int64_t to)
+{
+    const struct search *search = ((const struct trees *)context)->search;
+    copy_entries(search, from * search->k, to * search->k, search->k);
 }
 
 int VARIANT(find_padded)(o3l_call *call, struct search *search)
@@ -57,19 +64,20 @@ int VARIANT(find_padded)(o3l_call *call, struct search *search)
         has_small_item |= search->point_splits[item + 1] - search->point_splits[item] < search->k;
     struct trees trees;
     if ((has_small_item &&
-         o3l_parallel_for(call, search->indices->size, ENTRIES_A_TASK, pad_entries, search)) ||
+         o3l_parallel_for(call, search->indices->size, ENTRIES_PER_TASK, pad_entries, search)) ||
         VARIANT(trees_build)(call, &trees, search) != O3L_OK)
         return O3L_FAILED;
-    return VARIANT(for_each_run)(call, &trees, grain_for_rows(search->k), fill_padded, &trees);
+    return VARIANT(for_each_distinct_run)(call, &trees, grain_for_rows(search->k), fill_padded,
+                                          copy_padded, &trees);
 }
 
-ALWAYS_INLINE int64_t plan_sorted(void *context, int64_t query)
+ALWAYS_INLINE int64_t sorted_length(void *context, int64_t query)
 {
     const struct search *search = context;
     return search->row_splits[query + 1] - search->row_splits[query];
 }
 
-ALWAYS_INLINE void take_sorted(void *context, struct row row)
+ALWAYS_INLINE void store_sorted(void *context, struct row row)
 {
     const struct search *search = context;
     write_row(search, search->row_splits[row.query], row);
@@ -78,8 +86,14 @@ ALWAYS_INLINE void take_sorted(void *context, struct row row)
 static int fill_sorted(o3l_call *call, void *context, struct run run)
 {
     const struct trees *trees = context;
-    return nearest_rows(call, trees, run,
-                        (struct row_user){plan_sorted, take_sorted, (void *)trees->search});
+    return nearest_rows(
+        call, trees, run,
+        (struct nearest_visitor){sorted_length, store_sorted, (void *)trees->search});
+}
+
+static void copy_sorted(void *context, int64_t from, int64_t to)
+{
+    copy_row(((const struct trees *)context)->search, from, to);
 }
 
 /* Once a row's length is known, it is that many nearest points. */
@@ -88,12 +102,10 @@ int VARIANT(find_sorted)(o3l_call *call, struct search *search)
     struct trees trees;
     int64_t query_count = search->queries->shape[0], *splits = search->row_splits;
     if (VARIANT(trees_build)(call, &trees, search) != O3L_OK ||
-        VARIANT(count_within)(call, &trees, search->k, splits + 1) != O3L_OK)
-        return O3L_FAILED;
-    if (sum_lengths(call, search, search->k) != O3L_OK || search_allocate(call, search) != O3L_OK)
+        VARIANT(allocate_within)(call, &trees, search) != O3L_OK)
         return O3L_FAILED;
     int64_t grain = grain_for_rows(splits[query_count] / (query_count + 1));
-    return VARIANT(for_each_run)(call, &trees, grain, fill_sorted, &trees);
+    return VARIANT(for_each_distinct_run)(call, &trees, grain, fill_sorted, copy_sorted, &trees);
 }
 
 int VARIANT(find_counts)(o3l_call *call, struct search *search)

@@ -1,4 +1,4 @@
-#include "core/neighbors/search.h"
+#include "open3d_search.h"
 
 #define RADIUS_DOC                                                                                 \
     "The order within a row is not by distance, but it is the same on every run. A point or "      \

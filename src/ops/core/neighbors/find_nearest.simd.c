@@ -1,6 +1,6 @@
 #include "nearest_rows.h"
 
-struct job {
+struct nearest_search {
     struct trees trees;
     int32_t *kept; /* The length of each row without the query's own position, if that is asked. */
 };
@@ -14,11 +14,11 @@ static bool is_at_query(const struct search *search, lane_int index, int64_t que
 
 /* The rows of an item are equally long, and computing a row's start spares a cache miss. */
 struct item_rows {
-    const struct job *job;
+    const struct nearest_search *job;
     int64_t origin, length, k; /* A row may have room for more than the item has. */
 };
 
-ALWAYS_INLINE int64_t plan_row(void *context, int64_t query)
+ALWAYS_INLINE int64_t row_length(void *context, int64_t query)
 {
     const struct item_rows *rows = context;
     int64_t start = rows->origin + query * rows->length;
@@ -27,7 +27,7 @@ ALWAYS_INLINE int64_t plan_row(void *context, int64_t query)
     return rows->k;
 }
 
-ALWAYS_INLINE void take_row(void *context, struct row row)
+ALWAYS_INLINE void store_row(void *context, struct row row)
 {
     const struct item_rows *rows = context;
     const struct search *search = rows->job->trees.search;
@@ -45,28 +45,28 @@ ALWAYS_INLINE void take_row(void *context, struct row row)
 
 static int search_run(o3l_call *call, void *context, struct run run)
 {
-    const struct job *job = context;
+    const struct nearest_search *job = context;
     const int64_t *splits = job->trees.search->row_splits + run.query_root->begin;
     int64_t length = splits[1] - splits[0];
     struct item_rows rows = {job, splits[0] - run.query_root->begin * length, length,
                              length < run.root->count ? length : run.root->count};
-    return nearest_rows(call, &job->trees, run, (struct row_user){plan_row, take_row, &rows});
+    return nearest_rows(call, &job->trees, run,
+                        (struct nearest_visitor){row_length, store_row, &rows});
 }
 
-static void move_entries(o3l_array *array, int64_t to, int64_t from, int64_t count)
+static void copy_result(void *context, int64_t from, int64_t to)
 {
-    int64_t item = o3l_item_bytes(array->dtype);
-    memmove((char *)array->data + to * item, (char *)array->data + from * item,
-            (size_t)(count * item));
+    const struct nearest_search *job = context;
+    copy_row(job->trees.search, from, to);
+    if (job->kept)
+        job->kept[to] = job->kept[from];
 }
 
 static int close_gaps(o3l_call *call, struct search *search, const int32_t *kept)
 {
     int64_t total = 0, work = 0, query_count = search->queries->shape[0];
     for (int64_t query = 0; query < query_count; query++) {
-        move_entries(search->indices, total, search->row_splits[query], kept[query]);
-        if (search->return_distances)
-            move_entries(search->distances, total, search->row_splits[query], kept[query]);
+        copy_entries(search, search->row_splits[query], total, kept[query]);
         search->row_splits[query] = total;
         total += kept[query];
         if (note_work(call, &work, kept[query] + 1) != O3L_OK)
@@ -80,7 +80,7 @@ static int close_gaps(o3l_call *call, struct search *search, const int32_t *kept
 
 int VARIANT(find_nearest)(o3l_call *call, struct search *search)
 {
-    struct job job = {0};
+    struct nearest_search job = {0};
     int64_t query_count = search->queries->shape[0];
     if (search->ignore_query_point) {
         if (!(job.kept = o3l_scratch(call, query_count, sizeof *job.kept)))
@@ -89,7 +89,8 @@ int VARIANT(find_nearest)(o3l_call *call, struct search *search)
     }
     int64_t grain = grain_for_rows(search->indices->size / query_count);
     if (VARIANT(trees_build)(call, &job.trees, search) != O3L_OK ||
-        VARIANT(for_each_run)(call, &job.trees, grain, search_run, &job) != O3L_OK)
+        VARIANT(for_each_distinct_run)(call, &job.trees, grain, search_run, copy_result, &job) !=
+            O3L_OK)
         return O3L_FAILED;
     return job.kept ? close_gaps(call, search, job.kept) : O3L_OK;
 }

@@ -1,5 +1,6 @@
 /* Radius search, once to count and once to fill. The queries of a leaf gather the points near them
  * into one dense list, which each of them then scans. A row is in the order of the points' tree. */
+#include "core/result_size.h"
 #include "core/tree/within.h"
 #include "within_rows.h"
 
@@ -7,22 +8,23 @@ _Static_assert((int)LEAF_SIZE <= (int)GROUP_SIZE, "a leaf of queries is one grou
 
 enum { GATHERED = 1024, GATHER_ROOM = GATHERED + 2 * MOST_LANES, SPANS = 64 };
 
-struct job {
+struct radius_search {
     struct trees trees;
     bool filling;
     int64_t *counts, enough;
-    const struct visitor *visitor; /* If given, it gets the rows, and nothing was counted. */
+    struct result_size *size; /* If given, the counts are the lengths of rows to come. */
+    const struct within_visitor *visitor; /* If given, it gets the rows, and nothing was counted. */
     /* If given, what the count's walk found, so that the fill need not walk again. A group has one
      * place for each of its queries. A count of 0 ends a shorter list; a negative one means it did
      * not fit.
      */
-    struct span *remembered;
+    struct span *saved_spans;
 };
 
 struct rows {
     o3l_call *call;
-    const struct job *job;
-    int64_t work;
+    const struct radius_search *job;
+    int64_t work, total;
     struct group group;
     real scales[GROUP_SIZE];
     int64_t next[GROUP_SIZE], end[GROUP_SIZE]; /* in the output; when counting, `next` counts */
@@ -121,7 +123,7 @@ ALWAYS_INLINE void fill_row(struct rows *rows, int member, enum metric metric, b
         found += lane_count(near);
     }
     if (rows->job->visitor) {
-        rows->job->visitor->take(rows->job->visitor->context, member, indices, found);
+        rows->job->visitor->add(rows->job->visitor->context, member, indices, found);
         return;
     }
     /* The count can only differ if another thread has changed the radii. */
@@ -223,20 +225,20 @@ static bool has_counted_enough(const struct rows *rows)
     return enough;
 }
 
-static int walk_and_gather(struct rows *rows, const struct node *root, struct span *remembered)
+static int walk_and_gather(struct rows *rows, const struct node *root, struct span *saved_spans)
 {
     struct span spans[SPANS];
     struct walk walk;
     walk_start(&walk, root, rows->job->filling ? NULL : rows->next);
-    if (remembered)
-        remembered[0].count = -1;
+    if (saved_spans)
+        saved_spans[0].count = -1;
     for (bool first = true; walk.height && !has_counted_enough(rows); first = false) {
-        int count = VARIANT(walk_on)(&walk, &rows->group, spans, SPANS);
-        if (remembered && first && !walk.height && !walk.has_counted &&
+        int count = VARIANT(walk_next)(&walk, &rows->group, spans, SPANS);
+        if (saved_spans && first && !walk.height && !walk.has_counted &&
             count <= rows->group.count) {
-            memcpy(remembered, spans, (size_t)count * sizeof *spans);
+            memcpy(saved_spans, spans, (size_t)count * sizeof *spans);
             if (count < rows->group.count)
-                remembered[count].count = 0;
+                saved_spans[count].count = 0;
         }
         if (gather(rows, spans, count) != O3L_OK ||
             note_work(rows->call, &rows->work, walk.height ? GATHERED : SPANS) != O3L_OK)
@@ -247,20 +249,24 @@ static int walk_and_gather(struct rows *rows, const struct node *root, struct sp
 
 static int search_leaf(struct rows *rows, const struct node *root, const struct node *leaf)
 {
-    const struct job *job = rows->job;
-    struct span *remembered = job->remembered ? job->remembered + leaf->begin : NULL;
-    bool remembers = remembered && job->filling && remembered[0].count >= 0;
+    const struct radius_search *job = rows->job;
+    struct span *saved_spans = job->saved_spans ? job->saved_spans + leaf->begin : NULL;
+    bool is_saved = saved_spans && job->filling && saved_spans[0].count >= 0;
     start_rows(rows, leaf);
     int count = 0;
-    while (remembers && count < leaf->count && remembered[count].count > 0)
+    while (is_saved && count < leaf->count && saved_spans[count].count > 0)
         count++;
-    if (remembers ? gather(rows, remembered, count) : walk_and_gather(rows, root, remembered))
+    if (is_saved ? gather(rows, saved_spans, count) : walk_and_gather(rows, root, saved_spans))
         return O3L_FAILED;
     if (scan_gathered(rows) != O3L_OK)
         return O3L_FAILED;
     const lane_int *queries = job->trees.queries.indices + leaf->begin;
-    for (int i = 0; i < leaf->count && !job->filling; i++)
+    int64_t total = 0;
+    for (int i = 0; i < leaf->count && !job->filling; i++) {
         job->counts[queries[i]] = rows->next[i];
+        total += smaller(rows->next[i], job->enough);
+    }
+    rows->total += total;
     if (job->visitor)
         job->visitor->finish(job->visitor->context, queries, leaf->count);
     return O3L_OK;
@@ -277,53 +283,91 @@ static int search_below(struct rows *rows, const struct run *run, const struct n
            search_below(rows, run, second_child(node, DIMS));
 }
 
+static int search_wide_run(o3l_call *call, const struct radius_search *job, struct run run)
+{
+    int64_t *counts = job->filling ? NULL : job->counts, total = 0;
+    if (VARIANT(wide_within)(call, &job->trees, run, job->enough, counts) != O3L_OK)
+        return O3L_FAILED;
+    for (int64_t i = run.begin; counts && i < run.end; i++)
+        total += smaller(counts[job->trees.queries.indices[i]], job->enough);
+    return job->size ? result_size_add(call, job->size, total) : O3L_OK;
+}
+
 static int search_run(o3l_call *call, void *context, struct run run)
 {
-    const struct job *job = context;
+    const struct radius_search *job = context;
     if (job->trees.points.dims > DIMS)
-        return VARIANT(wide_within)(call, &job->trees, run, job->enough,
-                                    job->filling ? NULL : job->counts);
+        return search_wide_run(call, job, run);
     struct rows rows;
     rows.call = call;
     rows.job = job;
-    rows.work = 0;
+    rows.work = rows.total = 0;
     rows.group.metric = rows.job->trees.search->metric;
     rows.group.ignore_coincident = rows.job->trees.search->ignore_query_point;
     memset(rows.scales, 0, sizeof rows.scales);
     memset(rows.next, 0, sizeof rows.next);
-    return search_below(&rows, &run, run.query_root);
+    return search_below(&rows, &run, run.query_root) ||
+           (job->size && result_size_add(call, job->size, rows.total));
+}
+
+static void copy_result(void *context, int64_t from, int64_t to)
+{
+    const struct radius_search *job = context;
+    if (job->filling)
+        copy_row(job->trees.search, from, to);
+    else
+        job->counts[to] = job->counts[from];
+}
+
+static int search_all(o3l_call *call, struct radius_search *job)
+{
+    return VARIANT(for_each_distinct_run)(call, &job->trees, WITHIN_GRAIN, search_run, copy_result,
+                                          job);
 }
 
 int VARIANT(count_within)(o3l_call *call, const struct trees *trees, int64_t enough,
                           int64_t *counts)
 {
-    struct job job = {.trees = *trees, .counts = counts, .enough = enough};
+    struct radius_search job = {.trees = *trees, .counts = counts, .enough = enough};
     if (set_lengths(call, counts, trees->search->queries->shape[0], 0) != O3L_OK)
         return O3L_FAILED;
-    return VARIANT(for_each_run)(call, trees, WITHIN_GRAIN, search_run, &job);
+    return search_all(call, &job);
 }
 
 int VARIANT(visit_within)(o3l_call *call, const struct trees *trees, struct run run,
-                          const struct visitor *visitor)
+                          const struct within_visitor *visitor)
 {
-    return search_run(call, &(struct job){.trees = *trees, .filling = true, .visitor = visitor},
-                      run);
+    return search_run(
+        call, &(struct radius_search){.trees = *trees, .filling = true, .visitor = visitor}, run);
+}
+
+/* Counts, sets row_splits with rows of up to job->enough entries, and allocates. */
+static int count_and_allocate(o3l_call *call, struct search *search, struct radius_search job)
+{
+    struct result_size size = {.entry_bytes = o3l_item_bytes(search->index_dtype) +
+                                              (search->return_distances ? REAL_BYTES : 0)};
+    job.counts = search->row_splits + 1;
+    job.size = &size;
+    return set_lengths(call, job.counts, search->queries->shape[0], 0) || search_all(call, &job) ||
+           sum_lengths(call, search, job.enough) || allocate_rows(call, search);
+}
+
+int VARIANT(allocate_within)(o3l_call *call, const struct trees *trees, struct search *search)
+{
+    return count_and_allocate(call, search,
+                              (struct radius_search){.trees = *trees, .enough = search->k});
 }
 
 int VARIANT(find_within)(o3l_call *call, struct search *search)
 {
-    struct job job = {.counts = search->row_splits + 1, .enough = INT64_MAX};
+    struct radius_search job = {.enough = INT64_MAX};
     int64_t query_count = search->queries->shape[0];
-    if (set_lengths(call, search->row_splits, query_count + 1, 0) != O3L_OK)
-        return O3L_FAILED;
     if (!query_count)
-        return search_allocate(call, search);
+        return sum_lengths(call, search, 0) || allocate_rows(call, search);
     if (VARIANT(trees_build)(call, &job.trees, search) != O3L_OK ||
-        !(job.remembered = o3l_scratch(call, query_count, sizeof *job.remembered)) ||
-        VARIANT(for_each_run)(call, &job.trees, WITHIN_GRAIN, search_run, &job) != O3L_OK)
-        return O3L_FAILED;
-    if (sum_lengths(call, search, INT64_MAX) != O3L_OK || search_allocate(call, search) != O3L_OK)
+        !(job.saved_spans = o3l_scratch(call, query_count, sizeof *job.saved_spans)) ||
+        count_and_allocate(call, search, job) != O3L_OK)
         return O3L_FAILED;
     job.filling = true;
-    return VARIANT(for_each_run)(call, &job.trees, WITHIN_GRAIN, search_run, &job);
+    return search_all(call, &job);
 }

@@ -1,4 +1,4 @@
-/* The nearest points of a run of queries, row by row. It is inlined, with its user's functions. */
+/* The nearest points of a run of queries, row by row. It is inlined, with its visitor. */
 #ifndef NEAREST_ROWS_H
 #define NEAREST_ROWS_H
 
@@ -12,26 +12,27 @@ struct row {
     lane_int *indices;
 };
 
-struct row_user {
+struct nearest_visitor {
     /* How many neighbours a query wants at most: from 0 to the number of points in its item. */
-    int64_t (*plan)(void *context, int64_t query);
+    int64_t (*length)(void *context, int64_t query);
     /* Gets each row for which that is not 0. */
-    void (*take)(void *context, struct row row);
+    void (*visit)(void *context, struct row row);
     void *context;
 };
 
 /* The size of a task, in queries, for rows of about this length. */
 ALWAYS_INLINE int64_t grain_for_rows(int64_t length)
 {
-    enum { NEIGHBORS_A_TASK = 1 << 13, MOST_QUERIES_A_TASK = 256 };
-    int64_t grain = NEIGHBORS_A_TASK / (length + 1) + 1;
-    return grain <= MOST_LANES           ? grain
-           : grain < MOST_QUERIES_A_TASK ? grain / MOST_LANES * MOST_LANES
-                                         : MOST_QUERIES_A_TASK;
+    enum { NEIGHBORS_PER_TASK = 1 << 13, MOST_QUERIES_PER_TASK = 256 };
+    int64_t grain = NEIGHBORS_PER_TASK / (length + 1) + 1;
+    return grain <= MOST_LANES             ? grain
+           : grain < MOST_QUERIES_PER_TASK ? grain / MOST_LANES * MOST_LANES
+                                           : MOST_QUERIES_PER_TASK;
 }
 
 ALWAYS_INLINE int rows_in_lanes(struct nearest *nearest, const struct trees *trees, int64_t first,
-                                lane_set lanes, const int64_t *wanted, struct row_user user)
+                                lane_set lanes, const int64_t *wanted,
+                                struct nearest_visitor visitor)
 {
     vec distances[MOST_K_IN_LANES];
     ivec indices[MOST_K_IN_LANES], within = splat_int((lane_int)nearest->k);
@@ -47,14 +48,15 @@ ALWAYS_INLINE int rows_in_lanes(struct nearest *nearest, const struct trees *tre
     for (; lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
         int64_t count = within[lane] < wanted[lane] ? within[lane] : wanted[lane];
-        user.take(user.context, (struct row){trees->queries.indices[first + lane], count, LANES,
-                                             (real *)distances + lane, (lane_int *)indices + lane});
+        visitor.visit(visitor.context,
+                      (struct row){trees->queries.indices[first + lane], count, LANES,
+                                   (real *)distances + lane, (lane_int *)indices + lane});
     }
     return O3L_OK;
 }
 
 ALWAYS_INLINE int row_of_one(struct nearest *nearest, const struct trees *trees, int64_t position,
-                             struct row_user user)
+                             struct nearest_visitor visitor)
 {
     const struct forest *queries = &trees->queries;
     int64_t mark = o3l_mark(nearest->call);
@@ -68,15 +70,15 @@ ALWAYS_INLINE int row_of_one(struct nearest *nearest, const struct trees *trees,
     if (trees->search->euclidean)
         for (int64_t i = 0; i < found.count; i++)
             found.distances[i] = (real)sqrt(found.distances[i]);
-    user.take(user.context, (struct row){queries->indices[position], found.count, 1,
-                                         found.distances, found.indices});
+    visitor.visit(visitor.context, (struct row){queries->indices[position], found.count, 1,
+                                                found.distances, found.indices});
     o3l_release(nearest->call, mark);
     return O3L_OK;
 }
 
 /* A Euclidean search also keeps to its radii. */
 ALWAYS_INLINE int nearest_rows(o3l_call *call, const struct trees *trees, struct run run,
-                               struct row_user user)
+                               struct nearest_visitor visitor)
 {
     const struct search *search = trees->search;
     struct nearest nearest = {
@@ -93,11 +95,11 @@ ALWAYS_INLINE int nearest_rows(o3l_call *call, const struct trees *trees, struct
         vec limits = search->euclidean ? limits_of(search, queries, count) : splat(INFINITY);
         lane_set lanes = 0;
         for (int lane = 0; lane < count; lane++) {
-            int64_t k = wanted[lane] = user.plan(user.context, queries[lane]);
+            int64_t k = wanted[lane] = visitor.length(visitor.context, queries[lane]);
             if (k > most_in_lanes) {
                 nearest.k = k;
                 nearest.limits = splat(limits[lane]);
-                if (row_of_one(&nearest, trees, first + lane, user) != O3L_OK)
+                if (row_of_one(&nearest, trees, first + lane, visitor) != O3L_OK)
                     return O3L_FAILED;
             } else if (k > 0) {
                 lanes |= 1U << lane;
@@ -106,7 +108,7 @@ ALWAYS_INLINE int nearest_rows(o3l_call *call, const struct trees *trees, struct
         }
         nearest.k = most;
         nearest.limits = limits;
-        if (lanes && rows_in_lanes(&nearest, trees, first, lanes, wanted, user) != O3L_OK)
+        if (lanes && rows_in_lanes(&nearest, trees, first, lanes, wanted, visitor) != O3L_OK)
             return O3L_FAILED;
     }
     o3l_release(call, mark);

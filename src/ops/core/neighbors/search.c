@@ -1,68 +1,70 @@
 #include "search.h"
 
-enum { POINTS, QUERIES, POINTS_ROW_SPLITS = 3, QUERIES_ROW_SPLITS };
-enum { POLL_ROWS = 1 << 18 };
+#include "core/integers.h"
 
-const int64_t *copy_splits(o3l_call *call, const o3l_array *splits, int64_t total)
+enum { ROWS_PER_TASK = 1 << 15 };
+
+struct lengths {
+    int64_t *values;
+    int64_t length;  /* to set, or to cut to */
+    int64_t *starts; /* of each piece's rows */
+};
+
+static int set_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const int64_t *given = splits->data;
-    int64_t *copy = o3l_scratch(call, splits->size, sizeof *copy), previous = 0;
-    for (int64_t i = 0; copy && i < splits->size; i++) {
-        int64_t split = i == splits->size - 1 ? total : i ? given[i] : 0;
-        copy[i] = previous = split < previous ? previous : split > total ? total : split;
-    }
-    return copy;
-}
-
-int search_start(o3l_call *call, struct search *search, int options)
-{
-    const o3l_value *const *args = call->args;
-    search->points = args[POINTS]->array;
-    search->queries = args[QUERIES]->array;
-    search->item_count = args[POINTS_ROW_SPLITS]->array->size - 1;
-    search->index_dtype = args[options]->dtype;
-    search->metric = (enum metric)args[options + 1]->choice;
-    search->ignore_query_point = args[options + 2]->integer;
-    search->return_distances = args[options + 3]->integer;
-
-    int64_t query_count = search->queries->shape[0];
-    search->point_splits =
-        copy_splits(call, args[POINTS_ROW_SPLITS]->array, search->points->shape[0]);
-    search->query_splits = copy_splits(call, args[QUERIES_ROW_SPLITS]->array, query_count);
-    o3l_array *row_splits = o3l_output_1d(call, NEIGHBORS_ROW_SPLITS, O3L_I64, query_count + 1);
-    if (!search->point_splits || !search->query_splits || !row_splits)
-        return O3L_FAILED;
-    search->row_splits = row_splits->data;
+    (void)call;
+    const struct lengths lengths = *(struct lengths *)context;
+    for (int64_t i = begin; i < end; i++)
+        lengths.values[i] = lengths.length;
     return O3L_OK;
 }
 
 int set_lengths(o3l_call *call, int64_t *lengths, int64_t count, int64_t length)
 {
-    for (int64_t i = 0; i < count;) {
-        for (int64_t stop = count - i < POLL_ROWS ? count : i + POLL_ROWS; i < stop; i++)
-            lengths[i] = length;
-        if (count > POLL_ROWS / 256 && o3l_poll(call) != O3L_OK)
-            return O3L_FAILED;
-    }
+    return o3l_parallel_for(call, count, ROWS_PER_TASK, set_piece,
+                            &(struct lengths){lengths, length, NULL});
+}
+
+static int total_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct lengths lengths = *(struct lengths *)context;
+    int64_t total = 0;
+    for (int64_t i = begin; i < end; i++)
+        total += smaller(lengths.values[i], lengths.length);
+    lengths.starts[begin / ROWS_PER_TASK + 1] = total;
+    return O3L_OK;
+}
+
+static int accumulate_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct lengths lengths = *(struct lengths *)context;
+    int64_t total = lengths.starts[begin / ROWS_PER_TASK];
+    for (int64_t i = begin; i < end; i++)
+        lengths.values[i] = total += smaller(lengths.values[i], lengths.length);
     return O3L_OK;
 }
 
 int sum_lengths(o3l_call *call, struct search *search, int64_t most)
 {
-    int64_t *splits = search->row_splits, count = search->queries->shape[0], total = splits[0] = 0;
-    for (int64_t i = 1; i <= count; i++) {
-        splits[i] = total += splits[i] < most ? splits[i] : most;
-        if (i % POLL_ROWS == 0 && o3l_poll(call) != O3L_OK)
-            return O3L_FAILED;
-    }
-    return O3L_OK;
+    int64_t count = search->queries->shape[0], full_pieces = count / ROWS_PER_TASK;
+    struct lengths lengths = {search->row_splits + 1, most,
+                              o3l_scratch(call, full_pieces + 1, sizeof(int64_t))};
+    if (!lengths.starts ||
+        o3l_parallel_for(call, full_pieces * ROWS_PER_TASK, ROWS_PER_TASK, total_piece, &lengths))
+        return O3L_FAILED;
+    search->row_splits[0] = lengths.starts[0] = 0;
+    for (int64_t piece = 0; piece < full_pieces; piece++)
+        lengths.starts[piece + 1] += lengths.starts[piece];
+    return o3l_parallel_for(call, count, ROWS_PER_TASK, accumulate_piece, &lengths);
 }
 
-int search_allocate(o3l_call *call, struct search *search)
+int allocate_rows(o3l_call *call, struct search *search)
 {
     int64_t total = search->row_splits[search->queries->shape[0]];
-    search->indices = o3l_output_1d(call, NEIGHBORS_INDEX, search->index_dtype, total);
-    search->distances = o3l_output_1d(call, NEIGHBORS_DISTANCE, search->points->dtype,
+    search->indices = o3l_output_1d(call, search->indices_result, search->index_dtype, total);
+    search->distances = o3l_output_1d(call, search->distances_result, search->points->dtype,
                                       search->return_distances ? total : 0);
     return search->indices && search->distances ? O3L_OK : O3L_FAILED;
 }

@@ -12,6 +12,8 @@ enum { LEAF_SIZE = 32 }; /* A leaf of queries never has more. */
 struct trees {
     const struct search *search;
     struct forest points, queries;
+    struct span *piles; /* Long runs of queries with one place and one radius, in order. */
+    int64_t pile_count;
 };
 
 /* Queries of one item, by their positions in the queries' forest. */
@@ -27,6 +29,19 @@ int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct searc
 /* In parallel, in runs of up to `grain`, over all queries that are finite and have points. */
 int VARIANT(for_each_run)(o3l_call *call, const struct trees *trees, int64_t grain, run_task *task,
                           void *context);
+
+typedef void copy_task(void *context, int64_t from_query, int64_t to_query);
+
+/* The same, but of each pile only the first query is sure to be in a run. Afterwards `copy` gives
+ * its results to the others, so identical queries cost one search. */
+int VARIANT(for_each_distinct_run)(o3l_call *call, const struct trees *trees, int64_t grain,
+                                   run_task *task, copy_task *copy, void *context);
+
+typedef void query_task(void *context, int64_t query);
+
+/* In parallel, over the queries that are in no run: not finite, or of an item without points. */
+int VARIANT(for_each_unsearched)(o3l_call *call, const struct trees *trees, query_task *task,
+                                 void *context);
 
 /* The greatest square whose root is within the radius, so that a distance that one search returns
  * is inside when it is the radius of another. */
@@ -59,6 +74,27 @@ ALWAYS_INLINE void write_indices(const struct search *search, int64_t place,
         for (int64_t i = 0; i < count; i++)
             row[i] = indices[i * step];
     }
+}
+
+/* Copies `count` entries within the search's rows. */
+ALWAYS_INLINE void copy_entries(const struct search *search, int64_t from, int64_t to,
+                                int64_t count)
+{
+    int64_t item = search->index_dtype == O3L_I32 ? 4 : 8;
+    char *indices = search->indices->data;
+    memmove(indices + to * item, indices + from * item, (size_t)(count * item));
+    if (search->return_distances) {
+        real *distances = search->distances->data;
+        memmove(distances + to, distances + from, (size_t)count * sizeof(real));
+    }
+}
+
+/* Between two rows of row_splits, which differ in length only if the radii changed meanwhile. */
+ALWAYS_INLINE void copy_row(const struct search *search, int64_t from, int64_t to)
+{
+    const int64_t *splits = search->row_splits;
+    copy_entries(search, splits[from], splits[to],
+                 smaller(splits[from + 1] - splits[from], splits[to + 1] - splits[to]));
 }
 
 /* Rows are written in the order of the tree, which may be far from their own. */

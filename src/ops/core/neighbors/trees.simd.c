@@ -1,8 +1,13 @@
 #include "trees.h"
 
-struct runs {
+enum { QUERIES_PER_TASK = 1 << 14 };
+
+struct query_loop {
     const struct trees *trees;
-    run_task *task;
+    int64_t pile_count; /* 0 to search every query of a pile. */
+    run_task *run;
+    copy_task *copy;
+    query_task *unsearched;
     void *context;
 };
 
@@ -11,58 +16,155 @@ static bool same_bytes(const void *a, const void *b, int64_t bytes)
     return a == b || memcmp(a, b, (size_t)bytes) == 0;
 }
 
-int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct search *search)
+static bool has_one_radius(const struct trees *trees, const struct node *node)
+{
+    const real *radii = trees->search->radii;
+    const lane_int *queries = trees->queries.indices + node->begin;
+    for (int64_t i = 1; radii && i < node->count; i++)
+        if (radii[queries[i]] != radii[queries[0]])
+            return false;
+    return true;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the tree. */
+static void list_piles(struct trees *trees, const struct node *node)
+{
+    if (!node->children)
+        return;
+    if (is_single_place(node, trees->queries.dims) && has_one_radius(trees, node)) {
+        trees->piles[trees->pile_count++] = (struct span){node->begin, node->count};
+        return;
+    }
+    list_piles(trees, node->children);
+    list_piles(trees, second_child(node, trees->queries.dims));
+}
+
+static int build_forests(o3l_call *call, struct trees *trees, const struct search *search)
 {
     int64_t items = search->item_count, query_count = search->queries->shape[0];
-    struct cloud points = {search->points->data, search->point_splits, DIMS, items};
-    struct cloud queries = {search->queries->data, search->query_splits, DIMS, items};
-    trees->search = search;
+    int64_t dims = search->queries->shape[1];
+    struct cloud points = {search->points->data, search->point_splits, dims, items};
+    struct cloud queries = {search->queries->data, search->query_splits, dims, items};
     if (search->forest) {
         trees->points = *(const struct forest *)search->forest;
-        queries.dims = trees->points.dims;
         return VARIANT(forest_build)(call, &trees->queries, queries, LEAF_SIZE);
     }
 
     /* For a few queries, scanning large leaves costs less than splitting them. */
-    int64_t leaf_size = search->points->shape[0] / (4 * query_count + 1);
-    if (VARIANT(forest_build)(call, &trees->points, points,
-                              leaf_size > LEAF_SIZE ? leaf_size : LEAF_SIZE) != O3L_OK)
+    int64_t leaf_size = larger(search->points->shape[0] / (4 * query_count + 1), LEAF_SIZE);
+    if (VARIANT(forest_build)(call, &trees->points, points, leaf_size) != O3L_OK)
         return O3L_FAILED;
     if (same_bytes(points.splits, queries.splits, (items + 1) * (int64_t)sizeof(int64_t)) &&
-        same_bytes(points.points, queries.points, query_count * DIMS * REAL_BYTES)) {
+        same_bytes(points.points, queries.points, query_count * dims * REAL_BYTES)) {
         trees->queries = trees->points;
         return O3L_OK;
     }
     return VARIANT(forest_build)(call, &trees->queries, queries, LEAF_SIZE);
 }
 
-static int visit_runs(o3l_call *call, void *context, int64_t begin, int64_t end)
+int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct search *search)
 {
-    const struct runs *runs = context;
-    const struct trees *trees = runs->trees;
-    const int64_t *splits = trees->search->query_splits;
-    int64_t item = 0;
-    for (int64_t above = trees->queries.tree_count; above - item > 1;) {
-        int64_t middle = (item + above) / 2;
-        *(splits[middle] <= begin ? &item : &above) = middle;
+    *trees = (struct trees){.search = search};
+    if (build_forests(call, trees, search) != O3L_OK)
+        return O3L_FAILED;
+    if (!trees->queries.has_piles)
+        return O3L_OK;
+    trees->piles = o3l_scratch(call, search->queries->shape[0] / LEAF_SIZE, sizeof(struct span));
+    if (!trees->piles)
+        return O3L_FAILED;
+    for (int64_t item = 0; item < search->item_count; item++)
+        list_piles(trees, forest_root(&trees->queries, item));
+    return O3L_OK;
+}
+
+/* The number of the first pile that ends after the position. */
+static int64_t pile_from(const struct query_loop *loop, int64_t position)
+{
+    int64_t low = 0;
+    for (int64_t high = loop->pile_count; low < high;) {
+        int64_t middle = (low + high) / 2;
+        if (loop->trees->piles[middle].begin + loop->trees->piles[middle].count <= position)
+            low = middle + 1;
+        else
+            high = middle;
     }
-    for (; splits[item] < end; item++) {
-        const struct node *query_root = forest_root(&trees->queries, item);
-        int64_t last = splits[item] + query_root->count;
-        struct run run = {forest_root(&trees->points, item), query_root,
-                          begin > splits[item] ? begin : splits[item], end < last ? end : last};
-        if (run.begin < run.end && run.root->count && runs->task(call, runs->context, run))
+    return low;
+}
+
+/* Leaves out all of a pile but its first query. */
+static int run_between_piles(o3l_call *call, const struct query_loop *loop, struct run run)
+{
+    for (int64_t p = pile_from(loop, run.begin); p < loop->pile_count && run.begin < run.end; p++) {
+        struct span pile = loop->trees->piles[p];
+        struct run part = run;
+        part.end = smaller(run.end, pile.begin + 1);
+        if (part.begin < part.end && loop->run(call, loop->context, part) != O3L_OK)
             return O3L_FAILED;
+        run.begin = pile.begin + pile.count;
+    }
+    return run.begin < run.end ? loop->run(call, loop->context, run) : O3L_OK;
+}
+
+static int visit_queries(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct query_loop *loop = context;
+    const struct trees *trees = loop->trees;
+    const int64_t *splits = trees->search->query_splits;
+    for (int64_t item = row_holding(splits, trees->queries.tree_count, begin); splits[item] < end;
+         item++) {
+        struct run run = {forest_root(&trees->points, item), forest_root(&trees->queries, item),
+                          larger(begin, splits[item]), 0};
+        run.end = smaller(end, splits[item] + (run.root->count ? run.query_root->count : 0));
+        if (loop->run && run_between_piles(call, loop, run) != O3L_OK)
+            return O3L_FAILED;
+        if (loop->unsearched)
+            for (int64_t i = larger(run.begin, run.end); i < smaller(end, splits[item + 1]); i++)
+                loop->unsearched(loop->context, trees->queries.indices[i]);
     }
     return O3L_OK;
+}
+
+static int copy_within_piles(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct query_loop *loop = context;
+    const struct span *piles = loop->trees->piles;
+    const lane_int *queries = loop->trees->queries.indices;
+    const struct search *search = loop->trees->search;
+    for (int64_t p = pile_from(loop, begin); p < loop->pile_count && piles[p].begin < end; p++) {
+        int64_t first = piles[p].begin, stop = smaller(end, first + piles[p].count);
+        int64_t item = row_holding(search->query_splits, search->item_count, first);
+        if (forest_root(&loop->trees->points, item)->count)
+            for (int64_t i = larger(begin, first + 1); i < stop; i++)
+                loop->copy(loop->context, queries[first], queries[i]);
+    }
+    return O3L_OK;
+}
+
+int VARIANT(for_each_distinct_run)(o3l_call *call, const struct trees *trees, int64_t grain,
+                                   run_task *task, copy_task *copy, void *context)
+{
+    int64_t count = trees->search->queries->shape[0];
+    struct query_loop loop = {trees, copy ? trees->pile_count : 0, task, copy, NULL, context};
+    /* Few queries among many points may each be much work. */
+    if (count < 16 * grain && trees->search->points->shape[0] > 16 * grain)
+        grain = smaller(grain, MOST_LANES);
+    if (o3l_parallel_for(call, count, grain, visit_queries, &loop) != O3L_OK)
+        return O3L_FAILED;
+    return loop.pile_count ? o3l_parallel_for(call, count, grain, copy_within_piles, &loop)
+                           : O3L_OK;
 }
 
 int VARIANT(for_each_run)(o3l_call *call, const struct trees *trees, int64_t grain, run_task *task,
                           void *context)
 {
-    int64_t count = trees->search->queries->shape[0];
-    /* Few queries among many points may each be much work. */
-    if (count < 16 * grain && trees->search->points->shape[0] > 16 * grain)
-        grain = grain < MOST_LANES ? grain : MOST_LANES;
-    return o3l_parallel_for(call, count, grain, visit_runs, &(struct runs){trees, task, context});
+    return VARIANT(for_each_distinct_run)(call, trees, grain, task, NULL, context);
+}
+
+int VARIANT(for_each_unsearched)(o3l_call *call, const struct trees *trees, query_task *task,
+                                 void *context)
+{
+    struct query_loop loop = {.trees = trees, .unsearched = task, .context = context};
+    return o3l_parallel_for(call, trees->search->queries->shape[0], QUERIES_PER_TASK, visit_queries,
+                            &loop);
 }

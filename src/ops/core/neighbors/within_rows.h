@@ -10,16 +10,19 @@ enum { WITHIN_GRAIN = 256 };
 int VARIANT(count_within)(o3l_call *call, const struct trees *trees, int64_t enough,
                           int64_t *counts);
 
+/* Sets the search's row_splits for rows of up to k points within the radius, and allocates. */
+int VARIANT(allocate_within)(o3l_call *call, const struct trees *trees, struct search *search);
+
 /* Queries come in groups of up to LEAF_SIZE, and their rows in pieces. */
-struct visitor {
-    void (*take)(void *context, int member, const lane_int *indices, int64_t count);
+struct within_visitor {
+    void (*add)(void *context, int member, const lane_int *indices, int64_t count);
     void (*finish)(void *context, const lane_int *queries, int member_count);
     void *context;
 };
 
 /* In three dimensions. */
 int VARIANT(visit_within)(o3l_call *call, const struct trees *trees, struct run run,
-                          const struct visitor *visitor);
+                          const struct within_visitor *visitor);
 
 /* In more dimensions, and Euclidean. Sets the counts, or without them fills the search's rows. */
 int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run run, int64_t enough,

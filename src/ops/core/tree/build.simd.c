@@ -6,7 +6,7 @@
 #include "split.h"
 
 enum {
-    VALUES_A_LOAD = 1 << 16,
+    VALUES_PER_TASK = 1 << 16,
     SUBTREE_SIZE = 1 << 12,
     MOST_SUBTREE_SIZE = 1 << 16, /* Some milliseconds of work, so cancelling stays prompt. */
     SUPPLY_PAIRS = 128,
@@ -16,7 +16,7 @@ enum {
 struct pending {
     struct node *node;
     int depth;
-    int lopsided; /* How many splits in a row cut off only a sliver. */
+    int unbalanced; /* How many splits in a row cut off only a sliver. */
 };
 
 struct queue {
@@ -35,7 +35,7 @@ struct build {
     struct cloud cloud;
     int64_t leaf_size, subtree_size;
     struct supply *supplies;
-    atomic_bool has_non_finite;
+    atomic_bool has_non_finite, has_piles;
     struct pending *level;
     struct queue large, small;
 };
@@ -87,6 +87,12 @@ static int drop_non_finite(o3l_call *call, const struct forest *forest, struct n
         forest->indices[kept] = forest->indices[i];
         kept += finite;
     }
+    int64_t next_kept = root->begin, dropped = kept;
+    for (int64_t i = root->begin; i < (int64_t)root->begin + root->count; i++)
+        if (next_kept < kept && forest->indices[next_kept] == i)
+            next_kept++;
+        else
+            forest->indices[dropped++] = (lane_int)i;
     root->count = (int32_t)(kept - root->begin);
     return O3L_OK;
 }
@@ -107,18 +113,20 @@ static int split(o3l_call *call, struct build *build, struct pending parent,
     supply->next += pair_bytes;
     supply->pairs--;
 
+    if (is_single_place(node, forest->dims) && !build->has_piles)
+        build->has_piles = true;
     enum split_rule rule = parent.depth >= HALVING_DEPTH ? IN_HALVES
-                           : parent.lopsided >= 3        ? AT_MEDIAN
+                           : parent.unbalanced >= 3      ? AT_MEDIAN
                                                          : AT_MIDDLE;
     if (VARIANT(node_split)(call, forest, node, rule) != O3L_OK)
         return O3L_FAILED;
     for (int side = 0; side < 2; side++) {
         struct node *child = side ? second_child(node, forest->dims) : node->children;
         /* After a median, one more sliver is enough to take the median again. */
-        int lopsided = child->count >= node->count - node->count / 16 ? parent.lopsided + 1
-                       : rule == AT_MEDIAN                            ? 2
-                                                                      : 0;
-        children[side] = (struct pending){child, parent.depth + 1, lopsided};
+        int unbalanced = child->count >= node->count - node->count / 16 ? parent.unbalanced + 1
+                         : rule == AT_MEDIAN                            ? 2
+                                                                        : 0;
+        children[side] = (struct pending){child, parent.depth + 1, unbalanced};
     }
     return O3L_OK;
 }
@@ -193,8 +201,8 @@ static int grow_trees(o3l_call *call, struct build *build, int64_t count)
         o3l_scratch(call, most_large * (TREE_MAX_DEPTH + 1), sizeof(struct pending));
     if (!build->level || !build->large.items || !build->small.items)
         return O3L_FAILED;
-    int64_t trees_a_task = trees * SUBTREE_SIZE / (count + trees + 1) + 1;
-    int status = o3l_parallel_for(call, trees, trees_a_task, start_trees, build);
+    int64_t trees_per_task = trees * SUBTREE_SIZE / (count + trees + 1) + 1;
+    int status = o3l_parallel_for(call, trees, trees_per_task, start_trees, build);
     while (status == O3L_OK && build->large.count) {
         int64_t level_count = atomic_exchange(&build->large.count, 0);
         memcpy(build->level, build->large.items, (size_t)level_count * sizeof(struct pending));
@@ -239,6 +247,9 @@ int VARIANT(forest_build_in)(o3l_call *call, struct forest *forest, struct cloud
     for (int64_t column = 0; column <= cloud.dims; column++)
         memset(forest_column(forest, column) + count, 0, MOST_LANES * sizeof(real));
     int status =
-        o3l_parallel_for(call, count, VALUES_A_LOAD / (cloud.dims + 1) + 1, load_points, &build);
-    return status != O3L_OK ? status : grow_trees(call, &build, count);
+        o3l_parallel_for(call, count, VALUES_PER_TASK / (cloud.dims + 1) + 1, load_points, &build);
+    if (status != O3L_OK || grow_trees(call, &build, count) != O3L_OK)
+        return O3L_FAILED;
+    forest->has_piles = build.has_piles;
+    return O3L_OK;
 }

@@ -12,16 +12,16 @@ enum {
     /* In a node up to this size, visiting the children in the wrong order wastes little. */
     SMALL_NODE = 128,
     /* With more axes, lanes that part ways end up scanning the same leaves one after another. */
-    MOST_DIMS_TO_PART = 4
+    MOST_DIMS_TO_DIVERGE = 4
 };
 
 struct lists {
     vec limits, bound; /* The bound is the k-th of each lane, or its limit. */
     ivec bound_index;
     ranks best[RANK_PARTS][MOST_K_IN_LANES];
-    vec waiting_distances[SCAN_STEP + BLOCK];
-    ivec waiting_indices[SCAN_STEP + BLOCK];
-    int waiting, k;
+    vec pending_distances[SCAN_STEP + BLOCK];
+    ivec pending_indices[SCAN_STEP + BLOCK];
+    int pending, k;
     int blocks, used_blocks;
     int parts; /* A single query needs only the first. */
 };
@@ -50,53 +50,53 @@ ALWAYS_INLINE void sort_bitonic(ranks *r)
                 order_ranks(&r[i], &r[i + step]);
 }
 
-/* Leaves the lower half of two sorted blocks in `rising`, sorted, and the upper in `upper`. */
-ALWAYS_INLINE void merge_blocks(ranks *rising, const ranks *other, ranks *upper)
+/* Leaves the lower half of two sorted blocks in `block`, sorted, and the upper in `upper`. */
+ALWAYS_INLINE void merge_blocks(ranks *block, const ranks *other, ranks *upper)
 {
     ranks high[BLOCK];
     UNROLLED_FOR (int i = 0; i < BLOCK; i++) {
         copy_ranks(&high[i], &other[BLOCK - 1 - i]);
-        order_ranks(&rising[i], &high[i]);
+        order_ranks(&block[i], &high[i]);
     }
     if (upper) {
         sort_bitonic(high);
         UNROLLED_FOR (int i = 0; i < BLOCK; i++)
             copy_ranks(&upper[i], &high[i]);
     }
-    sort_bitonic(rising);
+    sort_bitonic(block);
 }
 
-/* The waiting block from `first` on rises through the lists from their far end. */
-static void merge_waiting(struct lists *lists, int first)
+/* The pending block from `first` on rises through the lists from their far end. */
+static void merge_block(struct lists *lists, int first)
 {
     bool is_full = lists->used_blocks == lists->blocks;
     lists->used_blocks += !is_full;
     for (int part = 0; part < lists->parts; part++) {
-        ranks rising[BLOCK], *best = lists->best[part];
+        ranks block[BLOCK], *best = lists->best[part];
         UNROLLED_FOR (int i = 0; i < BLOCK; i++)
-            rising[i] = make_ranks(lists->waiting_distances[first + i],
-                                   lists->waiting_indices[first + i], part);
-        sort_block(rising);
+            block[i] = make_ranks(lists->pending_distances[first + i],
+                                  lists->pending_indices[first + i], part);
+        sort_block(block);
         ranks *place = best + (ptrdiff_t)(lists->used_blocks - 1) * BLOCK;
         if (is_full)
-            merge_blocks(rising, place, NULL);
-        for (; place > best && (place == best + BLOCK || any_rank_above(place - 1, rising));
+            merge_blocks(block, place, NULL);
+        for (; place > best && (place == best + BLOCK || any_rank_above(place - 1, block));
              place -= BLOCK)
-            merge_blocks(rising, place - BLOCK, place);
+            merge_blocks(block, place - BLOCK, place);
         UNROLLED_FOR (int i = 0; i < BLOCK; i++)
-            copy_ranks(&place[i], &rising[i]);
+            copy_ranks(&place[i], &block[i]);
     }
 }
 
-static void insert_waiting(struct lists *lists)
+static void insert_pending(struct lists *lists)
 {
     for (int part = 0; part < lists->parts; part++)
-        for (int i = 0; i < lists->waiting; i++) {
-            ranks next = make_ranks(lists->waiting_distances[i], lists->waiting_indices[i], part);
+        for (int i = 0; i < lists->pending; i++) {
+            ranks next = make_ranks(lists->pending_distances[i], lists->pending_indices[i], part);
             for (int place = 0; place < lists->k; place++)
                 order_ranks(&lists->best[part][place], &next);
         }
-    lists->waiting = 0;
+    lists->pending = 0;
 }
 
 ALWAYS_INLINE void read_place(const struct lists *lists, int place, vec *distances, ivec *indices)
@@ -107,16 +107,16 @@ ALWAYS_INLINE void read_place(const struct lists *lists, int place, vec *distanc
     split_ranks(parts, distances, indices);
 }
 
-ALWAYS_INLINE void take_in_waiting(struct lists *lists)
+ALWAYS_INLINE void merge_pending(struct lists *lists)
 {
     if (!lists->blocks) {
-        insert_waiting(lists);
+        insert_pending(lists);
     } else {
-        if (lists->waiting < BLOCK)
+        if (lists->pending < BLOCK)
             return;
         do
-            merge_waiting(lists, lists->waiting -= BLOCK);
-        while (lists->waiting >= BLOCK);
+            merge_block(lists, lists->pending -= BLOCK);
+        while (lists->pending >= BLOCK);
         if (lists->used_blocks < lists->blocks)
             return;
     }
@@ -137,15 +137,15 @@ ALWAYS_INLINE void scan_leaf(struct lists *lists, const struct forest *forest,
     int64_t stride = forest->stride, count = leaf->count;
     for (int64_t i = 0; i < count;) {
         vec bound = choose(active, lists->bound, splat(-1));
-        int64_t waiting = lists->waiting;
+        int64_t pending = lists->pending;
         for (int64_t end = count - i < SCAN_STEP ? count : i + SCAN_STEP; i < end; i++) {
             vec distances = distance(metric, queries, splat3(x + i, stride));
-            lists->waiting_distances[waiting] = distances;
-            lists->waiting_indices[waiting] = splat_int(indices[i]) | blank;
-            waiting += lanes_at_most(distances, bound) != 0;
+            lists->pending_distances[pending] = distances;
+            lists->pending_indices[pending] = splat_int(indices[i]) | blank;
+            pending += lanes_at_most(distances, bound) != 0;
         }
-        lists->waiting = (int)waiting;
-        take_in_waiting(lists);
+        lists->pending = (int)pending;
+        merge_pending(lists);
     }
 }
 
@@ -162,17 +162,17 @@ static void scan_wide_leaf(struct lists *lists, const struct nearest *nearest,
         if (!(wanted & lanes))
             continue;
         for (int64_t i = 0; i < WIDE_BLOCK && first + i < end; i++) {
-            lists->waiting_distances[lists->waiting] =
+            lists->pending_distances[lists->pending] =
                 choose(active, distances[i], splat(INFINITY));
-            lists->waiting_indices[lists->waiting] =
+            lists->pending_indices[lists->pending] =
                 splat_int(nearest->forest->indices[first + i]) | blank;
-            lists->waiting += (lanes_at_most(distances[i], lists->bound) & lanes) != 0;
+            lists->pending += (lanes_at_most(distances[i], lists->bound) & lanes) != 0;
         }
-        take_in_waiting(lists);
+        merge_pending(lists);
     }
 }
 
-ALWAYS_INLINE lane_set lanes_that_want(const struct lists *lists, struct visit visit)
+ALWAYS_INLINE lane_set lanes_in_reach(const struct lists *lists, struct visit visit)
 {
     lane_set lanes = visit.lanes & lanes_at_most(visit.distance, lists->bound);
     lane_set tied = lanes & lanes_at_most(lists->bound, visit.distance);
@@ -188,13 +188,13 @@ struct space {
     const vec *axes;
 };
 
-ALWAYS_INLINE struct visit plan_visit(const struct lists *lists, const struct node *node,
-                                      struct vec3 queries, lane_set lanes, struct space space)
+ALWAYS_INLINE struct visit measure_node(const struct lists *lists, const struct node *node,
+                                        struct vec3 queries, lane_set lanes, struct space space)
 {
     struct visit visit = {space.axes ? wide_box_distance(space.axes, space.dims, node->box)
                                      : box_distance(space.metric, queries, node->box),
                           node, lanes};
-    visit.lanes = lanes_that_want(lists, visit);
+    visit.lanes = lanes_in_reach(lists, visit);
     return visit;
 }
 
@@ -205,18 +205,18 @@ ALWAYS_INLINE int walk(struct nearest *nearest, struct lists *lists, struct vec3
     *top++ = (struct visit){splat(0), nearest->root, lanes};
     while (top > stack) {
         const struct node *node = (--top)->node;
-        lanes = lanes_that_want(lists, *top);
+        lanes = lanes_in_reach(lists, *top);
         while (lanes && node->children) {
-            struct visit a = plan_visit(lists, node->children, queries, lanes, space);
+            struct visit a = measure_node(lists, node->children, queries, lanes, space);
             struct visit b =
-                plan_visit(lists, second_child(node, space.dims), queries, lanes, space);
+                measure_node(lists, second_child(node, space.dims), queries, lanes, space);
             lane_set both = a.lanes & b.lanes;
             /* Between equals, the lower indices come first, and rule out the others. */
             lane_set b_first = both & (b.node->lowest_index < a.node->lowest_index
                                            ? lanes_at_most(b.distance, a.distance)
                                            : ~lanes_at_most(a.distance, b.distance));
             if (b_first && b_first != both && node->count > SMALL_NODE &&
-                space.dims <= MOST_DIMS_TO_PART) {
+                space.dims <= MOST_DIMS_TO_DIVERGE) {
                 *top++ = (struct visit){a.distance, a.node, b_first};
                 a.lanes &= ~b_first;
             } else if (!a.lanes || 2 * lane_count(b_first) > lane_count(both)) {
@@ -251,7 +251,7 @@ int VARIANT(nearest_in_lanes)(struct nearest *nearest, struct vec3 queries, lane
     lists.bound_index = splat_int(NO_INDEX);
     lists.k = (int)nearest->k;
     lists.blocks = lists.k > MOST_K_BY_INSERTION ? (lists.k + BLOCK - 1) / BLOCK : 0;
-    lists.waiting = lists.used_blocks = 0;
+    lists.pending = lists.used_blocks = 0;
     lists.parts = lanes == 1 ? 1 : RANK_PARTS;
     for (int part = 0; part < RANK_PARTS; part++)
         for (int place = 0; place < MOST_K_BY_INSERTION; place++)
@@ -263,12 +263,12 @@ int VARIANT(nearest_in_lanes)(struct nearest *nearest, struct vec3 queries, lane
             ? walk(nearest, &lists, queries, lanes, (struct space){L2, DIMS, NULL})
             : walk(nearest, &lists, queries, lanes, (struct space){L1, DIMS, NULL}))
         return O3L_FAILED;
-    if (lists.waiting) {
-        for (int i = lists.waiting; i < lists.waiting + BLOCK; i++) {
-            lists.waiting_distances[i] = splat(INFINITY);
-            lists.waiting_indices[i] = splat_int(NO_INDEX);
+    if (lists.pending) {
+        for (int i = lists.pending; i < lists.pending + BLOCK; i++) {
+            lists.pending_distances[i] = splat(INFINITY);
+            lists.pending_indices[i] = splat_int(NO_INDEX);
         }
-        merge_waiting(&lists, 0);
+        merge_block(&lists, 0);
     }
     int filled = lists.used_blocks < lists.blocks ? lists.used_blocks * BLOCK : lists.k;
     for (int place = 0; place < filled; place++)

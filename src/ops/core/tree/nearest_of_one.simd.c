@@ -72,7 +72,7 @@ struct buckets {
     real least, most, scale, last;
 };
 
-static struct buckets plan_buckets(real *distances, int64_t count)
+static struct buckets fit_buckets(real *distances, int64_t count)
 {
     store(distances + count, splat(distances[0]));
     vec least = splat(INFINITY), most = splat(0);
@@ -97,7 +97,7 @@ ALWAYS_INLINE int32_t bucket_of(struct buckets buckets, real distance)
 static int keep_nearest(struct nearest *nearest, struct candidates *candidates)
 {
     int64_t count = candidates->count, k = nearest->k < count ? nearest->k : count;
-    struct buckets buckets = plan_buckets(candidates->distances, count);
+    struct buckets buckets = fit_buckets(candidates->distances, count);
     int32_t *ends = candidates->buckets;
     struct neighbor *sorted = candidates->sorted;
     memset(ends, 0, (size_t)(count + 1) * sizeof *ends);
@@ -141,9 +141,9 @@ static int64_t count_up_to(const struct candidates *candidates, real limit)
 
 /* Drops all candidates past a distance that leaves k and a few more, found by interpolation. False
  * if there is none to be found soon, as among ties. */
-static bool thin_out(struct candidates *candidates, int64_t k, struct neighbor *bound)
+static bool discard_furthest(struct candidates *candidates, int64_t k, struct neighbor *bound)
 {
-    struct buckets range = plan_buckets(candidates->distances, candidates->count);
+    struct buckets range = fit_buckets(candidates->distances, candidates->count);
     store(candidates->distances + candidates->count, splat(NAN));
     real low = range.least, high = range.most, limit = 0;
     int64_t at_low = 0, at_high = candidates->count, kept = 0, slack = k / 8, aim = k + slack / 2;
@@ -178,7 +178,7 @@ static int scan_leaf(struct nearest *nearest, struct vec3 query, const struct no
         store_packed(candidates->distances + candidates->count, distances, near);
         store_packed(candidates->indices + candidates->count, load(forest->indices + i), near);
         if ((candidates->count += lane_count(near)) < candidates->capacity ||
-            thin_out(candidates, nearest->k, bound))
+            discard_furthest(candidates, nearest->k, bound))
             continue;
         if (keep_nearest(nearest, candidates) != O3L_OK)
             return O3L_FAILED;
@@ -187,8 +187,8 @@ static int scan_leaf(struct nearest *nearest, struct vec3 query, const struct no
     return note_work(nearest->call, &nearest->work, leaf->count * (forest->dims / DIMS));
 }
 
-ALWAYS_INLINE struct visit plan_visit(const struct nearest *nearest, struct vec3 query,
-                                      const struct node *node)
+ALWAYS_INLINE struct visit measure_node(const struct nearest *nearest, struct vec3 query,
+                                        const struct node *node)
 {
     vec distance = nearest->axes
                        ? wide_box_distance(nearest->axes, nearest->forest->dims, node->box)
@@ -217,14 +217,14 @@ int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,
                 return O3L_FAILED;
             continue;
         }
-        struct visit a = plan_visit(nearest, query, node->children);
-        struct visit b = plan_visit(nearest, query, second_child(node, nearest->forest->dims));
+        struct visit a = measure_node(nearest, query, node->children);
+        struct visit b = measure_node(nearest, query, second_child(node, nearest->forest->dims));
         bool a_first = precedes(best_in(a), best_in(b));
         top[a_first] = a;
         top[!a_first] = b;
         top += 2;
     }
     if (candidates->count > nearest->k + nearest->k / 4)
-        thin_out(candidates, nearest->k, &bound);
+        discard_furthest(candidates, nearest->k, &bound);
     return candidates->count ? keep_nearest(nearest, candidates) : O3L_OK;
 }

@@ -77,7 +77,7 @@ ALWAYS_INLINE struct slice load_slice(const struct sides *sides, const real *key
     return slice;
 }
 
-ALWAYS_INLINE void share_out(struct sides *sides, struct slice slice, lane_set lanes)
+ALWAYS_INLINE void distribute(struct sides *sides, struct slice slice, lane_set lanes)
 {
     lane_set left = slice.left & lanes, right = lanes & ~left;
     UNROLLED_FOR (int c = 0; c < COLUMNS_AT_ONCE; c++) {
@@ -89,10 +89,10 @@ ALWAYS_INLINE void share_out(struct sides *sides, struct slice slice, lane_set l
 }
 
 /* In scanned order, most slices of a large node go to one side. */
-ALWAYS_INLINE void share_out_whole(struct sides *sides, struct slice slice)
+ALWAYS_INLINE void distribute_whole(struct sides *sides, struct slice slice)
 {
     if (slice.left != 0 && slice.left != ALL_LANES) {
-        share_out(sides, slice, ALL_LANES);
+        distribute(sides, slice, ALL_LANES);
         return;
     }
     UNROLLED_FOR (int c = 0; c < COLUMNS_AT_ONCE; c++)
@@ -118,14 +118,14 @@ ALWAYS_INLINE int64_t partition_columns(o3l_call *call, struct sides sides, int6
     int64_t odd = (count - 1) % LANES + 1;
     struct slice head = load_slice(&sides, keys, pivot, 0),
                  next = load_slice(&sides, keys, pivot, odd);
-    share_out(&sides, head, lanes_below(odd));
-    share_out(&sides, next, ALL_LANES);
+    distribute(&sides, head, lanes_below(odd));
+    distribute(&sides, next, ALL_LANES);
     for (int64_t i = odd + LANES; i < count;) {
         for (int64_t stop = count - i < POLL_STEP ? count : i + POLL_STEP; i < stop; i += LANES)
             if (count > ON_STACK)
-                share_out_whole(&sides, load_slice(&sides, keys, pivot, i));
+                distribute_whole(&sides, load_slice(&sides, keys, pivot, i));
             else
-                share_out(&sides, load_slice(&sides, keys, pivot, i), ALL_LANES);
+                distribute(&sides, load_slice(&sides, keys, pivot, i), ALL_LANES);
         if (i < count && o3l_poll(call) != O3L_OK)
             return -1;
     }

@@ -3,7 +3,8 @@
  * The points are copied into columns and reordered so that each node holds a run of them. A node
  * is split at the middle of its widest axis, and has the tight box of its points. Splits are
  * stable, so indices ascend within a leaf, and the tree is the same for every CPU level and any
- * number of threads. Points with a NaN or infinite coordinate are left out. */
+ * number of threads. Points with a NaN or infinite coordinate are left out: their indices follow
+ * the run of their root. */
 #ifndef TREE_H
 #define TREE_H
 
@@ -21,12 +22,18 @@ struct node {
     real box[];            /* The low corner, the high corner, and a zero to fill a load. */
 };
 
+/* Positions in the columns. */
+struct span {
+    int32_t begin, count;
+};
+
 struct forest {
     int64_t dims, tree_count;
     int64_t stride;    /* From one column to the next. A vector may be read past any position. */
     real *columns;     /* One for each axis. */
     lane_int *indices; /* Where each point was in the input. */
     char *roots;
+    bool has_piles; /* Whether any node with children has all its points in one place. */
 };
 
 struct cloud {
@@ -63,6 +70,14 @@ ALWAYS_INLINE struct node *second_child(const struct node *node, int64_t dims)
 ALWAYS_INLINE struct node *forest_root(const struct forest *forest, int64_t tree)
 {
     return (struct node *)(forest->roots + tree * node_bytes(forest->dims));
+}
+
+ALWAYS_INLINE bool is_single_place(const struct node *node, int64_t dims)
+{
+    for (int64_t axis = 0; axis < dims; axis++)
+        if (node->box[axis] != node->box[dims + axis])
+            return false;
+    return true;
 }
 
 ALWAYS_INLINE real *forest_column(const struct forest *forest, int64_t axis)

@@ -17,11 +17,6 @@ struct group {
     const real *box; /* of the queries */
 };
 
-/* Positions in the tree. */
-struct span {
-    int32_t begin, count;
-};
-
 struct walk {
     const struct node *stack[TREE_MAX_DEPTH + 2];
     int height;
@@ -42,6 +37,6 @@ ALWAYS_INLINE void walk_start(struct walk *walk, const struct node *root, int64_
 
 /* Gives the next spans in the order of the tree, at most `room`, after a bounded amount of work.
  * Call it until the walk's height is 0. */
-int VARIANT(walk_on)(struct walk *walk, const struct group *group, struct span *spans, int room);
+int VARIANT(walk_next)(struct walk *walk, const struct group *group, struct span *spans, int room);
 
 #endif

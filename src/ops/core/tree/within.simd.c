@@ -18,8 +18,8 @@ ALWAYS_INLINE bool box_is_near(const struct group *group, const struct node *nod
 /* Whether the node is done with: each query takes none of its points, or takes all and has counted
  * them. This keeps the count of an exploding result, and a pile of ignored duplicates, from taking
  * quadratic time. */
-ALWAYS_INLINE bool settle(struct walk *walk, const struct group *group, const struct node *node,
-                          enum metric metric)
+ALWAYS_INLINE bool is_all_or_nothing(struct walk *walk, const struct group *group,
+                                     const struct node *node, enum metric metric)
 {
     lane_set take_all = 0;
     for (int v = 0; v * LANES < group->count; v++) {
@@ -51,7 +51,7 @@ ALWAYS_INLINE int walk_by(struct walk *walk, const struct group *group, struct s
     struct span last = {-1, 0};
     for (int steps = 0; top > walk->stack && count < room && steps < MOST_STEPS; steps++) {
         const struct node *node = *--top;
-        if (seen > CHEAP_POINTS && settle(walk, group, node, metric))
+        if (seen > CHEAP_POINTS && is_all_or_nothing(walk, group, node, metric))
             continue;
         if (node->count > WHOLE_NODE && node->children) {
             const struct node *first = node->children, *second = second_child(node, DIMS);
@@ -73,7 +73,7 @@ ALWAYS_INLINE int walk_by(struct walk *walk, const struct group *group, struct s
     return (int)count;
 }
 
-int VARIANT(walk_on)(struct walk *walk, const struct group *group, struct span *spans, int room)
+int VARIANT(walk_next)(struct walk *walk, const struct group *group, struct span *spans, int room)
 {
     return group->metric == L2   ? walk_by(walk, group, spans, room, L2)
            : group->metric == L1 ? walk_by(walk, group, spans, room, L1)

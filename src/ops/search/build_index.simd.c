@@ -36,7 +36,7 @@ static int out_of_memory(o3l_call *call, const struct index *index)
                     (long long)index->shape[0]);
 }
 
-int VARIANT(plant_index)(o3l_call *call, struct index *index, const o3l_array *points)
+int VARIANT(build_index)(o3l_call *call, struct index *index, const o3l_array *points)
 {
     int64_t dims = points->shape[1], node_count = index->item_count;
     struct cloud cloud = {points->data, index->splits, dims, index->item_count};

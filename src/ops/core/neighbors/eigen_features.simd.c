@@ -1,9 +1,12 @@
 /* Each neighbourhood is summed as it is found, in doubles and relative to one of its own points.
  * So its place costs no accuracy, and coincident points have a covariance of exactly 0. */
-#include "core/neighbors/nearest_rows.h"
-#include "core/neighbors/within_rows.h"
+#include "eigen_features.h"
+
 #include "core/solvers/eigen.h"
-#include "shapes.h"
+#include "nearest_rows.h"
+#include "within_rows.h"
+
+enum { FEATURES = 4 };
 
 /* x, y, z, and a lane that nothing reads. */
 typedef double triple __attribute__((vector_size(4 * sizeof(double))));
@@ -14,14 +17,14 @@ struct moments {
     int64_t count;
 };
 
-struct job {
-    struct trees trees;
-    const struct shapes *shapes;
+struct eigen_search {
+    const struct trees *trees;
+    const struct eigen_features *results;
 };
 
-/* Covariances wait here until there are enough to fill the vectors. */
+/* Covariances are collected until they fill the lanes of the eigen solver. */
 struct batch {
-    const struct shapes *shapes;
+    struct eigen_features results;
     const real *points;
     int64_t last_point, k;
     int count;
@@ -79,12 +82,26 @@ static void make_covariances(struct batch *batch)
     }
 }
 
+ALWAYS_INLINE void scatter_rows(const struct batch *batch, real *rows, real (*columns)[MATRICES],
+                                int width)
+{
+    for (int i = 0; rows && i < batch->count; i++)
+        for (int column = 0; column < width; column++)
+            rows[batch->queries[i] * width + column] = columns[column][i];
+}
+
+ALWAYS_INLINE void prefetch_row(const void *rows, int64_t row, int64_t bytes)
+{
+    if (rows)
+        __builtin_prefetch((const char *)rows + row * bytes, 1);
+}
+
 static void write_batch(struct batch *batch)
 {
     const struct eigen *m = &batch->eigen;
     make_covariances(batch);
     VARIANT(diagonalize)(&batch->eigen);
-    real normals[DIMS][MATRICES], values[DIMS][MATRICES], features[4][MATRICES];
+    real normals[DIMS][MATRICES], values[DIMS][MATRICES], features[FEATURES][MATRICES];
     for (int i = 0; i < MATRICES; i++) {
         double l[DIMS], x = m->vectors[2][0][i], y = m->vectors[2][1][i], z = m->vectors[2][2][i];
         for (int axis = 0; axis < DIMS; axis++) {
@@ -101,17 +118,12 @@ static void write_batch(struct batch *batch)
         features[2][i] = (real)(l[2] * scale);
         features[3][i] = (real)(one - (fabs(z) < 1 ? fabs(z) : 1));
     }
-    const struct shapes shapes = *batch->shapes;
-    for (int i = 0; i < batch->count; i++) {
-        int64_t query = batch->queries[i];
-        shapes.counts[query] = (int64_t)batch->neighbors[i];
-        for (int axis = 0; axis < DIMS; axis++) {
-            ((real *)shapes.normals)[query * DIMS + axis] = normals[axis][i];
-            ((real *)shapes.eigenvalues)[query * DIMS + axis] = values[axis][i];
-        }
-        for (int feature = 0; feature < 4; feature++)
-            ((real *)shapes.features)[query * 4 + feature] = features[feature][i];
-    }
+    const struct eigen_features results = batch->results;
+    scatter_rows(batch, results.normals, normals, DIMS);
+    scatter_rows(batch, results.eigenvalues, values, DIMS);
+    scatter_rows(batch, results.features, features, FEATURES);
+    for (int i = 0; results.counts && i < batch->count; i++)
+        results.counts[batch->queries[i]] = (int64_t)batch->neighbors[i];
     batch->count = 0;
 }
 
@@ -125,29 +137,29 @@ ALWAYS_INLINE void add_to_batch(struct batch *batch, int64_t query, const struct
         batch->eigen.diagonal[axis][i] = moments->squares[axis];
         batch->eigen.opposite[(axis + 2) % DIMS][i] = moments->products[axis];
     }
-    __builtin_prefetch(batch->shapes->counts + query, 1);
-    __builtin_prefetch((real *)batch->shapes->normals + query * DIMS, 1);
-    __builtin_prefetch((real *)batch->shapes->eigenvalues + query * DIMS, 1);
-    __builtin_prefetch((real *)batch->shapes->features + query * 4, 1);
+    prefetch_row(batch->results.counts, query, sizeof(int64_t));
+    prefetch_row(batch->results.normals, query, sizeof(real[DIMS]));
+    prefetch_row(batch->results.eigenvalues, query, sizeof(real[DIMS]));
+    prefetch_row(batch->results.features, query, sizeof(real[FEATURES]));
     if (batch->count == MATRICES)
         write_batch(batch);
 }
 
-ALWAYS_INLINE int64_t plan_nearest(void *context, int64_t query)
+ALWAYS_INLINE int64_t nearest_count(void *context, int64_t query)
 {
     const struct batch *batch = context;
     (void)query;
     return batch->k;
 }
 
-static void take_nearest(void *batch, struct row row)
+static void add_nearest(void *batch, struct row row)
 {
     struct moments moments = {0};
     add_points(batch, &moments, row.indices, row.count, row.step);
     add_to_batch(batch, row.query, &moments);
 }
 
-static void take_within(void *context, int member, const lane_int *indices, int64_t count)
+static void add_within(void *context, int member, const lane_int *indices, int64_t count)
 {
     struct batch *batch = context;
     add_points(batch, &batch->members[member], indices, count, 1);
@@ -164,46 +176,70 @@ static void finish_within(void *context, const lane_int *queries, int member_cou
 
 static int describe_run(o3l_call *call, void *context, struct run run)
 {
-    const struct job *job = context;
-    const struct search *search = job->trees.search;
-    struct batch batch = {.shapes = job->shapes,
+    const struct eigen_search *job = context;
+    const struct search *search = job->trees->search;
+    struct batch batch = {.results = *job->results,
                           .points = search->points->data,
                           .last_point = search->points->shape[0] - 1,
                           .k = search->k < run.root->count ? search->k : run.root->count};
-    if (batch.k ? nearest_rows(call, &job->trees, run,
-                               (struct row_user){plan_nearest, take_nearest, &batch})
-                : VARIANT(visit_within)(call, &job->trees, run,
-                                        &(struct visitor){take_within, finish_within, &batch}))
+    if (batch.k
+            ? nearest_rows(call, job->trees, run,
+                           (struct nearest_visitor){nearest_count, add_nearest, &batch})
+            : VARIANT(visit_within)(call, job->trees, run,
+                                    &(struct within_visitor){add_within, finish_within, &batch}))
         return O3L_FAILED;
     if (batch.count)
         write_batch(&batch);
     return O3L_OK;
 }
 
-static int describe_items_without_points(o3l_call *call, const struct search *search,
-                                         const struct shapes *shapes)
+ALWAYS_INLINE void fill_row(real *rows, int64_t row, int width, real value)
 {
-    struct batch batch = {.shapes = shapes};
-    for (int64_t item = 0; item < search->item_count; item++) {
-        if (search->point_splits[item] < search->point_splits[item + 1])
-            continue;
-        for (int64_t i = search->query_splits[item]; i < search->query_splits[item + 1]; i++) {
-            add_to_batch(&batch, i, &batch.members[0]);
-            if (poll_now_and_then(call, i) != O3L_OK)
-                return O3L_FAILED;
-        }
-    }
-    if (batch.count)
-        write_batch(&batch);
-    return O3L_OK;
+    for (int column = 0; rows && column < width; column++)
+        rows[row * width + column] = value;
 }
 
-int VARIANT(find_shapes)(o3l_call *call, const struct search *search, const struct shapes *shapes)
+static void describe_unsearched(void *context, int64_t query)
 {
-    struct job job = {.shapes = shapes};
-    int64_t k = search->k < search->points->shape[0] ? search->k : search->points->shape[0];
+    const struct eigen_search *job = context;
+    const real *at = (const real *)job->trees->search->queries->data + query * DIMS;
+    bool is_finite = isfinite(at[0]) && isfinite(at[1]) && isfinite(at[2]);
+    fill_row(job->results->normals, query, DIMS, NAN);
+    fill_row(job->results->eigenvalues, query, DIMS, is_finite ? 0 : NAN);
+    fill_row(job->results->features, query, FEATURES, NAN);
+    if (job->results->counts)
+        job->results->counts[query] = 0;
+}
+
+ALWAYS_INLINE void copy_bytes(char *rows, int64_t from, int64_t to, size_t bytes)
+{
+    if (rows)
+        memcpy(rows + to * bytes, rows + from * bytes, bytes);
+}
+
+static void copy_description(void *context, int64_t from, int64_t to)
+{
+    const struct eigen_features *results = ((const struct eigen_search *)context)->results;
+    copy_bytes(results->normals, from, to, sizeof(real[DIMS]));
+    copy_bytes(results->eigenvalues, from, to, sizeof(real[DIMS]));
+    copy_bytes(results->features, from, to, sizeof(real[FEATURES]));
+    copy_bytes((char *)results->counts, from, to, sizeof(int64_t));
+}
+
+int VARIANT(find_eigen_features)(o3l_call *call, const struct trees *trees,
+                                 const struct eigen_features *results)
+{
+    struct eigen_search job = {trees, results};
+    int64_t k = smaller(trees->search->k, trees->search->points->shape[0]);
     int64_t grain = k ? grain_for_rows(k) : WITHIN_GRAIN;
-    return describe_items_without_points(call, search, shapes) ||
-           VARIANT(trees_build)(call, &job.trees, search) ||
-           VARIANT(for_each_run)(call, &job.trees, grain, describe_run, &job);
+    return VARIANT(for_each_unsearched)(call, trees, describe_unsearched, &job) ||
+           VARIANT(for_each_distinct_run)(call, trees, grain, describe_run, copy_description, &job);
+}
+
+int VARIANT(search_eigen_features)(o3l_call *call, const struct search *search,
+                                   const struct eigen_features *results)
+{
+    struct trees trees;
+    return VARIANT(trees_build)(call, &trees, search) ||
+           VARIANT(find_eigen_features)(call, &trees, results);
 }
