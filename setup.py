@@ -10,6 +10,7 @@ OPEN3DLIKE_EMULATE_AVX512  the AVX-512 kernels, on SIMDe's headers, stand in for
 import hashlib
 import os
 import runpy
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -60,10 +61,26 @@ class BuildBinaries(build_ext):
             return os.path.join(*fullname.split(".")) + ".so"
         return super().get_ext_filename(fullname)
 
-    def compile_once(self, source: str, flags: list[str]) -> str:
+    def folder_for(self, flags: list[str]) -> str:
         """Objects are kept by their flags, so the runtime is compiled once for two binaries."""
         key = hashlib.sha256(repr((self.compiler.compiler_so, flags)).encode()).hexdigest()[:12]
-        folder = os.path.join(self.build_temp, key)
+        return os.path.join(self.build_temp, key)
+
+    def precompile_intrinsics(self, flags: list[str]) -> list[str]:
+        """Flags that spare each kernel the parsing of immintrin.h, which is most of its time."""
+        if "-mavx2" not in flags or "-DEMULATE_AVX512" in flags:
+            return []
+        header = Path(self.folder_for(flags), "intrinsics.h")
+        compiled = header.with_suffix(".h.gch")
+        if not compiled.exists():
+            header.parent.mkdir(parents=True, exist_ok=True)
+            header.write_text("#include <immintrin.h>\n")
+            command = [*self.compiler.compiler_so, *flags, "-x", "c-header", str(header)]
+            subprocess.run([*command, "-o", str(compiled)], check=True)
+        return ["-include", str(header)]
+
+    def compile_once(self, source: str, flags: list[str]) -> str:
+        folder = self.folder_for(flags)
         [target] = self.compiler.object_filenames([source], output_dir=folder)
         rule = Path(target).with_suffix(".d")
         if not is_current(Path(target), rule):
@@ -77,8 +94,9 @@ class BuildBinaries(build_ext):
             search = [f"-Isrc/{part}"]
             if part == "python":
                 search += ["-Isrc/runtime", "-isystem", numpy.get_include()]
-            levels = VARIANTS if source.endswith(".simd.c") else [[]]
-            return [search + flags for flags in levels]
+            if not source.endswith(".simd.c"):
+                return [search]
+            return [search + each + self.precompile_intrinsics(FLAGS + each) for each in VARIANTS]
 
         jobs = [(source, FLAGS + flags) for source in ext.sources for flags in variants(source)]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
