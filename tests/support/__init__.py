@@ -25,9 +25,9 @@ ALL_OPS = [
 ]
 
 
-def compile_c(output, *arguments):
+def compile_c(output, *arguments, include=None):
     compiler = os.environ.get("CC", "cc").split()
-    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{open3dlike.get_include()}"]
+    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{include or open3dlike.get_include()}"]
     subprocess.run([*compiler, *flags, *map(str, arguments), "-o", str(output)], check=True)
     return output
 
