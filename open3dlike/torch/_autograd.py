@@ -1,103 +1,124 @@
-"""Autograd from the `gradient` clauses of a contract."""
+"""An op as a node of autograd's graph: what it saves, and how it hands that to `Gradients`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.autograd.function import once_differentiable
+from torch import Tensor
 
 from open3dlike import Op
-from open3dlike._library import sibling
-from open3dlike.schema import Gradient, Schema
-from open3dlike.torch._sizes import Sizes
+from open3dlike.torch._gradients import Gradients, Record, Run
+from open3dlike.torch._internals import (
+    SingleLevelFunction,
+    forward_mode_enabled,
+    in_forward_mode,
+    is_transformed,
+    without_tangent,
+)
+from open3dlike.torch._sizes import size_reader
+from open3dlike.torch._tensors import is_tracked
 
-#: A value of the forward call: "argument", "result", "size" or "gradient", and a name.
-Source = tuple[str, str]
-
-
-class Backward:
-    """How one argument gets its gradient."""
-
-    def __init__(self, forward: Op, gradient: Gradient) -> None:
-        arguments = [each.name for each in forward.schema.arguments]
-        self.place = arguments.index(gradient.argument)
-        self.op = sibling(forward, gradient.op)
-        sources: dict[str, Source] = {
-            each.name: ("result", each.name) for each in forward.schema.returns
-        }
-        sources |= {name: ("argument", name) for name in arguments}
-        sources |= {each.parameter: (each.source, each.name) for each in gradient.inputs}
-        self.sources = {
-            keyword: sources[each.name]
-            for keyword, each in zip(self.op._argument_names, self.op.schema.arguments, strict=True)
-            if each.name in sources
-        }
+#: Gives the results as PyTorch wants them: one bare, and several in a plain tuple.
+Compute = Callable[..., Any]
 
 
 class Autograd:
-    """The two halves that both `torch.autograd.Function` and `torch.library` ask for."""
+    def __init__(self, op: Op, run: Run) -> None:
+        schema = op.schema
+        self._name = schema.name
+        self.gradients = gradients = Gradients(op, run)
+        self._read_sizes = size_reader(op, gradients.sizes) if gradients.sizes else None
+        self._result_count = len(schema.returns)
+        self._constant = [at for at in range(self._result_count) if at not in gradients.outputs]
+        self._needs_link = not (gradients.is_linear or gradients.is_reduction)
+        parameters = [*schema.arguments, *schema.returns]
+        followed = [*gradients.places, *(gradients.first_result + at for at in gradients.outputs)]
+        self._lists = [parameters[slot].name for slot in followed if parameters[slot].is_list]
 
-    def __init__(self, op: Op, run: Callable[[Op, dict[str, Any]], Any]) -> None:
-        self._schema: Schema = op.schema
-        self._run = run
-        self.backwards = [Backward(op, gradient) for gradient in op.schema.gradients]
-        self._needed = sorted({each for way in self.backwards for each in way.sources.values()})
-        differentiated = [op.schema.arguments[way.place] for way in self.backwards]
-        differentiated += [r for r in op.schema.returns if ("gradient", r.name) in self._needed]
-        self._lists = [each.name for each in differentiated if each.is_list]
+        kept = sorted(slot for slot in gradients.read if slot < len(parameters))
+        is_tensor = [each.kind == "Tensor" and not each.is_list for each in parameters]
+        self._saved = [slot for slot in kept if is_tensor[slot]]
+        self._unsaved = [slot for slot in kept if not is_tensor[slot]]
+        methods = {"forward": self._forward, "backward": self._backward, "jvp": self._jvp}
+        namespace = {name: staticmethod(method) for name, method in methods.items()}  # type: ignore[arg-type]
+        function: Any = type(SingleLevelFunction)(op.__name__, (SingleLevelFunction,), namespace)
+        self._apply = function.apply
 
-    def setup_context(self, ctx: Any, values: Sequence[Any], output: Any) -> None:
-        schema = self._schema
+    def apply(self, compute: Compute, values: Sequence[Any]) -> Any:
         if self._lists:
-            raise NotImplementedError(
-                f"{schema.name}: {self._lists[0]} is a list, which autograd cannot follow"
-            )
-        results = output if len(schema.returns) > 1 else (output,)
-        known: dict[Source, Any] = {}
-        for each, value in zip(schema.arguments, values, strict=True):
-            known["argument", each.name] = value
-        constant, ctx.layouts = [], {}
-        for each, value in zip(schema.returns, results, strict=True):
-            known["result", each.name] = value
-            if not isinstance(value, torch.Tensor):
-                continue
-            if ("gradient", each.name) in self._needed:
-                ctx.layouts[each.name] = value.shape, value.dtype
-            else:
-                constant.append(value)
-        if any(kind == "size" for kind, _ in self._needed):
-            known |= self._sizes(values, results)
+            items = [item for each in values for item in (each if type(each) is list else [each])]
+            if any(is_tracked(item) for item in items if isinstance(item, Tensor)):
+                raise NotImplementedError(
+                    f"{self._name}: {self._lists[0]} is a list, which autograd cannot follow"
+                )
+            return compute(*values)
+        return self._apply(*values, self._link(values) if self._needs_link else None, compute)
 
-        kept = {source: known.get(source) for source in self._needed}
-        tensors = {key: value for key, value in kept.items() if isinstance(value, torch.Tensor)}
-        ctx.save_for_backward(*tensors.values())
-        ctx.saved_sources = list(tensors)
-        ctx.others = {key: value for key, value in kept.items() if key not in tensors}
-        ctx.shapes = [getattr(values[way.place], "shape", None) for way in self.backwards]
-        ctx.mark_non_differentiable(*constant)
+    def _link(self, values: Sequence[Any]) -> Tensor | None:
+        """An empty tensor that depends on the differentiated arguments.
+
+        A gradient op may depend on them without reading them. Given this tensor it lies on the
+        path of any second derivative, which then fails instead of lacking our part.
+        """
+        tensors = [values[at] for at in self.gradients.places if values[at] is not None]
+        empties = [each[None][:0].reshape(0) for each in tensors if each.requires_grad]
+        return torch.cat(empties) if empties and torch.is_grad_enabled() else None
+
+    def _forward(self, ctx: Any, *inputs: Any) -> Any:
+        *values, link, compute = inputs
+        output = compute(*values)
+        results = output if self._result_count > 1 else (output,)
+        known = (*values, *results)
+        gradients = self.gradients
+        ctx.unsaved = (
+            [known[slot] for slot in self._unsaved],
+            self._read_sizes(values, results) if self._read_sizes else (),
+            {at: values[at].shape for at in gradients.places if values[at] is not None},
+            {
+                at: (results[at].shape, results[at].dtype)
+                for at in gradients.outputs
+                if results[at] is not None
+            },
+        )
+        saved = [known[slot] for slot in self._saved]
+        ctx.save_for_backward(*saved, link)
+        if in_forward_mode() or is_transformed():
+            ctx.save_for_forward(*saved, link)
+        if self._constant:
+            constants = [results[at] for at in self._constant if isinstance(results[at], Tensor)]
+            ctx.mark_non_differentiable(*constants)
         ctx.set_materialize_grads(False)
+        return output
 
-    def _sizes(self, values: Sequence[Any], results: Sequence[Any]) -> dict[Source, Any]:
-        sizes = Sizes(self._schema, values)
-        for each, value in zip(self._schema.returns, results, strict=True):
-            if isinstance(value, torch.Tensor) and each.shapes:
-                sizes.bind(each, tuple(value.shape))
-        return {("size", name): length for name, length in sizes.lengths.items()}
+    def _record(self, ctx: Any) -> Record:
+        unsaved, sizes, shapes, layouts = ctx.unsaved
+        *saved, link = ctx.saved_tensors
+        record = [None] * (self.gradients.first_gradient + self._result_count)
+        record += (*sizes, shapes, layouts, link)
+        for slot, value in zip(self._saved + self._unsaved, saved + unsaved, strict=True):
+            record[slot] = value
+        return record
 
-    def backward(self, ctx: Any, *incoming: torch.Tensor | None) -> tuple[Any, ...]:
-        # Without this, a second derivative would silently lack our part.
-        return once_differentiable(self._backward)(ctx, *incoming)
+    def _backward(self, ctx: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
+        gradients, record = self.gradients, self._record(ctx)
+        for place, (shape, dtype) in record[gradients.layouts_slot].items():
+            given = incoming[place]
+            record[gradients.first_gradient + place] = (
+                torch.zeros(shape, dtype=dtype, device="cpu") if given is None else given
+            )
+        wanted = ctx.needs_input_grad
+        return tuple(map(gradients.backward(record, wanted).get, range(len(wanted))))
 
-    def _backward(self, ctx: Any, *incoming: torch.Tensor | None) -> tuple[Any, ...]:
-        known = ctx.others | dict(zip(ctx.saved_sources, ctx.saved_tensors, strict=True))
-        for each, gradient in zip(self._schema.returns, incoming, strict=True):
-            if gradient is None and each.name in ctx.layouts:
-                shape, dtype = ctx.layouts[each.name]
-                gradient = torch.zeros(shape, dtype=dtype, device="cpu")
-            known["gradient", each.name] = gradient
-        outgoing: list[Any] = [None] * len(self._schema.arguments)
-        for way, shape in zip(self.backwards, ctx.shapes, strict=True):
-            if shape is not None and ctx.needs_input_grad[way.place]:
-                given = {keyword: known[source] for keyword, source in way.sources.items()}
-                outgoing[way.place] = self._run(way.op, given).reshape(shape)
-        return tuple(outgoing)
+    def _jvp(self, ctx: Any, *tangents: Tensor | None) -> Any:
+        gradients = self.gradients
+        given = {at: tangent for at in gradients.places if (tangent := tangents[at]) is not None}
+        with forward_mode_enabled():
+            record = [
+                without_tangent(each) if isinstance(each, Tensor) else each
+                for each in self._record(ctx)
+            ]
+            found = gradients.forward(record, given)
+        for place, (shape, dtype) in record[gradients.layouts_slot].items():
+            if place not in found:
+                found[place] = torch.zeros(shape, dtype=dtype, device="cpu")
+        return tuple(map(found.get, range(self._result_count)))

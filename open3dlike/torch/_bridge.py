@@ -4,16 +4,15 @@ import torch
 
 from open3dlike.torch import _tensors
 from open3dlike.torch._adapter import call_through_torch
+from open3dlike.torch._arguments import DEFAULT
 
 HOOKS = (
-    (torch.dtype, torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool),
+    (torch.dtype, torch.Tensor, *_tensors.SYMBOLS),
     _tensors.export,
     _tensors.export_directly,
     _tensors.to_numpy,
     torch.from_numpy,
-    None,
-    lambda op, *values: call_through_torch(
-        op, {k: v for k, v in zip(op._argument_names, values, strict=True) if v is not ...}
-    ),
-    ...,
+    _tensors.from_bfloat16_bits,
+    call_through_torch,
+    DEFAULT,
 )

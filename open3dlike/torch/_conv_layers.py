@@ -32,67 +32,67 @@ small_uniform_.__module__ = "open3dlike.torch.layers"
 
 
 class _Convolution(torch.nn.Module):
+    in_channels: int
+    filters: int
+    kernel_size: Sequence[int]
+    activation: Activation | None
+    use_bias: bool
+    kernel_initializer: Initializer
+    bias_initializer: Initializer
+    normalize: bool
     offset: Tensor
 
-    def __init__(
-        self,
-        in_channels: int,
-        filters: int,
-        kernel_size: Sequence[int],
-        activation: Activation | None,
-        use_bias: bool,
-        kernel_initializer: Initializer,
-        bias_initializer: Initializer,
-        normalize: bool,
-        offset: Any,
-        allow_tf32: bool,
-    ) -> None:
+    def __init__(self, arguments: dict[str, Any], is_sparse: bool) -> None:
+        """`arguments` are the constructor's. Each becomes an attribute, as in Open3D."""
         super().__init__()
-        self.in_channels = in_channels
-        self.filters = filters
-        self.kernel_size = kernel_size
-        self.activation = activation
-        self.use_bias = use_bias
-        self.kernel_initializer = kernel_initializer
-        self.bias_initializer = bias_initializer
-        self.normalize = normalize
-        self.allow_tf32 = allow_tf32
-        self.register_buffer(
-            "offset", torch.as_tensor(offset, dtype=torch.float32).detach().clone()
-        )
-        if self.offset.shape != (3,):
-            raise self._error(f"offset has invalid shape {list(self.offset.shape)}; expected [3]")
+        for name, value in arguments.items():
+            if name not in ("self", "__class__", "offset", "dtype", "kwargs"):
+                setattr(self, name, value)
+        sides = list(self.kernel_size) if hasattr(self.kernel_size, "__len__") else []
+        if len(sides) != 3 or min(sides) < 1 or (is_sparse and min(sides) != max(sides)):
+            wanted = "three equal positive ints" if is_sparse else "three positive ints"
+            raise self._error(f"kernel_size must be {wanted}, got {self.kernel_size!r}")
+        offset = arguments["offset"]
+        if offset is None:
+            offset = [-0.5 if is_sparse and sides[0] % 2 == 0 else 0] * 3
+        offset = torch.as_tensor(offset, dtype=arguments["dtype"] or torch.float32)
+        if offset.shape != (3,):
+            raise self._error(f"offset has invalid shape {list(offset.shape)}; expected [3]")
+        self.register_buffer("offset", offset.detach().clone())
 
     def _error(self, problem: str) -> OpError:
         return OpError(f"{type(self).__name__}: {problem}")
 
-    def _make_weights(self) -> None:
+    def _make_weights(self, dtype: torch.dtype | None) -> None:
         """Comes last in a constructor, so that one seed gives the weights that Open3D would."""
         self.kernel = torch.nn.Parameter(
-            torch.empty(*self.kernel_size, self.in_channels, self.filters)
+            torch.empty(*self.kernel_size, self.in_channels, self.filters, dtype=dtype)
         )
         with torch.no_grad():
             self.kernel_initializer(self.kernel)
             if self.use_bias:
-                self.bias = torch.nn.Parameter(torch.empty(self.filters))
+                self.bias = torch.nn.Parameter(torch.empty(self.filters, dtype=dtype))
                 self.bias_initializer(self.bias)
 
-    def _finish(self, features: Tensor) -> Tensor:
+    def _result_dtype(self, inp_features: Any, computed: torch.dtype) -> torch.dtype:
+        if not (isinstance(inp_features, Tensor) and inp_features.is_floating_point()):
+            return computed
+        if inp_features.dtype is not torch.float64 and torch.is_autocast_enabled("cpu"):
+            return torch.get_autocast_dtype("cpu")
+        dtype: torch.dtype = inp_features.dtype
+        return dtype
+
+    def _finish(self, features: Tensor, inp_features: Any) -> Tensor:
+        """The ops compute in float32 or float64, whichever their widest argument needs."""
+        dtype = self._result_dtype(inp_features, features.dtype)
         if self.use_bias:
             features += self.bias  # The op made it, and keeps no copy for its gradient.
-        return features if self.activation is None else self.activation(features)
+        if self.activation is not None:  # Its own weights are likely to have the kernel's dtype.
+            features = self.activation(features.to(torch.promote_types(dtype, self.kernel.dtype)))
+        return features.to(dtype)
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.filters}, kernel_size={list(self.kernel_size)}"
-
-
-def _check_kernel_size(layer: object, kernel_size: Sequence[int], cubic: bool) -> None:
-    sides = list(kernel_size) if hasattr(kernel_size, "__len__") else []
-    if len(sides) != 3 or min(sides) < 1 or (cubic and min(sides) != max(sides)):
-        raise OpError(
-            f"{type(layer).__name__}: kernel_size must be three {'equal ' * cubic}positive ints, "
-            f"got {kernel_size!r}"
-        )
 
 
 class ContinuousConv(_Convolution):
@@ -119,7 +119,16 @@ class ContinuousConv(_Convolution):
         Gives the importance of each pair from its distance over the radius, squared for "L2".
     use_dense_layer_for_center
         Add a linear map of each point's own features. Outputs and inputs must be as many.
+    dtype
+        That of the weights. The result has the features' dtype, or autocast's.
     """
+
+    align_corners: bool
+    coordinate_mapping: str
+    interpolation: str
+    radius_search_metric: str
+    window_function: Activation | None
+    use_dense_layer_for_center: bool
 
     def __init__(
         self,
@@ -141,38 +150,20 @@ class ContinuousConv(_Convolution):
         use_dense_layer_for_center: bool = False,
         dense_kernel_initializer: Initializer = torch.nn.init.xavier_uniform_,
         allow_tf32: bool = False,
+        *,
+        dtype: torch.dtype | None = None,
         **kwargs: Any,
     ) -> None:
-        _check_kernel_size(self, kernel_size, cubic=False)
-        super().__init__(
-            in_channels,
-            filters,
-            kernel_size,
-            activation,
-            use_bias,
-            kernel_initializer,
-            bias_initializer,
-            normalize,
-            [0, 0, 0] if offset is None else offset,
-            allow_tf32,
-        )
-        self.align_corners = align_corners
-        self.coordinate_mapping = coordinate_mapping
-        self.interpolation = interpolation
-        self.radius_search_ignore_query_points = radius_search_ignore_query_points
-        self.radius_search_metric = radius_search_metric
-        self.window_function = window_function
-        self.use_dense_layer_for_center = use_dense_layer_for_center
-        self.dense_kernel_initializer = dense_kernel_initializer
+        super().__init__(locals(), is_sparse=False)
         windowed = window_function is not None
         search = radius_search_metric, radius_search_ignore_query_points, windowed
         self.fixed_radius_search = FixedRadiusSearch(*search)
         self.radius_search = RadiusSearch(*search, normalize_distances=windowed)
         if use_dense_layer_for_center:
-            self.dense = torch.nn.Linear(in_channels, filters, bias=False)
+            self.dense = torch.nn.Linear(in_channels, filters, bias=False, dtype=dtype)
             with torch.no_grad():
                 dense_kernel_initializer(self.dense.weight)
-        self._make_weights()
+        self._make_weights(dtype)
 
     def forward(
         self,
@@ -224,8 +215,8 @@ class ContinuousConv(_Convolution):
                     "use_dense_layer_for_center needs as many outputs as inputs, "
                     f"got {features.shape[0]} and {inp_features.shape[0]}"
                 )
-            features = features + self.dense(inp_features)
-        return self._finish(features)
+            features = features + self.dense(inp_features.to(self.dense.weight.dtype))
+        return self._finish(features, inp_features)
 
     def _search(self, inp_positions: Tensor, out_positions: Tensor, extents: Any) -> Tensor | None:
         """Sets `nns`, and gives the importance of each pair."""
@@ -258,23 +249,13 @@ class _SparseConvolution(_Convolution):
         normalize: bool = False,
         offset: Tensor | None = None,
         allow_tf32: bool = False,
+        *,
+        dtype: torch.dtype | None = None,
         **kwargs: Any,
     ) -> None:
-        _check_kernel_size(self, kernel_size, cubic=True)
-        super().__init__(
-            in_channels,
-            filters,
-            kernel_size,
-            activation,
-            use_bias,
-            kernel_initializer,
-            bias_initializer,
-            normalize,
-            [0 if kernel_size[0] % 2 else -0.5] * 3 if offset is None else offset,
-            allow_tf32,
-        )
+        super().__init__(locals(), is_sparse=True)
         self.fixed_radius_search = FixedRadiusSearch(metric="Linf")
-        self._make_weights()
+        self._make_weights(dtype)
 
     def _pair(self, points: Any, centres: Any, voxel_size: float | Tensor) -> tuple[Any, Tensor]:
         """The points under the kernel at each centre, and the kernel's cell for each pair."""
@@ -335,8 +316,8 @@ class _SparseConvolution(_Convolution):
         ):
             raise self._error("inp_features and inp_positions have different row_splits")
 
-    def _finish_like(self, features: Tensor, out_positions: Tensor | RaggedTensor) -> Any:
-        features = self._finish(features)
+    def _finish_like(self, features: Tensor, inp_features: Any, out_positions: Any) -> Any:
+        features = self._finish(features, _values_of(inp_features))
         if not isinstance(out_positions, RaggedTensor):
             return features
         return RaggedTensor.from_row_splits(
@@ -378,6 +359,8 @@ class SparseConv(_SparseConvolution):
         Divide each output by its number of pairs.
     offset
         x, y, z in voxels. The default is 0 for odd k, and -0.5 for even k.
+    dtype
+        That of the weights. The result has the features' dtype, or autocast's.
     """
 
     def forward(
@@ -402,7 +385,7 @@ class SparseConv(_SparseConvolution):
             self.nns.neighbors_row_splits,
             normalize=self.normalize,
         )
-        return self._finish_like(features, out_positions)
+        return self._finish_like(features, inp_features, out_positions)
 
 
 class SparseConvTranspose(_SparseConvolution):
@@ -441,4 +424,4 @@ class SparseConvTranspose(_SparseConvolution):
             row_splits,
             normalize=self.normalize,
         )
-        return self._finish_like(features, out_positions)
+        return self._finish_like(features, inp_features, out_positions)

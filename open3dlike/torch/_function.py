@@ -4,10 +4,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
 from open3dlike import Op
-from open3dlike.torch._adapter import Adapter, adapter_of
+from open3dlike.torch._adapter import adapter_of
+from open3dlike.torch._compiled import CompiledArguments
 from open3dlike.torch._tensors import torch_dtype
 
 
@@ -21,11 +22,13 @@ def wrap(op: Op) -> Callable[..., Any]:
     if not isinstance(op, Op):
         raise TypeError(f"wrap needs an op, got {type(op).__name__}")
     adapter = adapter_of(op)
-    traceable = adapter.operator is not None
+    arguments = None if adapter.operator is None else CompiledArguments(op)
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        if is_compiling() and traceable:
-            return adapter.call_operator(_bind(adapter, args, kwargs))
+        if is_dynamo_compiling() and arguments is not None:
+            values = arguments.bind(args, kwargs)
+            if values is not None:
+                return adapter.pack(adapter.operator(*values))
         return op(*args, **kwargs)
 
     # torch.compile limits the compilations of each code object, so ops must not share one.
@@ -50,20 +53,3 @@ def _signature(op: Op) -> inspect.Signature:
         default = torch_dtype(declared.default) if is_dtype else each.default
         parameters.append(each.replace(default=default, annotation=each.empty))
     return inspect.Signature(parameters)
-
-
-def _bind(adapter: Adapter, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-    """What Signature.bind does, in code that torch.compile can trace."""
-    if len(args) > adapter.positional_count:
-        raise TypeError(
-            f"{adapter.name}() takes at most {adapter.positional_count} positional arguments"
-        )
-    given = {adapter.keywords[place]: value for place, value in enumerate(args)}
-    for name, value in kwargs.items():
-        if name in given or name not in adapter.keywords:
-            raise TypeError(f"{adapter.name}() got an unexpected or repeated argument '{name}'")
-        given[name] = value
-    for place, name in enumerate(adapter.keywords):
-        if name not in given and not adapter.arguments[place].has_default:
-            raise TypeError(f"{adapter.name}() is missing the required argument '{name}'")
-    return adapter.in_order(given)

@@ -144,5 +144,10 @@ class VoxelPooling(torch.nn.Module):
         self.feature_fn = feature_fn
 
     def forward(self, positions: Tensor, features: Tensor, voxel_size: float | Tensor) -> Any:
-        """Gradients pass through the pooled features."""
-        return ops.voxel_pooling(positions, features, voxel_size, self.position_fn, self.feature_fn)
+        """Gradients pass through the pooled features, which keep a floating-point dtype."""
+        pooled = ops.voxel_pooling(
+            positions, features, voxel_size, self.position_fn, self.feature_fn
+        )
+        if isinstance(features, Tensor) and features.is_floating_point():
+            return type(pooled)(pooled.pooled_positions, pooled.pooled_features.to(features.dtype))
+        return pooled

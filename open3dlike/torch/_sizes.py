@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from open3dlike import Handle, OpError
+from open3dlike import Handle, Op, OpError
 from open3dlike._expressions import evaluate, names_in, split_shape
 from open3dlike.schema import Parameter, Schema
 
@@ -154,3 +154,16 @@ class Sizes:
         if self._mismatch and _group_name(axis) not in self._groups:
             raise self._mismatch
         return self._groups.get(_group_name(axis), ())
+
+
+def size_reader(op: Op, names: Sequence[str]) -> Callable[..., list[Any]]:
+    """A function from the arguments and results of a call to the values of these sizes."""
+
+    def read(values: Sequence[Any], results: Sequence[Any]) -> list[Any]:
+        sizes = Sizes(op.schema, values)
+        for each, value in zip(op.schema.returns, results, strict=True):
+            if isinstance(value, torch.Tensor) and each.shapes:
+                sizes.bind(each, tuple(value.shape))
+        return [sizes.lengths.get(name) for name in names]
+
+    return read

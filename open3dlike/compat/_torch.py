@@ -1,0 +1,151 @@
+"""What the stand-ins for PyTorch extensions share: ops on tensors, devices and TorchScript."""
+
+import functools
+import inspect
+import json
+import linecache
+import types
+import typing
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+import open3dlike
+import open3dlike.torch
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+#: Every op, public or internal, as a function that has autograd and can be compiled.
+ops: Any = types.SimpleNamespace(
+    **{
+        op.__name__: getattr(open3dlike.torch.ops, op.__name__, None) or open3dlike.torch.wrap(op)
+        for op in vars(open3dlike.ops)["_ops"]
+    }
+)
+
+
+def _other_device(values: Any) -> torch.device | None:
+    """The first device among the values that is not the CPU, and that holds data."""
+    for value in values:
+        if isinstance(value, Tensor):
+            if not value.is_cpu and not value.is_meta:
+                return value.device
+        elif isinstance(value, (list, tuple)) and (device := _other_device(value)):
+            return device
+    return None
+
+
+def _moved(value: Any, device: torch.device | str) -> Any:
+    if isinstance(value, Tensor):
+        return value.to(device)
+    if not isinstance(value, list | tuple):
+        return value
+    items = [_moved(each, device) for each in value]
+    return getattr(type(value), "_make", type(value))(items)
+
+
+@functools.cache
+def _warn_once() -> None:
+    warnings.warn(
+        "open3dlike computes on the CPU, so tensors on another device are copied there and back",
+        stacklevel=4,
+    )
+
+
+def _call_with_copies(
+    function: Callable[..., Any], device: torch.device, args: Any, kwargs: dict[str, Any]
+) -> Any:
+    _warn_once()
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    out = bound.arguments.get("out")
+    bound.arguments.update({name: _moved(each, "cpu") for name, each in bound.arguments.items()})
+    result = function(*bound.args, **bound.kwargs)
+    if not isinstance(out, Tensor):
+        return _moved(result, device)
+    out.copy_(bound.arguments["out"])
+    return (out, *_moved(result[1:], device)) if isinstance(result, tuple) else out
+
+
+def on_cpu(function: _Function) -> _Function:
+    """Copies tensors from another device to the CPU, and the results back, with gradients.
+
+    An argument named `out` is written to, and is the first result.
+    """
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        device = _other_device(args) or _other_device(kwargs.values())
+        if device is None:
+            return function(*args, **kwargs)
+        return _call_with_copies(function, device, args, kwargs)
+
+    # torch.compile limits the compilations of each code object, so functions must not share one.
+    wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)  # type: ignore[attr-defined]
+    return typing.cast(_Function, wrapper)
+
+
+def _spell(annotation: Any) -> tuple[str, str]:
+    """A type as TorchScript writes it, and as an operator's schema does."""
+    origin = typing.get_origin(annotation)
+    if origin is None:
+        name = "None" if annotation is type(None) else annotation.__name__
+        return name, "()" if name == "None" else name
+    parts = [_spell(each) for each in typing.get_args(annotation) if each is not type(None)]
+    script, schema = (", ".join(each) for each in zip(*parts, strict=True))
+    if origin is tuple:
+        return f"Tuple[{script}]", f"({schema})"
+    if origin is list:
+        return f"List[{script}]", f"{schema}[]"
+    return f"Optional[{script}]", f"{schema}?"
+
+
+def scriptable(package: str, *, exact: bool = False) -> Callable[[_Function], _Function]:
+    """Lets TorchScript call an annotated function whose body it could not compile.
+
+    The body becomes the kernel of an operator, above autograd, and TorchScript is given a function
+    that only calls the operator. The operator is `torch.ops.PACKAGE.NAME` if `exact`, and else in a
+    namespace of ours. This includes `on_cpu`.
+    """
+    namespace = package if exact else f"open3dlike_{package}"
+
+    def decorate(body: _Function) -> _Function:
+        function, name = on_cpu(body), body.__name__
+        parameters = inspect.signature(body).parameters
+        spelled = {key: _spell(each) for key, each in typing.get_type_hints(body).items()}
+        in_script, in_schema = [], []
+        for key, parameter in parameters.items():
+            script, schema = spelled[key]
+            default = parameter.default
+            literal = json.dumps(default) if isinstance(default, str) else repr(default)
+            suffix = "" if default is parameter.empty else f"={literal}"
+            in_script.append(f"{key}: {script}{suffix}")
+            in_schema.append(f"{_mutable(schema) if key == 'out' else schema} {key}{suffix}")
+        script, schema = spelled["return"]
+        results = _mutable(schema) if "out" in parameters else schema
+        torch.library.define(f"{namespace}::{name}", f"({', '.join(in_schema)}) -> {results}")
+        torch.library.impl(f"{namespace}::{name}", "CompositeImplicitAutograd", function)
+        source = (
+            f"def {name}({', '.join(in_script)}) -> {script}:\n"
+            f"    return torch.ops.{namespace}.{name}({', '.join(parameters)})\n"
+        )
+        prepare = functools.cache(lambda: _function_from(source, namespace, name))
+        vars(function)["__prepare_scriptable__"] = prepare
+        return function
+
+    return decorate
+
+
+def _mutable(schema_type: str) -> str:
+    return schema_type.replace("Tensor", "Tensor(a!)", 1)
+
+
+def _function_from(source: str, namespace: str, name: str) -> Any:
+    path = f"<{namespace}.{name}>"
+    # TorchScript compiles from the source text, which it finds through this cache.
+    linecache.cache[path] = len(source), None, source.splitlines(keepends=True), path
+    scope = {**vars(typing), "__name__": namespace, "torch": torch, "Tensor": Tensor}
+    exec(compile(source, path, "exec"), scope)
+    return scope[name]

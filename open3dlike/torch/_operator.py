@@ -1,0 +1,138 @@
+"""An op as an operator of `torch.library`, which every mode, transform and tracer can see."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from open3dlike import Op
+from open3dlike._modules import OWN_LIBRARY
+from open3dlike.schema import Parameter
+from open3dlike.torch._arguments import DEFAULT, Arguments
+from open3dlike.torch._autograd import Autograd, Compute
+from open3dlike.torch._fake import fake_results
+from open3dlike.torch._internals import below_autograd
+
+# Registrations last as long as the object that made them.
+_libraries: list[torch.library.Library] = []
+
+
+def register(op: Op, arguments: Arguments, autograd: Autograd | None, compute: Compute) -> Any:
+    """Defines the operator with its kernels, under the op's name or the next free one."""
+    parameters = op.schema.arguments
+    namespace = op.schema.namespace or "open3dlike_library"
+    if namespace == "open3dlike" and op._path != OWN_LIBRARY:
+        namespace = "open3dlike_library"
+    operators = getattr(torch.ops, namespace)
+    names = itertools.chain([op.__name__], (f"{op.__name__}_{n}" for n in itertools.count(2)))
+    name = next(each for each in names if not hasattr(operators, each))
+    library: Any = torch.library.Library(namespace, "FRAGMENT")  # type: ignore[no-untyped-call]
+    _libraries.append(library)
+    library.define(name + _schema_text(op), tags=(torch.Tag.pt2_compliant_tag,))
+    operator = getattr(operators, name).default
+
+    def complete(values: Sequence[Any]) -> list[Any]:
+        """PyTorch leaves out the last arguments if they have their defaults."""
+        given = [
+            DEFAULT if value is None and not each.optional else value
+            for each, value in zip(parameters, values, strict=False)
+        ]
+        return arguments.convert(given + [DEFAULT] * (len(parameters) - len(given)))
+
+    def fake_kernel(*given: Any) -> Any:
+        if any(each.device.type == "cpu" for each in _tensors_among(given)):
+            arguments.refuse_other_devices([*given, *[None] * (len(parameters) - len(given))])
+        results = fake_results(op, complete(given))
+        return results if len(results) > 1 else results[0]
+
+    def autograd_kernel(keys: Any, *values: Any) -> Any:
+        assert autograd is not None
+        with below_autograd(operator, keys) as next_kernel:
+            return autograd.apply(next_kernel, complete(values))
+
+    library.impl(name, lambda *values: compute(*complete(values)), "CompositeExplicitAutograd")
+    if autograd is None:
+        library.impl(name, torch.library.fallthrough_kernel, "Autograd")
+    else:
+        library.impl(name, autograd_kernel, "Autograd", with_keyset=True)
+    torch.library.register_fake(operator, fake_kernel, lib=library)
+    if hasattr(torch.library, "register_vmap"):  # Before 2.5, PyTorch loops by itself.
+        torch.library.register_vmap(operator, functools.partial(_map, operator), lib=library)
+    return operator
+
+
+def _tensors_among(values: Sequence[Any]) -> list[Tensor]:
+    items = [item for each in values for item in (each if isinstance(each, list) else [each])]
+    return [item for item in items if isinstance(item, Tensor)]
+
+
+def _map(operator: Any, info: Any, axes: Sequence[Any], *values: Any) -> tuple[Any, Any]:
+    """The rule for `vmap`: one call for each item."""
+
+    def item_of(value: Any, axis: Any, item: int) -> Any:
+        if isinstance(axis, list | tuple):
+            return [item_of(*each, item) for each in zip(value, axis, strict=True)]
+        return value if axis is None else value.select(axis, item)
+
+    calls = [operator(*item_of(values, axes, item)) for item in range(info.batch_size)]
+    is_bare = bool(calls) and isinstance(calls[0], Tensor)
+    columns = [calls] if is_bare else list(zip(*calls, strict=True))
+    if not calls or any(each.shape != column[0].shape for column in columns for each in column):
+        raise RuntimeError(f"{operator}: vmap needs one or more items with results of equal shapes")
+    results = tuple(torch.stack(list(column)) for column in columns)
+    return (results[0], 0) if is_bare else (results, (0,) * len(results))
+
+
+def _schema_text(op: Op) -> str:
+    """All arguments are positional, since PyTorch has no autograd for keyword-only tensors."""
+    declared, may_default = [], True
+    for keyword, each in reversed(list(zip(op._argument_names, op.schema.arguments, strict=True))):
+        kind = {"int": "SymInt", "float": "Scalar"}.get(each.kind, each.kind)
+        if each.is_list:
+            kind += "?[]" if each.optional_items else "[]"
+        literal = _literal(each)
+        # Where PyTorch's syntax cannot spell a default, None stands for it.
+        stands_in = each.has_default and literal is None and not each.optional
+        may_default = may_default and each.has_default and (stands_in or literal is not None)
+        default = f"={literal}" if may_default else ""
+        declared.append(f"{kind}{'?' if each.optional or stands_in else ''} {keyword}{default}")
+    results = ", ".join(["Tensor"] * len(op.schema.returns))
+    return f"({', '.join(reversed(declared))}) -> ({results})"
+
+
+def _literal(parameter: Parameter) -> str | None:
+    default = parameter.default
+    if default is None or (parameter.kind in ("int", "bool") and not parameter.is_list):
+        return str(default)
+    if parameter.kind == "str" and isinstance(default, str) and default.isascii():
+        return f'"{default}"' if default.isidentifier() else None
+    return None
+
+
+def call_while_jit_tracing(op: Op, operator: Any, values: Sequence[Any]) -> Any:
+    """The tracer would take a tensor that stands for numbers for a constant, so TorchScript reads
+    those."""
+    declared, passed, given = [], [], []
+    for place, (each, value) in enumerate(zip(op.schema.arguments, values, strict=True)):
+        name, kind = f"value{place}", "int" if each.kind == "ScalarType" else each.kind
+        if value is None:
+            passed.append("None")
+            continue
+        given.append(value)
+        if kind != "Tensor" and isinstance(value, Tensor):
+            declared.append(f"{name}: Tensor")
+            dtype = {"int": "int64", "float": "float64", "bool": "bool"}[kind]
+            as_list = f"annotate(List[{kind}], {name}.to(torch.{dtype}).tolist())"
+            passed.append(as_list if each.is_list else f"{kind}({name})")
+        else:
+            item = f"Optional[{kind}]" if each.optional_items else kind
+            declared.append(f"{name}: List[{item}]" if each.is_list else f"{name}: {kind}")
+            passed.append(name)
+    if all(each.isidentifier() for each in passed):
+        return operator(*values)
+    packet = operator.name().replace("::", ".")
+    source = f"def call({', '.join(declared)}):\n  return torch.ops.{packet}({', '.join(passed)})"
+    return torch.jit.CompilationUnit(source).call(*given)
