@@ -12,6 +12,7 @@ import numpy as np
 from open3dlike._simulate import simulate_sweep
 
 FILES = {"lidar": "lidar_sweep.npy", "indoor": "indoor_scan.npy", "aerial": "aerial_survey.npy"}
+MILLIONS = 10_000_000
 DATA = os.environ.get("OPEN3DLIKE_DATA")
 
 
@@ -34,9 +35,14 @@ class Job:
     prepare: Callable
     target: float
     peers: list[Peer] = field(default_factory=list)
-    #: The input is a cloud, and the job is also run on larger and harder forms of it.
+    #: The input is a cloud, and the job is also run on harder forms of it.
     stress: bool = False
-    #: The most working memory in bytes a point, for `stress`.
+    #: Whether many points in one place make the output itself larger, for `stress`.
+    grows_with_a_pile: bool = False
+    #: The input is a cloud, and is also tiled to this many rows: growth is timed from a tenth of
+    #: them, and threads on half. MILLIONS, unless the output would not fit. One job for each op.
+    large: int = 0
+    #: The most working memory in bytes a point, for `large`.
     memory_limit: int = 64
     #: Whether reaching one of the peers' targets is enough.
     any_target: bool = False

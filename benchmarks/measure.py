@@ -17,6 +17,8 @@ def best_times(calls, repeat=1, seconds=1.5, rounds=3):
         if done >= rounds and time.perf_counter() > deadline:
             break
         for place, call in enumerate(calls):
+            if done and best[place] > 1 and best[place] > 10 * min(best):
+                continue  # Noise hardly moves so slow a peer, and it would take most of the run.
             # A call that is over soon goes again, warm, while a slow peer has had its long turn.
             turn_ends = time.perf_counter() + 0.05
             for _ in range(5):

@@ -11,32 +11,31 @@ import re
 import statistics
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from job import DATA, rng
-from measure import best_times, show_time, working_bytes
+import scaling
+from job import DATA
+from measure import best_times, show_time
+from report import judged, row, table
 
 import open3dlike
 
+PEERS = [
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "pykdtree",
+    "faiss-cpu",
+    "small_gicp",
+    "fpsample",
+    "pgeof",
+]
+PEERS += ["dbscan", "pypatchworkpp", "point-cloud-utils", "open3d-cpu", "torch", "torch_cluster"]
+PEERS += ["torch_scatter", "spconv"]
 FAMILIES = sorted(path.stem for path in Path(__file__).parent.glob("*_jobs.py"))
 JOBS = [job for family in FAMILIES for job in importlib.import_module(family).JOBS]
-
-
-def table(title, *columns):
-    print(f"\n### {title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def judged(text, reached):
-    return text if reached else f"**{text} (missed)**"
 
 
 def time_alone(name):
@@ -44,11 +43,10 @@ def time_alone(name):
     return best_times([job.prepare(job.make_input())], job.repeat, seconds=0.5)[0]
 
 
-def show_ratios(job, fastest, our_time, share=1):
+def show_ratios(job, fastest, our_time):
     """For each target, the ratio to the fastest of its peers."""
     ratios = [time / our_time for time in fastest.values()]
-    least = [min(target, max(target * share, 1)) for target in fastest]
-    reached = np.greater_equal(ratios, least)
+    reached = np.greater_equal(ratios, list(fastest))
     reached |= job.any_target and reached.any()
     return ", ".join(
         map(
@@ -83,10 +81,7 @@ def compare_one(job, with_avx2):
         (" or " if job.any_target else ", ").join(f"{target:.3g}x" for target in fastest),
     ]
     if with_avx2:
-        # Where AVX2 is not the machine's best, it need only keep half of each ratio.
-        cells.append(
-            show_ratios(job, fastest, with_avx2.submit(time_alone, job.name).result(), 0.5)
-        )
+        cells.append(show_ratios(job, fastest, with_avx2.submit(time_alone, job.name).result()))
     row(job.name, show_time(our_time), ", ".join(notes), *cells)
 
 
@@ -103,74 +98,6 @@ def compare(jobs):
                 row(job.name, f"needs {error.name}")
 
 
-def with_threads(count, call):
-    def run():
-        open3dlike.set_num_threads(count)
-        call()
-
-    return run
-
-
-def threads(jobs):
-    """The machine's own gain is that of two calls side by side, which share nothing."""
-    columns = ["job", "one", "two", "gain", "the machine's gain"]
-    table("Threads (target: 1.7x over 10 ms, and never slower)", *columns)
-    with ThreadPoolExecutor(1) as other:
-
-        def side_by_side(call):
-            beside = other.submit(call)
-            call()
-            beside.result()
-
-        for job in jobs:
-            if job.repeat == 1:
-                call = job.prepare(job.make_input())
-                calls = [(1, call), (2, call), (1, partial(side_by_side, call))]
-                one, two, both = best_times([with_threads(*each) for each in calls], seconds=1)
-                least = 1.7 if job.threaded and one > 0.01 else 0.97
-                gain = judged(f"{one / two:.2f}x", one / two >= least)
-                row(job.name, show_time(one), show_time(two), gain, f"{2 * one / both:.2f}x")
-
-
-def harder_forms(points):
-    """Each with the most that it may cost."""
-    count, step = len(points), np.ptp(points, axis=0) * 1.05
-    shifts = [step * [i % 5, i // 5, 0] for i in range(10)]
-    duplicates, outlier = points.copy(), points.copy()
-    copied = rng().permutation(count)
-    duplicates[copied[: count * 3 // 10]] = points[
-        rng().choice(copied[count * 3 // 10 :], count * 3 // 10)
-    ]
-    outlier[count // 2] += 1e6
-    return [
-        (np.concatenate([points + shift.astype(points.dtype) for shift in shifts]), 13),
-        (rng().permutation(points), 2),
-        (duplicates, 2),
-        (outlier, 2),
-    ]
-
-
-def stress(jobs):
-    columns = ["10x the points (13x)", "shuffled (2x)", "30% duplicates (2x)", "an outlier (2x)"]
-    table("Harder input, and memory (limits in brackets)", "job", *columns, "bytes a point")
-    for job in jobs:
-        if job.stress:
-            points = job.make_input()
-            forms = harder_forms(points)
-            calls = [job.prepare(cloud) for cloud in (points, *(cloud for cloud, _ in forms))]
-            base, *times = best_times(calls)
-            cells = [
-                judged(f"{time / base:.2f}x", time / base <= limit)
-                for time, (_, limit) in zip(times, forms, strict=True)
-            ]
-            memory = working_bytes(calls[1]) / len(forms[0][0])
-            row(
-                job.name,
-                *cells,
-                judged(f"{memory:.0f} ({job.memory_limit})", memory < job.memory_limit),
-            )
-
-
 def importing(_):
     code = (
         "from time import perf_counter as now; a = now(); import numpy; b = now(); "
@@ -182,7 +109,13 @@ def importing(_):
     row(show_time(numpy), show_time(ours), judged(f"{ours / numpy:.1%}", ours < numpy / 10), "10%")
 
 
-SECTIONS = {"peers": compare, "threads": threads, "stress": stress, "import": importing}
+SECTIONS = {
+    "peers": compare,
+    "threads": scaling.threads,
+    "growth": scaling.growth,
+    "stress": scaling.stress,
+    "import": importing,
+}
 
 
 def describe_machine():
@@ -193,10 +126,7 @@ def describe_machine():
             return f"no {name}"
 
     cpu = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
-    packages = map(
-        version,
-        ["numpy", "scipy", "pykdtree", "fpsample", "pgeof", "scikit-learn", "open3d-cpu", "torch"],
-    )
+    packages = map(version, PEERS)
     print(f"{cpu}; Python {sys.version.split()[0]}; {', '.join(packages)}.")
     print("Real scans." if DATA else "SIMULATED scans: OPEN3DLIKE_DATA is not set.", flush=True)
 

@@ -68,7 +68,7 @@ def call_graph(paths):
                 homes.setdefault(re.findall(r"(\w+)\(", head)[0], set()).add(path)
     graph = {}
     for path in paths:
-        bodies = " ".join(re.findall(r"(?:^|= )\{.*?(?:^\}|\};$)", code_of(path), re.M | re.S))
+        bodies = " ".join(re.findall(r"^\{.*?^\}|= \{.*?\};$", code_of(path), re.M | re.S))
         named = set(re.findall(r"(?<![\w.>])(\w+(?=\()|\w+_\w+)", bodies))
         named |= set(re.findall(r"VARIANT\((\w+)", bodies))
         declared = " ".join(map(code_of, visible_from(path) - {path}))
