@@ -26,9 +26,10 @@ struct binning {
     int64_t x, y, z; /* how far on the next cell is along each axis; 0 if there is none */
 };
 
-ALWAYS_INLINE int64_t corner_step(const struct binning *job, int corner)
+ALWAYS_INLINE int64_t corner_step(const struct binning *binning, int corner)
 {
-    return (corner & 1 ? job->x : 0) + (corner & 2 ? job->y : 0) + (corner & 4 ? job->z : 0);
+    return (corner & 1 ? binning->x : 0) + (corner & 2 ? binning->y : 0) +
+           (corner & 4 ? binning->z : 0);
 }
 
 ALWAYS_INLINE void load_channels(vec *values, const real *features, int width, int64_t lanes)
@@ -40,22 +41,25 @@ ALWAYS_INLINE void load_channels(vec *values, const real *features, int width, i
 
 /* `width` vectors of channels from `channel` on, or for width 0 a short one. A single vector may
  * have fewer `lanes`. */
-ALWAYS_INLINE void bin_vectors(const struct binning job, int corners, int64_t channel, int width,
-                               int64_t lanes)
+ALWAYS_INLINE void bin_vectors(const struct binning binning, int corners, int64_t channel,
+                               int width, int64_t lanes)
 {
-    int64_t place = job.begin - job.window->begin, stride = grid_stride(job.channels);
-    for (int64_t pair = job.begin; pair < job.end; pair++, place++) {
-        int64_t later = source_at(&job.pairs, smaller(pair + PAIRS_AHEAD, job.pairs.count - 1));
-        prefetch_values(job.features + later * job.channels + channel, width * (int64_t)LANES);
-        const real *features = job.features + source_at(&job.pairs, pair) * job.channels + channel;
-        real *lowest = job.grid + job.window->lowest_cell[place] * stride + channel;
+    int64_t place = binning.begin - binning.window->begin, stride = grid_stride(binning.channels);
+    for (int64_t pair = binning.begin; pair < binning.end; pair++, place++) {
+        int64_t later =
+            source_at(&binning.pairs, smaller(pair + PAIRS_AHEAD, binning.pairs.count - 1));
+        prefetch_values(binning.features + later * binning.channels + channel,
+                        width * (int64_t)LANES);
+        const real *features =
+            binning.features + source_at(&binning.pairs, pair) * binning.channels + channel;
+        real *lowest = binning.grid + binning.window->lowest_cell[place] * stride + channel;
         vec values[4];
         load_channels(values, features, width, lanes);
         short_vec few;
         memcpy(&few, values, sizeof few);
         UNROLLED_FOR (int corner = 0; corner < corners; corner++) {
-            real *bin = lowest + corner_step(&job, corner) * stride;
-            real weight = job.window->weights[corner][place];
+            real *bin = lowest + corner_step(&binning, corner) * stride;
+            real weight = binning.window->weights[corner][place];
             if (!width)
                 *(short_vec *)bin += weight * few;
             UNROLLED_FOR (int v = 0; v < width; v++)
@@ -64,28 +68,28 @@ ALWAYS_INLINE void bin_vectors(const struct binning job, int corners, int64_t ch
     }
 }
 
-ALWAYS_INLINE void fill_grid(const struct binning *job, int corners)
+ALWAYS_INLINE void fill_grid(const struct binning *binning, int corners)
 {
     int64_t channel = 0, lanes = LANES;
-    if (job->channels <= SHORT_LANES) {
-        bin_vectors(*job, corners, 0, 0, job->channels);
+    if (binning->channels <= SHORT_LANES) {
+        bin_vectors(*binning, corners, 0, 0, binning->channels);
         return;
     }
-    for (; job->channels - channel >= 4 * lanes; channel += 4 * lanes)
-        bin_vectors(*job, corners, channel, 4, LANES);
-    for (; job->channels - channel >= 2 * lanes; channel += 2 * lanes)
-        bin_vectors(*job, corners, channel, 2, LANES);
-    for (; channel < job->channels; channel += lanes)
-        bin_vectors(*job, corners, channel, 1, job->channels - channel);
+    for (; binning->channels - channel >= 4 * lanes; channel += 4 * lanes)
+        bin_vectors(*binning, corners, channel, 4, LANES);
+    for (; binning->channels - channel >= 2 * lanes; channel += 2 * lanes)
+        bin_vectors(*binning, corners, channel, 2, LANES);
+    for (; channel < binning->channels; channel += lanes)
+        bin_vectors(*binning, corners, channel, 1, binning->channels - channel);
 }
 
 /* Moves the bins of `cells`, or with NULL the first `count`, to places `to_stride` apart. Each
  * takes its padding along, which the next may overwrite. */
-ALWAYS_INLINE void move_bins(const struct binning *job, const int32_t *cells, int64_t count,
+ALWAYS_INLINE void move_bins(const struct binning *binning, const int32_t *cells, int64_t count,
                              real *to, int64_t to_stride)
 {
-    int64_t stride = grid_stride(job->channels);
-    real *grid = job->grid;
+    int64_t stride = grid_stride(binning->channels);
+    real *grid = binning->grid;
     for (int64_t i = 0; stride < LANES && i < count; i++) {
         short_vec *bin = (short_vec *)grid + (cells ? cells[i] : i);
         memcpy(to + i * to_stride, bin, sizeof *bin);

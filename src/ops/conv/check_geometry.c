@@ -5,7 +5,7 @@
 
 #include "convolution.h"
 
-enum { PAIRS_A_POLL = 1 << 18 };
+enum { PAIRS_PER_POLL = 1 << 18 };
 
 struct table {
     const char *name;
@@ -58,7 +58,7 @@ static int check_table(o3l_call *call, const struct pairs *pairs, const struct t
     if (table->rows == 1)
         return check_row(call, table, 0, 0);
     for (int64_t i = 0; i < (by_source ? pairs->count : pairs->row_count); i++) {
-        if (i % PAIRS_A_POLL == 0 && o3l_poll(call) != O3L_OK)
+        if (i % PAIRS_PER_POLL == 0 && o3l_poll(call) != O3L_OK)
             return O3L_FAILED;
         if (by_source ? check_row(call, table, source_at(pairs, i), i)
                       : pairs->splits[i] < pairs->splits[i + 1] &&

@@ -20,9 +20,8 @@ struct pairs {
     const void *scales; /* NULL if all are 1 */
 };
 
-/* In the order of the contract's choices. */
-enum mapping { RADIAL, VOLUME_PRESERVING, IDENTITY };
-enum interpolation { LINEAR, LINEAR_BORDER, NEAREST };
+O3L_CHOICES(mapping, BALL_TO_CUBE_RADIAL, BALL_TO_CUBE_VOLUME_PRESERVING, IDENTITY);
+O3L_CHOICES(interpolation, LINEAR, LINEAR_BORDER, NEAREST_NEIGHBOR);
 
 struct geometry {
     const void *row_positions, *source_positions, *extents, *offset;
@@ -34,13 +33,18 @@ struct geometry {
     enum interpolation interpolation;
 };
 
+/* In values, from one cell, input channel or output channel to the next. `in` or `out` is 1. */
+struct filter_strides {
+    int64_t cell, in, out;
+};
+
 struct convolution {
     o3l_dtype dtype;
     struct pairs pairs;
     const struct geometry *geometry; /* NULL in a sparse convolution */
     int64_t cell_count, in_channels, out_channels;
     const void *features, *filters;
-    bool filters_are_transposed; /* [cell][out][in] */
+    struct filter_strides strides;
 };
 
 /* The scale of a pair is its importance * the importance of one end / the total of the other. */
@@ -73,7 +77,7 @@ static inline int32_t cell_at(const struct pairs *pairs, int64_t pair, int64_t c
 /* Sets `count` items, and up to FILL_STEP more: a loop that mostly runs once is not mispredicted.
  */
 enum { FILL_STEP = 16 };
-static inline void fill_past(int32_t *items, int64_t count, int32_t value)
+static inline void fill_padded(int32_t *items, int64_t count, int32_t value)
 {
     int64_t done = 0;
     do {
@@ -82,7 +86,7 @@ static inline void fill_past(int32_t *items, int64_t count, int32_t value)
     } while ((done += FILL_STEP) < count);
 }
 
-/* Work is shared out in pairs, and a row counts as one more. */
+/* Work is counted in pairs, and a row counts as one more. */
 static inline int64_t work_of(const struct pairs *pairs)
 {
     return pairs->count + pairs->row_count;

@@ -1,30 +1,30 @@
 /* The gradient of each matrix is the sum, over its terms, of the outer product of the term's values
  * and its row's gradient.
  *
- * The pairs are cut into shares by size. Each share is summed from zero into a partial gradient,
+ * The pairs are cut into chunks by size. Each chunk is summed from zero into a partial gradient,
  * and those are added in order. Only how many are held at once depends on the number of workers. */
 #include "core/matrix/matrix_block.h"
 #include "prefetch.h"
 #include "tile.h"
 
 enum {
-    TERMS_A_RUN = 64,
-    TASKS_A_SHARE = 4,     /* so that a share outweighs clearing and adding its partial gradient */
-    USUAL_SHARE = 1 << 14, /* These three keep both chains of roundings short. */
-    PAIRS_A_MATRIX = 256,
-    MOST_SHARES = 256,
-    BYTES_A_WORKER = 2 << 20,
-    VALUES_A_TASK = 1 << 15,
+    TERMS_PER_RUN = 64,
+    TASKS_PER_CHUNK = 4,   /* so that a chunk outweighs clearing and adding its partial gradient */
+    USUAL_CHUNK = 1 << 14, /* These three keep both chains of roundings short. */
+    PAIRS_PER_MATRIX = 256,
+    MAX_CHUNKS = 256,
+    BYTES_PER_WORKER = 2 << 20,
+    VALUES_PER_TASK = 1 << 15,
 };
 
 /* A partial gradient is [matrix][height][vectors]. */
-struct job {
+struct gradient_plan {
     struct tiling tiling;
     const real *row_gradients;
-    bool transposed; /* The lanes run along the input channels, as those fill them better. */
+    bool transposed; /* The lanes run along the input channels. */
     int64_t height, breadth, vectors;
-    int64_t pairs_a_share;
-    int64_t first_share, share_count; /* of this round */
+    int64_t pairs_per_chunk;
+    int64_t first_chunk, chunk_count; /* of this round */
     vec *partials;
     real *result;
 };
@@ -41,7 +41,7 @@ struct run {
 ALWAYS_INLINE void add_block(int height, int width, const struct run *run, const vec *panel,
                              int64_t column)
 {
-    vec products[TALLEST][WIDEST];
+    vec products[MAX_BLOCK_HEIGHT][MAX_BLOCK_WIDTH];
     multiply_block(BY_COLUMNS, height, width, run->left, column, run->count, panel, products);
     UNROLLED_FOR (int r = 0; r < height; r++)
         UNROLLED_FOR (int v = 0; v < width; v++)
@@ -50,7 +50,7 @@ ALWAYS_INLINE void add_block(int height, int width, const struct run *run, const
 
 ALWAYS_INLINE void add_run(int width, struct run run)
 {
-    vec panel[TERMS_A_RUN * WIDEST];
+    vec panel[TERMS_PER_RUN * MAX_BLOCK_WIDTH];
     for (int64_t i = 0; i < run.count; i++) {
         const real *right = run.right[i] + run.first_lane;
         vec scale = splat(run.terms[i].scale);
@@ -61,9 +61,9 @@ ALWAYS_INLINE void add_run(int width, struct run run)
     }
     const int height = full_height(width);
     int64_t column = 0, ahead = run.first_lane ? run.count : 0;
-    int64_t ahead_a_block = pieces_of(run.count * height, larger(run.height - height + 1, 1));
+    int64_t ahead_per_block = pieces_of(run.count * height, larger(run.height - height + 1, 1));
     for (; column + height <= run.height; column += height) {
-        for (int64_t stop = smaller(ahead + ahead_a_block, run.count); ahead < stop; ahead++)
+        for (int64_t stop = smaller(ahead + ahead_per_block, run.count); ahead < stop; ahead++)
             prefetch_values(run.terms[run.count + ahead].values, run.depth);
         add_block(height, width, &run, panel, column);
     }
@@ -73,96 +73,114 @@ ALWAYS_INLINE void add_run(int width, struct run run)
         add_block(1, width, &run, panel, column);
 }
 
-static void multiply_terms(const struct job *job, const struct tile *tile, const struct term *terms,
-                           int64_t count, vec *sums)
+static void multiply_terms(const struct gradient_plan *plan, const struct tile *tile,
+                           const struct term *terms, int64_t count, vec *sums)
 {
-    const real *values[TERMS_A_RUN], *gradients[TERMS_A_RUN];
-    int64_t outs = job->tiling.convolution->out_channels;
+    const real *values[TERMS_PER_RUN], *gradients[TERMS_PER_RUN];
+    int64_t outs = plan->tiling.convolution->out_channels;
     for (int64_t i = 0; i < count; i++) {
         values[i] = terms[i].values;
-        gradients[i] = job->row_gradients + tile->slots[terms[i].slot].row * outs;
+        gradients[i] = plan->row_gradients + tile->slots[terms[i].slot].row * outs;
     }
-    for (int64_t v = 0; v < job->vectors; v += WIDEST) {
-        int64_t width = smaller(job->vectors - v, WIDEST);
-        struct run run = {.left = job->transposed ? gradients : values,
-                          .right = job->transposed ? values : gradients,
+    for (int64_t v = 0; v < plan->vectors; v += MAX_BLOCK_WIDTH) {
+        int64_t width = smaller(plan->vectors - v, MAX_BLOCK_WIDTH);
+        struct run run = {.left = plan->transposed ? gradients : values,
+                          .right = plan->transposed ? values : gradients,
                           .terms = terms,
                           .count = count,
-                          .height = job->height,
-                          .depth = job->tiling.depth,
+                          .height = plan->height,
+                          .depth = plan->tiling.depth,
                           .first_lane = v * LANES,
-                          .last_lanes = smaller(job->breadth - (v + width - 1) * LANES, LANES),
+                          .last_lanes = smaller(plan->breadth - (v + width - 1) * LANES, LANES),
                           .sums = sums + v,
-                          .stride = job->vectors};
+                          .stride = plan->vectors};
         WITH_CONSTANT_WIDTH(width, add_run, run);
     }
 }
 
-static int64_t partial_size(const struct job *job)
+static int64_t partial_size(const struct gradient_plan *plan)
 {
-    return job->tiling.matrix_count * job->height * job->vectors;
+    return plan->tiling.matrix_count * plan->height * plan->vectors;
 }
 
-static int multiply_tile(o3l_call *call, const struct job *job, struct tile *tile, vec *partial)
+static int multiply_tile(o3l_call *call, const struct gradient_plan *plan, struct tile *tile,
+                         vec *partial)
 {
-    int64_t matrix_size = job->height * job->vectors;
+    int64_t matrix_size = plan->height * plan->vectors;
     for (int32_t number = 0; number < tile->group_count; number++) {
         struct group group = tile->groups[number];
         int64_t total = group.end - group.begin;
-        int64_t even_run = pieces_of(total, pieces_of(total, TERMS_A_RUN));
+        int64_t even_run = pieces_of(total, pieces_of(total, TERMS_PER_RUN));
         for (int64_t i = group.begin; i < group.end; i += even_run) {
             int64_t count = smaller(group.end - i, even_run);
-            multiply_terms(job, tile, tile->terms + i, count, partial + group.matrix * matrix_size);
-            if (poll_after(call, tile, count * matrix_size * LANES) != O3L_OK)
+            multiply_terms(plan, tile, tile->terms + i, count,
+                           partial + group.matrix * matrix_size);
+            if (poll_products(call, tile, count * matrix_size * LANES) != O3L_OK)
                 return O3L_FAILED;
         }
     }
-    return poll_after(call, tile, 0);
+    return poll_products(call, tile, 0);
 }
 
-static int sum_share(o3l_call *call, void *context, int64_t share, int64_t next_share)
+static int sum_chunk(o3l_call *call, void *context, int64_t chunk, int64_t next_chunk)
 {
-    const struct job *job = context;
-    const struct pairs *pairs = &job->tiling.convolution->pairs;
-    int64_t begin = (job->first_share + share) * job->pairs_a_share;
-    int64_t end = smaller((job->first_share + next_share) * job->pairs_a_share, pairs->count);
-    struct stretch stretch = {begin, end, row_holding(pairs->splits, pairs->row_count, begin),
-                              row_holding(pairs->splits, pairs->row_count, end - 1) + 1};
-    struct tile *tile = VARIANT(start_tiles)(call, &job->tiling, stretch);
+    const struct gradient_plan *plan = context;
+    const struct pairs *pairs = &plan->tiling.convolution->pairs;
+    int64_t begin = (plan->first_chunk + chunk) * plan->pairs_per_chunk;
+    int64_t end = smaller((plan->first_chunk + next_chunk) * plan->pairs_per_chunk, pairs->count);
+    struct pair_range stretch = {begin, end, o3l_row_of(pairs->splits, pairs->row_count, begin),
+                                 o3l_row_of(pairs->splits, pairs->row_count, end - 1) + 1};
+    struct tile *tile = VARIANT(start_tiles)(call, &plan->tiling, stretch);
     if (!tile)
         return O3L_FAILED;
-    vec *partial = job->partials + share * partial_size(job);
-    memset(partial, 0, (size_t)partial_size(job) * sizeof(vec));
+    vec *partial = plan->partials + chunk * partial_size(plan);
+    memset(partial, 0, (size_t)partial_size(plan) * sizeof(vec));
     while (VARIANT(next_tile)(tile))
-        if (multiply_tile(call, job, tile, partial) != O3L_OK)
+        if (multiply_tile(call, plan, tile, partial) != O3L_OK)
             return O3L_FAILED;
     return O3L_OK;
+}
+
+ALWAYS_INLINE vec load_strided(const real *from, int64_t stride, int64_t lanes)
+{
+    if (stride == 1)
+        return load_first(from, lanes);
+    vec v = {0};
+    for (int64_t lane = 0; lane < lanes; lane++)
+        v[lane] = from[lane * stride];
+    return v;
+}
+
+ALWAYS_INLINE void store_strided(real *to, int64_t stride, vec v, int64_t lanes)
+{
+    if (stride == 1)
+        store_first(to, v, lanes);
+    else
+        for (int64_t lane = 0; lane < lanes; lane++)
+            to[lane * stride] = v[lane];
 }
 
 /* Adds this round's partial gradients to the result, over a range of [matrix][height]. */
 static int add_partials(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct job *job = context;
-    int64_t size = partial_size(job), height = job->height, breadth = job->breadth;
-    for (int64_t row = begin; row < end; row++)
-        for (int64_t v = 0; v < job->vectors; v++) {
-            int64_t lanes = smaller(breadth - v * LANES, LANES);
-            real *to = job->result + row * breadth + v * LANES;
-            vec sum = {0};
-            if (job->transposed)
-                to = job->result + (row / height * breadth + v * LANES) * height + row % height;
-            if (job->first_share && !job->transposed)
-                sum = load_first(to, lanes);
-            for (int64_t lane = 0; job->first_share && job->transposed && lane < lanes; lane++)
-                sum[lane] = to[lane * height];
-            for (int64_t share = 0; share < job->share_count; share++)
-                sum += job->partials[share * size + row * job->vectors + v];
-            if (!job->transposed)
-                store_first(to, sum, lanes);
-            for (int64_t lane = 0; job->transposed && lane < lanes; lane++)
-                to[lane * height] = sum[lane];
+    const struct gradient_plan *plan = context;
+    struct filter_strides strides = plan->tiling.convolution->strides;
+    int64_t row_stride = plan->transposed ? strides.out : strides.in;
+    int64_t lane_stride = plan->transposed ? strides.in : strides.out;
+    int64_t size = partial_size(plan);
+    for (int64_t row = begin; row < end; row++) {
+        real *to =
+            plan->result + row / plan->height * strides.cell + row % plan->height * row_stride;
+        for (int64_t v = 0; v < plan->vectors; v++) {
+            int64_t lanes = smaller(plan->breadth - v * LANES, LANES);
+            real *first = to + v * LANES * lane_stride;
+            vec sum = plan->first_chunk ? load_strided(first, lane_stride, lanes) : splat(0);
+            for (int64_t chunk = 0; chunk < plan->chunk_count; chunk++)
+                sum += plan->partials[chunk * size + row * plan->vectors + v];
+            store_strided(first, lane_stride, sum, lanes);
         }
+    }
     return O3L_OK;
 }
 
@@ -175,30 +193,34 @@ static int64_t cost_of(int64_t height, int64_t breadth)
 int VARIANT(filter_gradient)(o3l_call *call, const struct convolution *convolution,
                              const void *row_gradients, void *result)
 {
-    struct job job = {.row_gradients = row_gradients, .result = result};
+    struct gradient_plan plan = {.row_gradients = row_gradients, .result = result};
     int64_t outs = convolution->out_channels;
-    if (VARIANT(plan_tiles)(call, convolution, 0, &job.tiling) != O3L_OK)
+    if (VARIANT(plan_tiles)(call, convolution, 0, &plan.tiling) != O3L_OK)
         return O3L_FAILED;
-    int64_t depth = job.tiling.depth, pairs = convolution->pairs.count;
-    job.transposed = 5 * cost_of(outs, depth) < 4 * cost_of(depth, outs);
-    job.height = job.transposed ? outs : depth;
-    job.breadth = job.transposed ? depth : outs;
-    job.vectors = pieces_of(job.breadth, LANES);
+    int64_t depth = plan.tiling.depth, pairs = convolution->pairs.count;
+    /* The lanes run along the filter's contiguous axis, unless the other is much cheaper. */
+    plan.transposed = convolution->strides.out == 1
+                          ? 5 * cost_of(outs, depth) < 4 * cost_of(depth, outs)
+                          : 4 * cost_of(outs, depth) <= 5 * cost_of(depth, outs);
+    plan.height = plan.transposed ? outs : depth;
+    plan.breadth = plan.transposed ? depth : outs;
+    plan.vectors = pieces_of(plan.breadth, LANES);
 
-    int64_t longest = larger(USUAL_SHARE, PAIRS_A_MATRIX * convolution->cell_count);
-    int64_t share =
-        clamped(TASKS_A_SHARE * job.tiling.work_a_task, convolution->cell_count, longest);
-    job.pairs_a_share = pieces_of(pairs, smaller(pieces_of(pairs, share), MOST_SHARES));
-    int64_t shares = pieces_of(pairs, job.pairs_a_share);
-    int64_t bytes = partial_size(&job) * VEC_BYTES, workers = call->worker_count;
-    int64_t held = workers > 1 ? workers * larger(BYTES_A_WORKER / bytes, 1) : 1;
-    if (!(job.partials = o3l_scratch(call, smaller(held, shares), bytes)))
+    int64_t longest = larger(USUAL_CHUNK, PAIRS_PER_MATRIX * convolution->cell_count);
+    int64_t chunk =
+        clamped(TASKS_PER_CHUNK * plan.tiling.work_per_task, convolution->cell_count, longest);
+    plan.pairs_per_chunk = pieces_of(pairs, smaller(pieces_of(pairs, chunk), MAX_CHUNKS));
+    int64_t chunks = pieces_of(pairs, plan.pairs_per_chunk);
+    int64_t bytes = partial_size(&plan) * VEC_BYTES, workers = call->worker_count;
+    int64_t held = workers > 1 ? workers * larger(BYTES_PER_WORKER / bytes, 1) : 1;
+    if (!(plan.partials = o3l_scratch(call, smaller(held, chunks), bytes)))
         return O3L_FAILED;
-    for (; job.first_share < shares; job.first_share += held) {
-        job.share_count = smaller(shares - job.first_share, held);
-        if (o3l_parallel_for(call, job.share_count, 1, sum_share, &job) != O3L_OK ||
-            o3l_parallel_for(call, job.tiling.matrix_count * job.height,
-                             pieces_of(VALUES_A_TASK, job.breadth), add_partials, &job) != O3L_OK)
+    for (; plan.first_chunk < chunks; plan.first_chunk += held) {
+        plan.chunk_count = smaller(chunks - plan.first_chunk, held);
+        if (o3l_parallel_for(call, plan.chunk_count, 1, sum_chunk, &plan) != O3L_OK ||
+            o3l_parallel_for(call, plan.tiling.matrix_count * plan.height,
+                             pieces_of(VALUES_PER_TASK, plan.breadth), add_partials,
+                             &plan) != O3L_OK)
             return O3L_FAILED;
     }
     return O3L_OK;

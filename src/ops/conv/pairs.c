@@ -1,11 +1,11 @@
-/* Lists of pairs: sharing them out, and turning them round. */
+/* Lists of pairs: splitting them into tasks, and inverting them by a counting sort. */
 #include <string.h>
 
 #include "convolution.h"
 #include "core/segments/row_work.h"
 #include "core/sort/counting_sort.h"
 
-enum { PAIRS_A_BLOCK = 2048 };
+enum { PAIRS_PER_BLOCK = 2048 };
 
 int64_t first_row_from_work(const struct pairs *pairs, int64_t work)
 {
@@ -35,7 +35,7 @@ static int64_t list_rows(const struct pairs *pairs, int64_t row, int64_t begin, 
     for (int64_t pair = begin;; row++) {
         int64_t stop = row + 1 < pairs->row_count ? pairs->splits[row + 1] : end;
         stop = clamped(stop, pair, end);
-        fill_past(rows + (pair - begin), stop - pair, (int32_t)row);
+        fill_padded(rows + (pair - begin), stop - pair, (int32_t)row);
         if ((pair = stop) == end)
             return row;
     }
@@ -44,25 +44,25 @@ static int64_t list_rows(const struct pairs *pairs, int64_t row, int64_t begin, 
 static int place_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct inversion job = *(const struct inversion *)context;
-    const struct pairs pairs = job.convolution->pairs;
-    int64_t *next_places = cursors_at(&job.sort, begin);
-    int64_t row = row_holding(pairs.splits, pairs.row_count, begin), places[PAIRS_A_BLOCK];
-    int32_t rows[PAIRS_A_BLOCK + FILL_STEP];
-    for (int64_t first = begin; first < end; first += PAIRS_A_BLOCK) {
-        int64_t count = smaller(end - first, PAIRS_A_BLOCK);
+    const struct inversion inversion = *(const struct inversion *)context;
+    const struct pairs pairs = inversion.convolution->pairs;
+    int64_t *next_places = cursors_at(&inversion.sort, begin);
+    int64_t row = o3l_row_of(pairs.splits, pairs.row_count, begin), places[PAIRS_PER_BLOCK];
+    int32_t rows[PAIRS_PER_BLOCK + FILL_STEP];
+    for (int64_t first = begin; first < end; first += PAIRS_PER_BLOCK) {
+        int64_t count = smaller(end - first, PAIRS_PER_BLOCK);
         row = list_rows(&pairs, row, first, first + count, rows);
         for (int64_t i = 0; i < count; i++)
             places[i] = smaller(next_places[source_at(&pairs, first + i)]++, pairs.count - 1);
-        scatter(job.rows, places, rows, 0, count, sizeof(int32_t));
-        if (job.cells && pairs.cells_are_bytes)
-            scatter(job.cells, places, pairs.cells, first, count, 1);
-        else if (job.cells)
-            scatter(job.cells, places, pairs.cells, first, count, sizeof(int32_t));
-        if (job.scales && job.convolution->dtype == O3L_F64)
-            scatter(job.scales, places, pairs.scales, first, count, sizeof(double));
-        else if (job.scales)
-            scatter(job.scales, places, pairs.scales, first, count, sizeof(float));
+        scatter(inversion.rows, places, rows, 0, count, sizeof(int32_t));
+        if (inversion.cells && pairs.cells_are_bytes)
+            scatter(inversion.cells, places, pairs.cells, first, count, 1);
+        else if (inversion.cells)
+            scatter(inversion.cells, places, pairs.cells, first, count, sizeof(int32_t));
+        if (inversion.scales && inversion.convolution->dtype == O3L_F64)
+            scatter(inversion.scales, places, pairs.scales, first, count, sizeof(double));
+        else if (inversion.scales)
+            scatter(inversion.scales, places, pairs.scales, first, count, sizeof(float));
     }
     return O3L_OK;
 }
@@ -72,26 +72,27 @@ int invert_pairs(o3l_call *call, const struct convolution *convolution, struct p
     const struct pairs *pairs = &convolution->pairs;
     int64_t count = pairs->count, sources = pairs->source_count;
     int64_t *splits = o3l_scratch(call, sources + 1, sizeof *splits);
-    struct inversion job = {convolution,
-                            {pairs->sources, count, sources, .splits = splits},
-                            .rows = o3l_scratch(call, count, sizeof(int32_t))};
-    if (pairs->cells && !(job.cells = o3l_scratch(call, count, pairs->cells_are_bytes ? 1 : 4)))
+    struct inversion inversion = {convolution,
+                                  {pairs->sources, count, sources, .splits = splits},
+                                  .rows = o3l_scratch(call, count, sizeof(int32_t))};
+    if (pairs->cells &&
+        !(inversion.cells = o3l_scratch(call, count, pairs->cells_are_bytes ? 1 : 4)))
         return O3L_FAILED;
     if (pairs->scales &&
-        !(job.scales = o3l_scratch(call, count, o3l_item_bytes(convolution->dtype))))
+        !(inversion.scales = o3l_scratch(call, count, o3l_item_bytes(convolution->dtype))))
         return O3L_FAILED;
     int64_t mark = o3l_mark(call);
-    if (!job.rows || !splits || count_keys(call, &job.sort) != O3L_OK ||
-        for_each_chunk(call, &job.sort, place_pairs, &job) != O3L_OK)
+    if (!inversion.rows || !splits || count_keys(call, &inversion.sort) != O3L_OK ||
+        for_each_chunk(call, &inversion.sort, place_pairs, &inversion) != O3L_OK)
         return O3L_FAILED;
     o3l_release(call, mark);
     *inverse = (struct pairs){.count = count,
                               .row_count = sources,
                               .source_count = pairs->row_count,
                               .splits = splits,
-                              .sources = job.rows,
-                              .cells = job.cells,
+                              .sources = inversion.rows,
+                              .cells = inversion.cells,
                               .cells_are_bytes = pairs->cells_are_bytes,
-                              .scales = job.scales};
+                              .scales = inversion.scales};
     return O3L_OK;
 }

@@ -2,9 +2,9 @@
 #include "convolution.h"
 #include "core/simd/simd.h"
 
-enum { WORK_A_TASK = 1 << 16 };
+enum { WORK_PER_TASK = 1 << 16 };
 
-struct job {
+struct scaling_task {
     const struct scaling *scaling;
     const struct pairs *pairs;
     real *scales;
@@ -30,9 +30,9 @@ static real source_total(const struct scaling *scaling, int64_t source)
 static int scale_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct job *job = context;
-    const struct scaling scaling = *job->scaling;
-    const struct pairs pairs = *job->pairs;
+    const struct scaling_task *task = context;
+    const struct scaling scaling = *task->scaling;
+    const struct pairs pairs = *task->pairs;
     const real *of_pair = scaling.pair_importance, *of_point = scaling.point_importance;
     int64_t end_row = first_row_from_work(&pairs, end);
     for (int64_t row = first_row_from_work(&pairs, begin); row < end_row; row++) {
@@ -44,7 +44,7 @@ static int scale_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
                 total = source_total(&scaling, source);
             /* A true division: the reciprocal of a tiny total would overflow. */
             real scale = (of_pair ? of_pair[pair] : 1) / (total == 0 ? 1 : total);
-            job->scales[pair] =
+            task->scales[pair] =
                 of_point ? scale * of_point[scaling.transposed ? row : source] : scale;
         }
     }
@@ -53,8 +53,8 @@ static int scale_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 
 int VARIANT(scale_pairs)(o3l_call *call, const struct scaling *scaling, struct pairs *pairs)
 {
-    struct job job = {scaling, pairs, o3l_scratch(call, pairs->count, sizeof(real))};
-    pairs->scales = job.scales;
-    return job.scales ? o3l_parallel_for(call, work_of(pairs), WORK_A_TASK, scale_rows, &job)
-                      : O3L_FAILED;
+    struct scaling_task task = {scaling, pairs, o3l_scratch(call, pairs->count, sizeof(real))};
+    pairs->scales = task.scales;
+    return task.scales ? o3l_parallel_for(call, work_of(pairs), WORK_PER_TASK, scale_rows, &task)
+                       : O3L_FAILED;
 }

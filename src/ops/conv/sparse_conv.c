@@ -1,78 +1,131 @@
-/* The sparse convolution, its transpose, and the gradients of both. */
-#include "declaration.h"
+/* The sparse convolution and its two gradients. */
+#include "passes.h"
+#include "shared_docs.h"
 
-#define PAIRS                                                                                      \
-    "Tensor neighbors_index, Tensor neighbors_kernel_index, Tensor? neighbors_importance, "        \
-    "Tensor neighbors_row_splits, "
-#define PLAIN_ARRAYS "Tensor filters, Tensor inp_features, Tensor? inp_importance, " PAIRS
-#define TRANSPOSE_ARRAYS(inverse_index)                                                            \
-    "Tensor filters, Tensor? out_importance, Tensor inp_features, " inverse_index                  \
-    "Tensor? inp_neighbors_importance_sum, Tensor inp_neighbors_row_splits, " PAIRS
-#define OPTIONS "bool normalize=False, " UNUSED_OPTIONS
+O3L_NAMES(sparse_conv,
+          (filters, inp_features, inp_importance, neighbors_index, neighbors_kernel_index,
+           neighbors_importance, neighbors_row_splits, normalize, max_temp_mem_MB, allow_tf32),
+          (out));
 
-#define RULES                                                                                      \
-    "T: f32 | f64\n"                                                                               \
-    "filters: T[First, ...Rest, Cin, Cout]\n"                                                      \
-    "neighbors_kernel_index: u8 | i32 [E] in [0, First * Rest)\n"                                  \
-    "require First * Rest < 2147483648\n"
-#define FILTER_GRADIENT_RULES GRADIENT_RULE "-> out: T[First, ...Rest, Cin, Cout]\n"
+static int sparse_conv(o3l_call *call)
+{
+    struct sparse_conv_args args = sparse_conv_args(call);
+    struct operands operands = {PAIR_OPERANDS(args), .point_importance = args.inp_importance->array,
+                                .kernel_index = args.neighbors_kernel_index->array};
+    return run_forward(call, &operands, O3L_RESULT(sparse_conv, out));
+}
 
-#define DOC                                                                                        \
-    "@param filters A matrix for each kernel cell. The leading axes count as one, in C order.\n"   \
-    "@param neighbors_kernel_index The kernel cell of each pair.\n"                                \
-    "@example\n"                                                                                   \
-    ">>> from open3dlike import ops\n"                                                             \
-    ">>> filters, features = [[[1.0]], [[10.0]]], [[2.0], [3.0]]\n"                                \
-    ">>> pairs = [0, 1, 1], [0, 1, 0], None, [0, 2, 3]  # index, cell, importance, splits\n"
+const o3l_op sparse_conv_op = {
+    .signature =
+        "open3dlike::sparse_conv(Tensor filters, Tensor inp_features, Tensor? inp_importance, "
+        "Tensor neighbors_index, Tensor neighbors_kernel_index, Tensor? "
+        "neighbors_importance, Tensor neighbors_row_splits, bool normalize=False, int "
+        "max_temp_mem_MB=64, bool allow_tf32=False) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "filters: T[First, ...Rest, Cin, Cout]\n"
+                "neighbors_kernel_index: u8 | i32 [E] in [0, First * Rest)\n"
+                "require First * Rest < 2147483648\n"
+                "inp_features: T[N, Cin]\n"
+                "neighbors_index: i32[E] in [0, N)\n"
+                "neighbors_importance: T[E] | absent\n"
+                "neighbors_row_splits: splits[M] of E\n"
+                "require N < 2147483648 and M < 2147483648\n"
+                "inp_importance: T[N] | absent\n"
+                "-> out: T[M, Cout]\n"
+                "gradient filters: sparse_conv_backprop_filter(out_features_gradient=grad(out))\n"
+                "gradient inp_features: "
+                "sparse_conv_backprop_input(out_features_gradient=grad(out))\n",
+    .doc = "Convolve features over a list of pairs that each name a kernel cell.\n"
+           "\n"
+           "Each pair adds its input's features, times the matrix of its cell, to its output.\n"
+           "@return out One row for each output point; zeros if it has no pairs.\n" PAIR_DOC
+               PLAIN_SCALING_DOC SPARSE_FILTER_DOC SPARSE_EXAMPLE
+           ">>> ops.sparse_conv(filters, features, None, *pairs).tolist()\n"
+           "[[32.0], [3.0]]\n",
+    .run = sparse_conv,
+    .names = sparse_conv_names,
+};
 
-DEFINE_OP(sparse_conv, SPARSE, FORWARD, PLAIN_ARRAYS OPTIONS,
-          RULES PLAIN_RULES FORWARD_RULES(sparse_conv),
-          "Convolve features over a list of pairs that each name a kernel cell.\n"
-          "\n"
-          "Each pair adds its input's features, times the matrix of its cell, to its "
-          "output.\n" FORWARD_DOC PLAIN_DOC DOC
-          ">>> ops.sparse_conv(filters, features, None, *pairs).tolist()\n"
-          "[[32.0], [3.0]]\n");
+O3L_NAMES(sparse_conv_backprop_filter,
+          (filters, inp_features, inp_importance, neighbors_index, neighbors_kernel_index,
+           neighbors_importance, neighbors_row_splits, out_features_gradient, normalize,
+           max_temp_mem_MB, allow_tf32),
+          (out));
 
-DEFINE_OP(
-    sparse_conv_backprop_filter, SPARSE, FILTER_GRADIENT, PLAIN_ARRAYS GRADIENT_ARGUMENT OPTIONS,
-    RULES PLAIN_RULES FILTER_GRADIENT_RULES,
-    FILTER_GRADIENT_DOC(sparse_conv) PLAIN_DOC DOC
-    ">>> ops.sparse_conv_backprop_filter(filters, features, None, *pairs, [[1], [1]]).tolist()\n"
-    "[[[5.0]], [[3.0]]]\n");
+static int sparse_conv_backprop_filter(o3l_call *call)
+{
+    struct sparse_conv_backprop_filter_args args = sparse_conv_backprop_filter_args(call);
+    struct operands operands = {PAIR_OPERANDS(args), .point_importance = args.inp_importance->array,
+                                .kernel_index = args.neighbors_kernel_index->array,
+                                .out_gradient = args.out_features_gradient->array};
+    return run_filter_gradient(call, &operands, O3L_RESULT(sparse_conv_backprop_filter, out));
+}
 
-DEFINE_OP(
-    sparse_conv_backprop_input, SPARSE, INPUT_GRADIENT, PLAIN_ARRAYS GRADIENT_ARGUMENT OPTIONS,
-    RULES PLAIN_RULES INPUT_GRADIENT_RULES,
-    INPUT_GRADIENT_DOC(sparse_conv) PLAIN_DOC DOC
-    ">>> ops.sparse_conv_backprop_input(filters, features, None, *pairs, [[1], [1]]).tolist()\n"
-    "[[1.0], [11.0]]\n");
+const o3l_op sparse_conv_backprop_filter_op = {
+    .signature =
+        "open3dlike::sparse_conv_backprop_filter(Tensor filters, Tensor inp_features, Tensor? "
+        "inp_importance, Tensor neighbors_index, Tensor neighbors_kernel_index, Tensor? "
+        "neighbors_importance, Tensor neighbors_row_splits, Tensor out_features_gradient, "
+        "bool normalize=False, int max_temp_mem_MB=64, bool allow_tf32=False) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "filters: T[First, ...Rest, Cin, Cout]\n"
+                "neighbors_kernel_index: u8 | i32 [E] in [0, First * Rest)\n"
+                "require First * Rest < 2147483648\n"
+                "inp_features: T[N, Cin]\n"
+                "neighbors_index: i32[E] in [0, N)\n"
+                "neighbors_importance: T[E] | absent\n"
+                "neighbors_row_splits: splits[M] of E\n"
+                "require N < 2147483648 and M < 2147483648\n"
+                "inp_importance: T[N] | absent\n"
+                "out_features_gradient: T[M, Cout]\n"
+                "-> out: T[First, ...Rest, Cin, Cout]\n",
+    .doc = "The gradient of sparse_conv with respect to its filters.\n"
+           "\n" FILTER_GRADIENT_DOC PAIR_DOC PLAIN_SCALING_DOC SPARSE_FILTER_DOC SPARSE_EXAMPLE
+           ">>> ops.sparse_conv_backprop_filter(filters, features, None, *pairs, [[1], "
+           "[1]]).tolist()\n"
+           "[[[5.0]], [[3.0]]]\n",
+    .run = sparse_conv_backprop_filter,
+    .names = sparse_conv_backprop_filter_names,
+};
 
-DEFINE_OP(sparse_conv_transpose, SPARSE_TRANSPOSE, FORWARD,
-          TRANSPOSE_ARRAYS("Tensor inp_neighbors_index, ") OPTIONS,
-          RULES TRANSPOSE_RULES INVERSE_INDEX_RULE FORWARD_RULES(sparse_conv_transpose),
-          "The transpose of sparse_conv, which spreads each input over its outputs.\n"
-          "\n"
-          "The sum is that of sparse_conv, with no mirroring of the kernel. It differs in which "
-          "side has an importance, and which is normalised.\n" FORWARD_DOC TRANSPOSE_DOC
-              INVERSE_INDEX_DOC DOC ">>> by_input = [0, 0, 1], None, [0, 1, 3]\n"
-          ">>> ops.sparse_conv_transpose(\n"
-          "...     filters, None, features, *by_input, *pairs, normalize=True).tolist()\n"
-          "[[17.0], [1.5]]\n");
+O3L_NAMES(sparse_conv_backprop_input,
+          (filters, inp_features, inp_importance, neighbors_index, neighbors_kernel_index,
+           neighbors_importance, neighbors_row_splits, out_features_gradient, normalize,
+           max_temp_mem_MB, allow_tf32),
+          (out));
 
-DEFINE_OP(sparse_conv_transpose_backprop_filter, SPARSE_TRANSPOSE, FILTER_GRADIENT,
-          TRANSPOSE_ARRAYS("") GRADIENT_ARGUMENT OPTIONS,
-          RULES TRANSPOSE_RULES FILTER_GRADIENT_RULES,
-          FILTER_GRADIENT_DOC(sparse_conv_transpose) TRANSPOSE_DOC DOC
-          ">>> ops.sparse_conv_transpose_backprop_filter(\n"
-          "...     filters, None, features, None, [0, 1, 3], *pairs, [[1], [1]]).tolist()\n"
-          "[[[5.0]], [[3.0]]]\n");
+static int sparse_conv_backprop_input(o3l_call *call)
+{
+    struct sparse_conv_backprop_input_args args = sparse_conv_backprop_input_args(call);
+    struct operands operands = {PAIR_OPERANDS(args), .point_importance = args.inp_importance->array,
+                                .kernel_index = args.neighbors_kernel_index->array,
+                                .out_gradient = args.out_features_gradient->array};
+    return run_input_gradient(call, &operands, O3L_RESULT(sparse_conv_backprop_input, out));
+}
 
-DEFINE_OP(sparse_conv_transpose_backprop_input, SPARSE_TRANSPOSE, INPUT_GRADIENT,
-          TRANSPOSE_ARRAYS("Tensor inp_neighbors_index, ") GRADIENT_ARGUMENT OPTIONS,
-          RULES TRANSPOSE_RULES INVERSE_INDEX_RULE INPUT_GRADIENT_RULES,
-          INPUT_GRADIENT_DOC(sparse_conv_transpose) TRANSPOSE_DOC INVERSE_INDEX_DOC DOC
-          ">>> by_input = [0, 0, 1], None, [0, 1, 3]\n"
-          ">>> ops.sparse_conv_transpose_backprop_input(\n"
-          "...     filters, None, features, *by_input, *pairs, [[1], [1]]).tolist()\n"
-          "[[1.0], [11.0]]\n");
+const o3l_op sparse_conv_backprop_input_op = {
+    .signature =
+        "open3dlike::sparse_conv_backprop_input(Tensor filters, Tensor inp_features, Tensor? "
+        "inp_importance, Tensor neighbors_index, Tensor neighbors_kernel_index, Tensor? "
+        "neighbors_importance, Tensor neighbors_row_splits, Tensor out_features_gradient, "
+        "bool normalize=False, int max_temp_mem_MB=64, bool allow_tf32=False) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "filters: T[First, ...Rest, Cin, Cout]\n"
+                "neighbors_kernel_index: u8 | i32 [E] in [0, First * Rest)\n"
+                "require First * Rest < 2147483648\n"
+                "inp_features: T[N, Cin]\n"
+                "neighbors_index: i32[E] in [0, N)\n"
+                "neighbors_importance: T[E] | absent\n"
+                "neighbors_row_splits: splits[M] of E\n"
+                "require N < 2147483648 and M < 2147483648\n"
+                "inp_importance: T[N] | absent\n"
+                "out_features_gradient: T[M, Cout]\n"
+                "-> out: T[N, Cin]\n",
+    .doc = "The gradient of sparse_conv with respect to its inp_features.\n"
+           "\n" INPUT_GRADIENT_DOC PAIR_DOC PLAIN_SCALING_DOC SPARSE_FILTER_DOC SPARSE_EXAMPLE
+           ">>> ops.sparse_conv_backprop_input(filters, features, None, *pairs, [[1], "
+           "[1]]).tolist()\n"
+           "[[1.0], [11.0]]\n",
+    .run = sparse_conv_backprop_input,
+    .names = sparse_conv_backprop_input_names,
+};

@@ -8,7 +8,7 @@
 
 enum { COORDS, KERNEL_SIZE, STRIDE, PADDING, SUBMANIFOLD, ROW_SPLITS };
 enum { OUT_COORDS, OUT_ROW_SPLITS, INDEX, KERNEL_INDEX, NEIGHBORS_ROW_SPLITS };
-enum { CELLS_A_PIECE = 1 << 17, FEWEST_OUTPUTS_A_PIECE = 16, AHEAD = 32 };
+enum { CELLS_PER_PIECE = 1 << 17, FEWEST_OUTPUTS_PER_PIECE = 16, AHEAD = 32 };
 
 enum { PAIRS_AT_ONCE = 8 };
 
@@ -205,7 +205,7 @@ static int find_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
     line_kernel *search = PICK_F32_VARIANT(search_lines, call);
     const int64_t *splits = job->outputs.item_splits, *input_splits = job->inputs.item_splits;
     for (int64_t output = begin, stop; output < end; output = stop) {
-        int64_t item = row_holding(splits, job->outputs.items.count, output);
+        int64_t item = o3l_row_of(splits, job->outputs.items.count, output);
         stop = smaller(splits[item + 1], end);
         search(&job->search, output, stop, input_splits[item], input_splits[item + 1], cursors,
                &pairs, ends + (output - begin));
@@ -274,7 +274,7 @@ static int write_coords(o3l_call *call, void *context, int64_t begin, int64_t en
 static int output_pairs(o3l_call *call, struct job *job, int64_t count)
 {
     int64_t kernel_cells = job->search.size[0] * job->search.size[1] * job->search.size[2];
-    job->piece_size = smaller(CELLS_A_PIECE / kernel_cells + FEWEST_OUTPUTS_A_PIECE, count + 1);
+    job->piece_size = smaller(CELLS_PER_PIECE / kernel_cells + FEWEST_OUTPUTS_PER_PIECE, count + 1);
     job->rows = (struct voxel_pair **)o3l_scratch(call, count, sizeof(void *));
     job->buffers = (int64_t **)o3l_scratch(call, call->worker_count, sizeof(void *));
     o3l_array *splits = o3l_output_1d(call, NEIGHBORS_ROW_SPLITS, O3L_I64, count + 1);

@@ -14,7 +14,7 @@ struct term {
     int32_t slot;
 };
 
-/* A row, or a stretch of a long one. */
+/* A row, or a part of a long one. */
 struct slot {
     int32_t row;
     bool is_first, is_last;
@@ -28,7 +28,7 @@ struct group {
 enum { SPARE_TERMS = 160 };
 
 /* What a task goes through: the pairs in this range, of the rows in that one. */
-struct stretch {
+struct pair_range {
     int64_t pair, end_pair, row, end_row;
 };
 
@@ -36,8 +36,8 @@ struct tiling {
     const struct convolution *convolution;
     int64_t matrix_count, depth; /* A term has `depth` values. */
     int64_t bin_stride;          /* between the values of two terms */
-    int64_t most_slots, most_terms;
-    int64_t work_a_task;
+    int64_t max_slots, max_terms;
+    int64_t work_per_task;
     bool whole_filter;
     struct tile **tiles; /* one for each worker */
 };
@@ -52,7 +52,7 @@ struct tile {
 
     /* The rest is private. */
     const struct tiling *tiling;
-    struct stretch rest;
+    struct pair_range rest;
     bool inside_row;
     int64_t products_since_poll;
     int32_t term_count;
@@ -70,14 +70,14 @@ struct tile {
 int VARIANT(plan_tiles)(o3l_call *call, const struct convolution *convolution, int64_t slot_bytes,
                         struct tiling *tiling);
 
-/* This worker's tile, set to the start of the stretch; or NULL. */
+/* This worker's tile, set to the start of the range; or NULL. */
 struct tile *VARIANT(start_tiles)(o3l_call *call, const struct tiling *tiling,
-                                  struct stretch stretch);
+                                  struct pair_range range);
 
-/* False when the stretch is used up. */
+/* False when the range is used up. */
 bool VARIANT(next_tile)(struct tile *tile);
 
-static inline int poll_after(o3l_call *call, struct tile *tile, int64_t products)
+static inline int poll_products(o3l_call *call, struct tile *tile, int64_t products)
 {
     if ((tile->products_since_poll += products) < 1 << 24)
         return O3L_OK;

@@ -7,9 +7,9 @@
 
 /* Rows are cut into slots of at most this many pairs. That bounds the working memory, and keeps
  * each chain of roundings short. */
-enum { PAIRS_A_SLOT = 512 };
+enum { PAIRS_PER_SLOT = 512 };
 
-enum { CORNERS = 8, WINDOW_STRIDE = PAIRS_A_SLOT + MOST_LANES };
+enum { CORNERS = 8, WINDOW_STRIDE = PAIRS_PER_SLOT + MOST_LANES };
 
 /* The blends of the pairs from `begin` to `end`. Corner c is bit 0 of c cells on in x from the
  * lowest one, bit 1 in y and bit 2 in z. Nearest-neighbour interpolation has only corner 0. */
@@ -22,7 +22,7 @@ struct window {
 
 static inline int corner_count(const struct geometry *geometry)
 {
-    return geometry->interpolation == NEAREST ? 1 : CORNERS;
+    return geometry->interpolation == NEAREST_NEIGHBOR ? 1 : CORNERS;
 }
 
 /* Moves the window over the pairs of `row` from `begin` to `end`, and a few rows more. */

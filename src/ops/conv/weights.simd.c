@@ -7,7 +7,7 @@
 enum { USUAL_WINDOW = 192, PAIRS_AHEAD = 32 };
 
 #define SMALLEST (real)(REAL_BYTES == 4 ? FLT_MIN : DBL_MIN)
-#define FAR_AWAY (real)((REAL_BYTES == 4 ? FLT_MAX : DBL_MAX) / 16)
+#define MAX_DISPLACEMENT (real)((REAL_BYTES == 4 ? FLT_MAX : DBL_MAX) / 16)
 
 ALWAYS_INLINE vec with_sign_of(vec magnitude, vec sign)
 {
@@ -15,7 +15,7 @@ ALWAYS_INLINE vec with_sign_of(vec magnitude, vec sign)
 }
 
 /* atan(x) / atan(1) for x in [0, 1], by Taylor's series around 0 or 1. */
-ALWAYS_INLINE vec share_of_octant(vec x)
+ALWAYS_INLINE vec octant_fraction(vec x)
 {
     enum { TERMS = REAL_BYTES == 4 ? 9 : 20 };
     ivec upper = x > (real)0.41421356;
@@ -33,7 +33,7 @@ ALWAYS_INLINE void ball_to_cube(vec u[3], enum mapping mapping)
     vec major = maximum(x, y), longest = maximum(maximum(major, z), splat(SMALLEST));
     vec shrink = 1 / longest, unit_x = x * shrink, unit_y = y * shrink, unit_z = z * shrink;
     vec stretch = square_root(unit_x * unit_x + unit_y * unit_y + unit_z * unit_z);
-    if (mapping == RADIAL) {
+    if (mapping == BALL_TO_CUBE_RADIAL) {
         UNROLLED_FOR (int axis = 0; axis < 3; axis++)
             u[axis] *= stretch;
         return;
@@ -42,7 +42,7 @@ ALWAYS_INLINE void ball_to_cube(vec u[3], enum mapping mapping)
     ivec in_cap = 3 * unit_z > 2 * stretch;
     vec widening = (1 + slope * slope) * 3 * stretch / maximum(stretch + unit_z, splat(SMALLEST));
     vec radius = choose(in_cap, major * square_root(widening), length);
-    vec minor = radius * share_of_octant(slope);
+    vec minor = radius * octant_fraction(slope);
     u[0] = with_sign_of(choose(x >= y, radius, minor), u[0]);
     u[1] = with_sign_of(choose(x >= y, minor, radius), u[1]);
     u[2] = with_sign_of(choose(in_cap, length, (real)1.5 * z), u[2]);
@@ -106,7 +106,7 @@ ALWAYS_INLINE vec interpolate(vec u, const struct axis *axis, enum interpolation
     vec place = u * axis->span + axis->middle,
         inside = clamp(place, splat(0), splat(axis->last_cell));
     vec cell = round_down(inside);
-    if (interpolation == NEAREST)
+    if (interpolation == NEAREST_NEIGHBOR)
         return choose(inside - cell >= (real)0.5, cell + 1, cell);
     bool several = axis->last_cell > 0;
     cell = minimum(cell, splat(axis->last_cell - (real)several));
@@ -134,7 +134,7 @@ void VARIANT(weigh_pairs)(const struct convolution *convolution, int64_t row, in
             vec extent = geometry.extent_rows > 1 ? load(&window->extents[axis][i])
                                                   : splat(axes[axis].extent);
             u[axis] = load(&window->displacements[axis][i]) * direction / extent;
-            u[axis] = clamp(u[axis], splat(-FAR_AWAY), splat(FAR_AWAY));
+            u[axis] = clamp(u[axis], splat(-MAX_DISPLACEMENT), splat(MAX_DISPLACEMENT));
         }
         if (geometry.mapping != IDENTITY)
             ball_to_cube(u, geometry.mapping);
@@ -143,7 +143,7 @@ void VARIANT(weigh_pairs)(const struct convolution *convolution, int64_t row, in
                     axes[axis].stride;
         store(&window->lowest_cell[i], (vec) __builtin_convertvector(cell, ivec));
         vec scale = scales ? load_first(scales + begin + i, smaller(count - i, LANES)) : splat(1);
-        if (geometry.interpolation == NEAREST)
+        if (geometry.interpolation == NEAREST_NEIGHBOR)
             store(&window->weights[0][i], scale);
         else
             UNROLLED_FOR (int corner = 0; corner < CORNERS; corner++)

@@ -1,16 +1,19 @@
 /* The one matrix product: a block of sums that stays in registers. Its left side is read in place
- * through a pointer for each row. Its right side is packed: `width` vectors for each step. */
+ * through a pointer for each row. Its right side is packed: `width` vectors for each step, as
+ * panels.h makes them. Each sum adds its products in the order of the steps, starting from zero. */
 #ifndef MATRIX_BLOCK_H
 #define MATRIX_BLOCK_H
 
 #include "core/simd/arithmetic.h"
 
-/* AVX-512 has 32 registers, and the others 16. */
-enum { WIDEST = VEC_BYTES == 64 ? 4 : 2, TALLEST = 8 };
+/* A full block is 6 rows by 4 vectors with 32 registers, and 6 by 2 with 16. That leaves one
+ * register for each vector of a step, one for the left factor, and one for a product that is not
+ * fused. Narrower blocks have 8 rows, which is enough independent sums to hide the latency. */
+enum { MAX_BLOCK_WIDTH = VECTOR_REGISTERS >= 32 ? 4 : 2, MAX_BLOCK_HEIGHT = 8 };
 
 ALWAYS_INLINE int full_height(int width)
 {
-    return width == WIDEST ? 6 : TALLEST;
+    return width == MAX_BLOCK_WIDTH ? 6 : MAX_BLOCK_HEIGHT;
 }
 
 /* What row r of the block multiplies at step s. */
@@ -22,7 +25,8 @@ enum left_side {
 
 ALWAYS_INLINE void multiply_step(enum left_side side, int height, int width,
                                  const real *const *left, int64_t column, int64_t step,
-                                 int64_t lanes, const vec *right, vec sums[TALLEST][WIDEST])
+                                 int64_t lanes, const vec *right,
+                                 vec sums[MAX_BLOCK_HEIGHT][MAX_BLOCK_WIDTH])
 {
     UNROLLED_FOR (int r = 0; r < height; r++) {
         vec factor = side == BY_ROWS      ? splat(left[r][step])
@@ -37,7 +41,7 @@ ALWAYS_INLINE void multiply_step(enum left_side side, int height, int width,
 /* `side`, `height` and `width` must be constants. */
 ALWAYS_INLINE void multiply_block(enum left_side side, int height, int width,
                                   const real *const *left, int64_t column, int64_t depth,
-                                  const vec *right, vec sums[TALLEST][WIDEST])
+                                  const vec *right, vec sums[MAX_BLOCK_HEIGHT][MAX_BLOCK_WIDTH])
 {
     UNROLLED_FOR (int r = 0; r < height; r++)
         UNROLLED_FOR (int v = 0; v < width; v++)
@@ -52,11 +56,11 @@ ALWAYS_INLINE void multiply_block(enum left_side side, int height, int width,
 /* Calls function(width, ...) with the width as a constant. */
 #define WITH_CONSTANT_WIDTH(width, function, ...)                                                  \
     do {                                                                                           \
-        if ((width) == WIDEST)                                                                     \
-            function(WIDEST, __VA_ARGS__);                                                         \
-        else if (WIDEST > 2 && (width) == 3)                                                       \
-            function(WIDEST - 1, __VA_ARGS__);                                                     \
-        else if (WIDEST > 2 && (width) == 2)                                                       \
+        if ((width) == MAX_BLOCK_WIDTH)                                                            \
+            function(MAX_BLOCK_WIDTH, __VA_ARGS__);                                                \
+        else if (MAX_BLOCK_WIDTH > 2 && (width) == 3)                                              \
+            function(MAX_BLOCK_WIDTH - 1, __VA_ARGS__);                                            \
+        else if (MAX_BLOCK_WIDTH > 2 && (width) == 2)                                              \
             function(2, __VA_ARGS__);                                                              \
         else                                                                                       \
             function(1, __VA_ARGS__);                                                              \
