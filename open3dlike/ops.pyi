@@ -33,8 +33,10 @@ __all__ = [
     "continuous_conv_transpose_backprop_filter",
     "continuous_conv_transpose_backprop_input",
     "eigen_features",
+    "fit_boxes",
     "fixed_radius_search",
     "furthest_point_sampling",
+    "furthest_points",
     "invert_neighbors_list",
     "knn_search",
     "nms",
@@ -107,6 +109,11 @@ class return_types:
         neighbors_row_splits: _Out
         neighbors_distance: _Out
 
+    class furthest_points(NamedTuple, Generic[_Out]):
+        indices: _Out
+        row_splits: _Out
+        distances: _Out
+
     class invert_neighbors_list(NamedTuple, Generic[_Out]):
         neighbors_index: _Out
         neighbors_row_splits: _Out
@@ -178,6 +185,15 @@ class return_types:
         indices: _Out
         row_splits: _Out
         distances: _Out
+
+    class _points_in_rois(NamedTuple, Generic[_Out]):
+        indices: _Out
+        row_splits: _Out
+
+    class _roi_cells(NamedTuple, Generic[_Out]):
+        indices: _Out
+        row_splits: _Out
+        cells: _Out
 
     class _subsample(NamedTuple, Generic[_Out]):
         points: _Out
@@ -326,7 +342,7 @@ class _op_box_nms(_Typed):
         ----------
         boxes : array_like of T, shape (N, 7)
             A box in each row. Must be finite.
-        scores : array_like of S, shape (N,)
+        scores : array_like of S, shape (N,) or (N, 1)
             The score of each box. Must be >= -inf.
         threshold : float
             1 keeps all, and below 0 only the best of each label. Must be >= -inf.
@@ -1221,6 +1237,67 @@ class _op_eigen_features(_Typed):
 
 eigen_features: _op_eigen_features
 
+class _op_fit_boxes(_Typed):
+    """Fit an oriented bounding box to the points of each label."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        labels: _Array,
+        *,
+        count: _Int | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        labels: _Array,
+        *,
+        count: _Int | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> NDArray[Any]:
+        """Fit an oriented bounding box to the points of each label.
+
+        Each is the upright box of least ground area. A box is x, y, z of its centre, length,
+        width, height and yaw. The yaw is in radians, counter-clockwise about +z, and at 0 the
+        length lies along x. The length is at least the width, and the yaw is in [-pi/2, pi/2).
+        Sizes are rounded up, and never to 0, so `points_in_boxes` finds every member, also of a
+        flat group.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The points of all objects. Must be finite.
+        labels : array_like of int64, shape (N,)
+            The object of each point, as from `dbscan`. Negative labels are skipped. Must be <
+            count.
+        count : int, or None, default None
+            The number of boxes. None is the highest label plus one. Must be in [0, 2147483647).
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        out : ndarray of T, shape (K, 7)
+            A box for each label. Zeros for a label without points.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> points = [[0, 0, 0], [4, 0, 0], [4, 2, 1], [0, 2, 1], [9, 9, 9]]
+        >>> ops.fit_boxes(points, [0, 0, 0, 0, -1])
+        array([[2. , 1. , 0.5, 4. , 2. , 1. , 0. ]])
+        """
+
+fit_boxes: _op_fit_boxes
+
 class _op_fixed_radius_search(_Typed):
     """Find all points within one radius of each query."""
 
@@ -1356,6 +1433,79 @@ class _op_furthest_point_sampling(_Typed):
         """
 
 furthest_point_sampling: _op_furthest_point_sampling
+
+class _op_furthest_points(_Typed):
+    """Downsample a cloud evenly, by furthest (farthest) point sampling."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        count: _Array | None = None,
+        *,
+        min_distance: _Float | None = None,
+        start: _Array = 0,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.furthest_points[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        count: _Array | None = None,
+        *,
+        min_distance: _Float | None = None,
+        start: _Array = 0,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.furthest_points:
+        """Downsample a cloud evenly, by furthest (farthest) point sampling.
+
+        Each pick is the point furthest from all earlier picks, and ties go to the lower index.
+        The result is exact. No point is picked twice, so an item gives at most its length, and
+        duplicates come last.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, D)
+            Positions or features, in any dimension. Must be finite.
+        count : array_like of int64, shape () or (B,), or None, default None
+            Stop after this many picks: a number, or one for each batch item. Must be >= 0.
+        min_distance : float, or None, default None
+            Stop once every point is within this distance of a pick. The picks are then further
+            apart than this, as in Poisson disk sampling. Must be >= 0.
+        start : array_like of int64, shape () or (B,), default 0
+            The first pick, counted within its item: a number, or one for each item. If that row
+            is omitted, the next one is taken. Must be >= 0.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items. None is one item. Row splits of N items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        indices : ndarray of int64, shape (K,)
+            The picks in their order, as rows of `points`. Always in [0, N).
+        row_splits : ndarray of int64, shape (B + 1,)
+            Item i owns the picks from splits[i] up to splits[i + 1]. Row splits of K items.
+        distances : ndarray of T, shape (K,)
+            How far each pick is from the earlier ones; inf for the first.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(count) or
+        given(min_distance)``. Requires ``D >= 1 and N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> picks = ops.furthest_points([[0, 0], [1, 0], [9, 0], [5, 0]], min_distance=2)
+        >>> picks.indices, picks.distances
+        (array([0, 2, 3]), array([inf,  9.,  4.]))
+        """
+
+furthest_points: _op_furthest_points
 
 class _op_invert_neighbors_list(_Typed):
     """Turn the neighbours of each query into the queries of each point."""
@@ -1524,7 +1674,7 @@ class _op_nms(_Typed):
         ----------
         boxes : array_like of T, shape (N, 5)
             A box in each row. Must be finite.
-        scores : array_like of S, shape (N,)
+        scores : array_like of S, shape (N,) or (N, 1)
             The score of each box. Must be >= -inf.
         nms_overlap_thresh : float
             1 keeps all, and below 0 only the best. Must be >= -inf.
@@ -1553,9 +1703,23 @@ class _op_points_in_boxes(_Typed):
     """List the points inside each turned box."""
 
     @overload
-    def __call__(self, points: _Tensor, boxes: _Array) -> return_types.points_in_boxes[_Tensor]: ...
+    def __call__(
+        self,
+        points: _Tensor,
+        boxes: _Array,
+        *,
+        margin: _Float = 0.0,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.points_in_boxes[_Tensor]: ...
     @overload
-    def __call__(self, points: _Array, boxes: _Array) -> return_types.points_in_boxes:
+    def __call__(
+        self,
+        points: _Array,
+        boxes: _Array,
+        *,
+        margin: _Float = 0.0,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.points_in_boxes:
         """List the points inside each turned box.
 
         A box is x, y, z of its centre, length, width, height and yaw. The yaw is in radians,
@@ -1568,6 +1732,12 @@ class _op_points_in_boxes(_Typed):
             The points to look among. Must be finite.
         boxes : array_like of T, shape (M, 7)
             A box in each row. Must be finite.
+        margin : float, default 0.0
+            Moves each face outward by this much, so a size grows by twice the margin. It may be
+            negative. Must be finite.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
 
         Returns
         -------
@@ -3480,6 +3650,187 @@ class _op_iou_bev_cpu(_Typed):
         array([[0.5]])
         """
 
+class _op_padded_furthest_points(_Typed):
+    """Pick exactly so many furthest points from each item, as the CUDA packages do."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        counts: _Array,
+        start: _Array = 0,
+        row_splits: _Array | None = None,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        counts: _Array,
+        start: _Array = 0,
+        row_splits: _Array | None = None,
+    ) -> NDArray[Any]:
+        """Pick exactly so many furthest points from each item, as the CUDA packages do.
+
+        Once every distinct position is taken, an item repeats its first row. A row that is not
+        finite is passed over.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, D)
+            Positions or features, in any dimension.
+        counts : array_like of int64, shape () or (B,)
+            How many to pick: a number, or one for each item. 0 for an empty item. Must be >= 0.
+        start : array_like of int64, shape () or (B,), default 0
+            The first pick, counted within its item. Must be >= 0.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items. None is one item. Row splits of N items.
+
+        Returns
+        -------
+        out : ndarray of int64, shape (K,)
+            The picks of one item after another, as rows of `points`. Always in [0, N).
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D >= 1 and N <
+        2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.padded_furthest_points([[0], [1], [9]], 5)
+        array([0, 2, 1, 0, 0])
+        """
+
+class _op_points_in_rois(_Typed):
+    """List the points inside each box of a batch, as OpenPCDet does."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        boxes: _Array,
+        margin: _Float,
+        most: _Int | None = None,
+    ) -> return_types._points_in_rois[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        boxes: _Array,
+        margin: _Float,
+        most: _Int | None = None,
+    ) -> return_types._points_in_rois:
+        """List the points inside each box of a batch, as OpenPCDet does.
+
+        A box is x, y, z of its centre, length, width, height and yaw. The yaw is in radians,
+        counter-clockwise about +z, and at 0 the length lies along x. In its frame, a point is
+        inside if |z| <= height / 2, |x| < length / 2 + margin and |y| < width / 2 + margin. A
+        NaN is in no box, and holds no point.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (B, N, 3)
+            The points of each batch item.
+        boxes : array_like of T, shape (B, M, 7)
+            The boxes of each item.
+        margin : float
+            Moves the four sides outward. Must be finite.
+        most : int, or None, default None
+            Keep only so many points of a box, those of lowest index. Must be >= 0.
+
+        Returns
+        -------
+        indices : ndarray of int64, shape (E,)
+            The points of all boxes, counted within the item, ascending in a box. Always in [0,
+            N).
+        row_splits : ndarray of int64, shape (B * M + 1,)
+            Box i owns the entries from splits[i] up to splits[i + 1].
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``B * N < 2147483648 and B
+        < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> points, boxes = [[[2, 0, 0], [1, 0, 1]]], [[[0, 0, 0, 4, 2, 2, 0]]]
+        >>> ops._internal.points_in_rois(points, boxes, 0).indices
+        array([1])
+        """
+
+class _op_roi_cells(_Typed):
+    """Cut each box into a grid, and list the points of each occupied cell."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        boxes: _Array,
+        margin: _Float,
+        x_cells: _Int,
+        y_cells: _Int,
+        z_cells: _Int,
+        most: _Int,
+    ) -> return_types._roi_cells[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        boxes: _Array,
+        margin: _Float,
+        x_cells: _Int,
+        y_cells: _Int,
+        z_cells: _Int,
+        most: _Int,
+    ) -> return_types._roi_cells:
+        """Cut each box into a grid, and list the points of each occupied cell.
+
+        A box is x, y, z of its centre, length, width, height and yaw. The yaw is in radians,
+        counter-clockwise about +z, and at 0 the length lies along x. In its frame, a point is
+        inside if |z| <= height / 2, |x| < length / 2 + margin and |y| < width / 2 + margin. A
+        NaN is in no box, and holds no point.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The points to look among.
+        boxes : array_like of T, shape (M, 7)
+            A box in each row.
+        margin : float
+            Moves the four sides outward. Must be finite.
+        x_cells : int
+            The cells along a box's length. Must be in [1, 256).
+        y_cells : int
+            The cells along its width. Must be in [1, 256).
+        z_cells : int
+            The cells along its height. Must be in [1, 256).
+        most : int
+            Keep only so many points of a cell, those of lowest index. Must be >= 0.
+
+        Returns
+        -------
+        indices : ndarray of int64, shape (E,)
+            The points of all occupied cells, ascending in a cell. Always in [0, N).
+        row_splits : ndarray of int64, shape (K + 1,)
+            Cell i owns the entries from splits[i] up to splits[i + 1]. Row splits of E items.
+        cells : ndarray of int64, shape (K,)
+            The place of each in a flat array of box, x, y and z; ascending.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and M *
+        x_cells * y_cells * z_cells < 4294967296``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> points, boxes = [[1, 0, 0], [-1, 0, 0]], [[0, 0, 0, 4, 2, 2, 0]]
+        >>> ops._internal.roi_cells(points, boxes, 0, 4, 1, 1, 9)
+        roi_cells(indices=array([1, 0]), row_splits=array([0, 1, 2]), cells=array([1, 3]))
+        """
+
 class _op_subsample(_Typed):
     """The op behind contrib.subsample."""
 
@@ -3611,6 +3962,73 @@ class _op_subsample_batch(_Typed):
         array([1, 0, 1])
         """
 
+class _op_voxel_query(_Typed):
+    """Group points around each centre by the voxels next to its own, as Voxel R-CNN does."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        grid: _Array,
+        centers: _Array,
+        cells: _Array,
+        reach: Sequence[_Int] | NDArray[Any] | _Int,
+        radius: _Float,
+        k: _Int,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        grid: _Array,
+        centers: _Array,
+        cells: _Array,
+        reach: Sequence[_Int] | NDArray[Any] | _Int,
+        radius: _Float,
+        k: _Int,
+    ) -> NDArray[Any]:
+        """Group points around each centre by the voxels next to its own, as Voxel R-CNN does.
+
+        The voxels are visited in the order of the grid. A row has the first k of their points
+        that are within the radius, and spare places repeat the first. An empty row is -1 and
+        then zeros.
+
+        Parameters
+        ----------
+        points : array_like of float32, shape (N, 3)
+            A point for each occupied voxel.
+        grid : array_like of int32, shape (B, Z, Y, X)
+            The row of `points` in each voxel, or -1; by item, z, y and x. Must be < N.
+        centers : array_like of float32, shape (M, 3)
+            The positions to search around.
+        cells : array_like of int32, shape (M, 4)
+            The item, z, y and x of each centre. They may lie outside the grid.
+        reach : list of 3 int
+            How many voxels to visit on either side along z, y and x. Must be in [0,
+            2147483648).
+        radius : float
+            A point at this distance is inside. Must be >= 0.
+        k : int
+            The length of a row. Must be >= 0.
+
+        Returns
+        -------
+        out : ndarray of int32, shape (M, k)
+            Rows of `points`.
+
+        Notes
+        -----
+        Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from open3dlike import ops
+        >>> points, grid = np.float32([[2, 0, 0], [0, 0, 0]]), [[[[1, -1, 0]]]]
+        >>> ops._internal.voxel_query(points, grid, points[:1], [[0, 0, 0, 2]], 2, 2, 3)
+        array([[1, 0, 1]], dtype=int32)
+        """
+
 class _internal:
     """Ops that serve other functions."""
 
@@ -3621,5 +4039,9 @@ class _internal:
     index_radius: _op_index_radius
     iou_3d_cpu: _op_iou_3d_cpu
     iou_bev_cpu: _op_iou_bev_cpu
+    padded_furthest_points: _op_padded_furthest_points
+    points_in_rois: _op_points_in_rois
+    roi_cells: _op_roi_cells
     subsample: _op_subsample
     subsample_batch: _op_subsample_batch
+    voxel_query: _op_voxel_query

@@ -5,6 +5,7 @@ from .ops import return_types as _types
 build_spatial_hash_table = _types.build_spatial_hash_table
 eigen_features = _types.eigen_features
 fixed_radius_search = _types.fixed_radius_search
+furthest_points = _types.furthest_points
 invert_neighbors_list = _types.invert_neighbors_list
 knn_search = _types.knn_search
 points_in_boxes = _types.points_in_boxes

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 
+#include "core/arrays.h"
 #include "core/simd/variants.h"
 
 /* x and y span the box's plane, whichever axes of the input those are. */
@@ -28,16 +29,10 @@ static inline bool has_height(enum layout layout)
     return layout == CAMERA || layout == CAMERA_HWL || layout == DETECTOR;
 }
 
-/* An upright rectangle that holds a box, with room for rounding. All NaN for an empty box. */
+/* An axis-aligned rectangle that holds a box, with room for rounding. All NaN for an empty box. */
 struct bounds {
     double x_low, y_low, x_high, y_high;
 };
-
-static inline double real_at(const o3l_array *array, int64_t place)
-{
-    return array->dtype == O3L_F32 ? ((const float *)array->data)[place]
-                                   : ((const double *)array->data)[place];
-}
 
 struct box box_at(const o3l_array *boxes, enum layout layout, int64_t row);
 struct bounds bounds_of(const struct box *box);

@@ -6,25 +6,31 @@
     "@param boxes_a A box in each row.\n"                                                          \
     "@param boxes_b The boxes to compare them with.\n"
 
-static int compare(o3l_call *call, enum layout layout, bool aligned)
+O3L_NAMES(box_iou, (boxes_a, boxes_b, mode, aligned), (out));
+O3L_NAMES(open3d_iou, (boxes_a, boxes_b), (out));
+O3L_CHOICES(iou_mode, IOU_3D, IOU_BEV);
+
+static int compare(o3l_call *call, struct iou iou, bool aligned, int32_t result)
 {
-    struct iou iou = {call->args[0]->array, call->args[1]->array, layout, NULL};
     int64_t shape[] = {iou.a->shape[0], iou.b->shape[0]};
-    if (!(iou.out = o3l_output(call, 0, iou.a->dtype, aligned ? 1 : 2, shape)))
+    if (!(iou.out = o3l_output(call, result, iou.a->dtype, aligned ? 1 : 2, shape)))
         return O3L_FAILED;
     return iou.out->size ? PICK_F64_VARIANT(fill_iou, call)(call, &iou) : O3L_OK;
 }
 
 static int box_iou(o3l_call *call)
 {
-    enum { MODE = 2, ALIGNED };
-    bool aligned = call->args[ALIGNED]->integer;
-    long long a = call->args[0]->array->shape[0], b = call->args[1]->array->shape[0];
+    struct box_iou_args args = box_iou_args(call);
+    struct iou iou = {.a = args.boxes_a->array,
+                      .b = args.boxes_b->array,
+                      .layout = args.mode->choice == IOU_BEV ? DETECTOR_FLAT : DETECTOR};
+    bool aligned = args.aligned->integer;
+    long long a = iou.a->shape[0], b = iou.b->shape[0];
     if (aligned && a != b)
         return o3l_fail(call, O3L_BAD_VALUE,
                         "boxes_b: invalid shape (%lld, 7): aligned needs the %lld rows of boxes_a",
                         b, a);
-    return compare(call, call->args[MODE]->choice ? DETECTOR_FLAT : DETECTOR, aligned);
+    return compare(call, iou, aligned, O3L_RESULT(box_iou, out));
 }
 
 const o3l_op box_iou_op = {
@@ -47,11 +53,20 @@ const o3l_op box_iou_op = {
            ">>> ops.box_iou([car], [car, [1, 0, 0, 3, 2, 1, 0], [0, 0, 5, 3, 2, 1, 0]])\n"
            "array([[1. , 0.5, 0. ]])\n",
     .run = box_iou,
+    .names = box_iou_names,
+    .choices = {iou_mode_choices},
 };
+
+static int open3d_iou(o3l_call *call, enum layout layout)
+{
+    struct open3d_iou_args args = open3d_iou_args(call);
+    struct iou iou = {.a = args.boxes_a->array, .b = args.boxes_b->array, .layout = layout};
+    return compare(call, iou, false, O3L_RESULT(open3d_iou, out));
+}
 
 static int iou_bev_cpu(o3l_call *call)
 {
-    return compare(call, CENTRE, false);
+    return open3d_iou(call, CENTRE);
 }
 
 const o3l_op iou_bev_cpu_op = {
@@ -71,11 +86,12 @@ const o3l_op iou_bev_cpu_op = {
            ">>> ops._internal.iou_bev_cpu([[0, 0, 3, 2, 0]], [[1, 0, 3, 2, 0]])\n"
            "array([[0.5]])\n",
     .run = iou_bev_cpu,
+    .names = open3d_iou_names,
 };
 
 static int iou_3d_cpu(o3l_call *call)
 {
-    return compare(call, CAMERA, false);
+    return open3d_iou(call, CAMERA);
 }
 
 const o3l_op iou_3d_cpu_op = {
@@ -96,4 +112,5 @@ const o3l_op iou_3d_cpu_op = {
            ">>> ops._internal.iou_3d_cpu([[0, 0, 0, 3, 2, 1, 0]], [[0, 0, 0, 3, 1, 1, 0]])\n"
            "array([[0.5]])\n",
     .run = iou_3d_cpu,
+    .names = open3d_iou_names,
 };

@@ -2,223 +2,324 @@
  * in a bit set, and reading that back puts them in ascending order. */
 #include "inside.h"
 
+#include "core/even_splits.h"
+#include "core/integers.h"
+#include "core/result_size.h"
 #include "core/tree/distance.h"
+#include "marks.h"
 
 enum {
-    BOXES_A_LEAF = 6, /* Splitting a leaf costs about as much as scanning it for this many. */
-    LEAST_LEAF_SIZE = 256,
-    POINTS_A_TASK = 1 << 19,
-    BYTES_A_TASK = 1 << 21,
-    COPY_BYTES = 1 << 14
+    BOXES_PER_LEAF = 6, /* Splitting a leaf costs about as much as scanning it for this many. */
+    LEAST_LEAF_SIZE = 128,
+    POINTS_PER_TASK = 1 << 19,
+    BOXES_PER_TASK = 1 << 12,
+    BYTES_PER_TASK = 1 << 21,
+    COPY_BYTES = 1 << 14,
+    /* With so many points and boxes, the cache repays visiting the boxes in spatial order. */
+    MANY_POINTS = 1 << 16,
+    BOXES_PER_CLUSTER = 1 << 10
 };
 
-/* A bit for each point, and a bit for each word of those that has any. All clear between boxes. */
-struct marks {
-    uint64_t *points, *words;
-    int64_t word_count;
+/* A box in the dtype in which points are tested. */
+struct region {
+    struct bounds bounds;
+    real x, y, z, cos, sin, half_length, half_width, low, high;
 };
 
-struct job {
+struct finder {
     const struct scene *scene;
+    int y_axis, z_axis; /* The axes of the points that are a box's y and z. */
     struct forest forest;
-    int64_t grain;
-    struct box *boxes;
-    struct marks *marks; /* of each worker */
-    int64_t *row_splits, *indices;
+    int64_t box_count, grain;
+    const lane_int *order;  /* in which to visit the boxes, or NULL for their own */
+    struct region *regions; /* in that order */
+    struct marks *marks;    /* of each worker */
+    struct result_size size;
+    struct box_rows *rows;
     const struct pooling *pooling;
 };
 
-static int read_boxes(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int64_t box_number(const struct finder *finder, int64_t turn)
+{
+    return finder->order ? finder->order[turn] : turn;
+}
+
+static double greatest_below(double limit)
+{
+    volatile real rounded = (real)limit; /* GCC 12 drops a vectorised round trip through float. */
+    return rounded < limit ? rounded : next_real(rounded, -INFINITY);
+}
+
+static int read_regions(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct job *job = context;
-    for (int64_t i = begin; i < end; i++)
-        job->boxes[i] = box_at(job->scene->boxes, job->scene->layout, i);
+    const struct finder *finder = context;
+    const struct scene *scene = finder->scene;
+    for (int64_t i = begin; i < end; i++) {
+        struct box box = box_at(scene->boxes, scene->layout, box_number(finder, i));
+        box.half_length += scene->margin;
+        box.half_width += scene->margin;
+        if (scene->open_sides) {
+            box.half_length = greatest_below(box.half_length);
+            box.half_width = greatest_below(box.half_width);
+        } else {
+            box.below += scene->margin;
+            box.above += scene->margin;
+        }
+        struct region *region = &finder->regions[i];
+        *region = (struct region){.x = (real)box.x,
+                                  .y = (real)box.y,
+                                  .z = (real)box.z,
+                                  .cos = (real)box.cos,
+                                  .sin = (real)box.sin,
+                                  .half_length = (real)box.half_length,
+                                  .half_width = (real)box.half_width,
+                                  .low = (real)-box.below,
+                                  .high = (real)box.above};
+        if (scene->open_sides && box.below == 0)
+            box.below = 1; /* so that it does not count as empty */
+        region->bounds = bounds_of(&box);
+    }
     return O3L_OK;
 }
 
-static int start_job(o3l_call *call, struct job *job)
+static int copy_centers(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct scene *scene = job->scene;
-    int64_t box_count = scene->item_count * scene->boxes_an_item;
-    int64_t *splits = o3l_scratch(call, scene->item_count + 1, sizeof *splits);
-    if (!splits || !(job->boxes = o3l_scratch(call, box_count, sizeof(struct box))) ||
-        !(job->marks = o3l_scratch(call, call->worker_count, sizeof(struct marks))))
-        return O3L_FAILED;
-    memset(job->marks, 0, (size_t)call->worker_count * sizeof(struct marks));
-    for (int64_t item = 0; item <= scene->item_count; item++)
-        splits[item] = item * scene->points_an_item;
-    int64_t leaf_size = scene->points_an_item * BOXES_A_LEAF / (scene->boxes_an_item + 1);
-    leaf_size = leaf_size > LEAST_LEAF_SIZE ? leaf_size : LEAST_LEAF_SIZE;
-    job->grain = POINTS_A_TASK / (leaf_size + 8 * (int64_t)LEAST_LEAF_SIZE) + 1;
-    struct cloud cloud = {scene->points->data, splits, DIMS, scene->item_count};
-    if (VARIANT(forest_build)(call, &job->forest, cloud, leaf_size) != O3L_OK)
-        return O3L_FAILED;
-    return o3l_parallel_for(call, box_count, 1 << 12, read_boxes, job);
+    (void)call;
+    const struct finder *finder = context;
+    const real *boxes = finder->scene->boxes->data;
+    real *centers = (real *)finder->regions;
+    for (int64_t i = begin; i < end; i++)
+        memcpy(centers + i * DIMS, boxes + i * finder->scene->boxes->shape[1], DIMS * sizeof(real));
+    return O3L_OK;
 }
 
-static struct marks *own_marks(o3l_call *call, const struct job *job)
+/* The order of a tree of the centres, unless that leaves some out. */
+static int order_boxes(o3l_call *call, struct finder *finder)
 {
-    struct marks *marks = &job->marks[call->worker];
-    if (!marks->points) {
-        marks->word_count = job->scene->points_an_item / 4096 + 1;
-        if (!(marks->points = o3l_scratch(call, 65 * marks->word_count, sizeof(uint64_t))))
-            return NULL;
-        memset(marks->points, 0, 65 * (size_t)marks->word_count * sizeof(uint64_t));
-        marks->words = marks->points + 64 * marks->word_count;
-    }
+    int64_t splits[] = {0, finder->box_count};
+    struct cloud centers = {
+        .points = (real *)finder->regions, .splits = splits, .dims = DIMS, .tree_count = 1};
+    struct forest forest;
+    if (o3l_parallel_for(call, finder->box_count, BOXES_PER_TASK, copy_centers, finder) != O3L_OK ||
+        VARIANT(forest_build)(call, &forest, centers, BOXES_PER_CLUSTER) != O3L_OK)
+        return O3L_FAILED;
+    finder->order = forest_root(&forest, 0)->count == finder->box_count ? forest.indices : NULL;
+    return O3L_OK;
+}
+
+static int start_finder(o3l_call *call, struct finder *finder)
+{
+    const struct scene *scene = finder->scene;
+    finder->y_axis = scene->layout == DETECTOR ? 1 : 2;
+    finder->z_axis = scene->layout == DETECTOR ? 2 : 1;
+    finder->box_count = scene->item_count * scene->boxes_per_item;
+    finder->regions = o3l_scratch(call, finder->box_count, sizeof(struct region));
+    finder->marks = o3l_scratch_zeroed(call, call->worker_count, sizeof(struct marks));
+    struct cloud cloud = {.points = scene->points->data,
+                          .splits = even_splits(call, scene->item_count, scene->points_per_item),
+                          .dims = DIMS,
+                          .tree_count = scene->item_count};
+    if (!finder->regions || !finder->marks || !cloud.splits)
+        return O3L_FAILED;
+    int64_t leaf_size = larger(
+        scene->points_per_item * BOXES_PER_LEAF / (scene->boxes_per_item + 1), LEAST_LEAF_SIZE);
+    finder->grain = POINTS_PER_TASK / (leaf_size + 16 * (int64_t)LEAST_LEAF_SIZE) + 1;
+    if (VARIANT(forest_build)(call, &finder->forest, cloud, leaf_size) != O3L_OK)
+        return O3L_FAILED;
+    if (scene->boxes->rank == 2 &&
+        smaller(finder->box_count, scene->points_per_item) > MANY_POINTS &&
+        finder->box_count <= INT32_MAX && order_boxes(call, finder) != O3L_OK)
+        return O3L_FAILED;
+    return o3l_parallel_for(call, finder->box_count, BOXES_PER_TASK, read_regions, finder);
+}
+
+static const struct marks *own_marks(o3l_call *call, const struct finder *finder)
+{
+    struct marks *marks = &finder->marks[call->worker];
+    if (!marks->points && marks_allocate(call, marks, finder->scene->points_per_item) != O3L_OK)
+        return NULL;
     return marks;
 }
 
-/* Writes up to `most` of the marked points, lowest first, and clears all. */
-static void take_marked(const struct marks *marks, int64_t *indices, int64_t most)
-{
-    for (int64_t i = 0, count = 0; i < marks->word_count; i++) {
-        for (uint64_t words = marks->words[i]; words; words &= words - 1) {
-            int64_t word = 64 * i + __builtin_ctzll(words);
-            for (uint64_t bits = marks->points[word]; bits && count < most; bits &= bits - 1)
-                indices[count++] = 64 * word + __builtin_ctzll(bits);
-            marks->points[word] = 0;
-        }
-        marks->words[i] = 0;
-    }
-}
-
-/* The axes of the points that are a box's y and z. */
-struct axes {
-    int y, z;
+/* What one box has found so far. */
+struct found {
+    int64_t count;
+    int64_t origin;   /* the first point of the item */
+    lane_int highest; /* of the first scene->most points, so no higher one is needed after them */
 };
 
-ALWAYS_INLINE void mark_points(const struct marks *marks, const lane_int *indices, int64_t count,
-                               int64_t origin)
-{
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t point = (uint64_t)(indices[i] - origin);
-        marks->points[point / 64] |= (uint64_t)1 << point % 64;
-        marks->words[point / 4096] |= (uint64_t)1 << point / 64 % 64;
-    }
-}
-
-/* Counts a leaf's points in the box, and marks them if `marks` is given. */
-ALWAYS_INLINE int64_t scan_leaf(const struct forest *forest, const struct node *leaf,
-                                const struct box *box, struct axes axes, const struct marks *marks,
-                                int64_t origin)
+/* Counts a leaf's points in the region, and marks them if `marks` is given. */
+ALWAYS_INLINE void scan_leaf(const struct finder *finder, const struct node *leaf,
+                             struct region box, const struct marks *marks, struct found *found)
 {
     enum { STAGED = 256 };
-    const real *xs = forest->columns, *ys = forest_column(forest, axes.y);
-    const real *zs = forest_column(forest, axes.z);
+    const struct forest *forest = &finder->forest;
+    const real *xs = forest->columns, *ys = forest_column(forest, finder->y_axis);
+    const real *zs = forest_column(forest, finder->z_axis);
     const lane_int *indices = forest->indices;
-    real x = (real)box->x, y = (real)box->y, z = (real)box->z;
-    real c = (real)box->cos, s = (real)box->sin, low = (real)-box->below, high = (real)box->above;
-    real length = (real)box->half_length, width = (real)box->half_width;
     lane_int staged[STAGED + LANES];
-    int64_t total = 0;
     for (int64_t i = leaf->begin, end = i + leaf->count; i < end;) {
         int64_t count = 0;
-        for (int64_t stop = end - i < STAGED ? end : i + STAGED; i < stop; i += LANES) {
-            vec dx = load(xs + i) - x, dy = load(ys + i) - y;
-            lane_set in = lanes_of((absolute(dx * c + dy * s) <= length) &
-                                   (absolute(dy * c - dx * s) <= width));
-            vec dz = load(zs + i) - z;
-            in &= lanes_of((dz >= low) & (dz <= high)) & lanes_below(end - i);
+        for (int64_t stop = smaller(i + STAGED, end); i < stop; i += LANES) {
+            vec dx = load(xs + i) - box.x, dy = load(ys + i) - box.y;
+            lane_set in = lanes_of((absolute(dx * box.cos + dy * box.sin) <= box.half_length) &
+                                   (absolute(dy * box.cos - dx * box.sin) <= box.half_width));
+            vec dz = load(zs + i) - box.z;
+            in &= lanes_of((dz >= box.low) & (dz <= box.high)) & lanes_below(end - i);
             if (marks)
                 store_packed(staged + count, load(indices + i), in);
             count += lane_count(in);
         }
-        if (marks)
-            mark_points(marks, staged, count, origin);
-        total += count;
+        if (marks && count) {
+            struct marks set = *marks;
+            for (int64_t j = 0, origin = found->origin; j < count; j++)
+                marks_add(set, (uint64_t)(staged[j] - origin));
+            if (found->count < finder->scene->most)
+                found->highest = (lane_int)larger(found->highest, staged[count - 1]);
+        }
+        found->count += count;
+        if (found->count >= finder->scene->most &&
+            (!marks || i >= end || indices[i] > found->highest))
+            return;
     }
-    return total;
 }
 
-/* The number of points in a box, or -1 once the call has failed. */
-static int64_t find_inside(o3l_call *call, const struct job *job, int64_t number,
+enum coverage { NONE, SOME, ALL };
+
+/* Of the sums a + b with each between its two values. NaN gives SOME. */
+static enum coverage sum_coverage(real a0, real a1, real b0, real b1, real half)
+{
+    real least = (a0 < a1 ? a0 : a1) + (b0 < b1 ? b0 : b1);
+    real most = (a0 < a1 ? a1 : a0) + (b0 < b1 ? b1 : b0);
+    if (isnan(a0 + a1 + b0 + b1))
+        return SOME;
+    return least > half || most < -half ? NONE : least >= -half && most <= half ? ALL : SOME;
+}
+
+/* A node's corners go through the same roundings as a point, and rounding is monotonic, so NONE and
+ * ALL are exact. */
+ALWAYS_INLINE enum coverage coverage_of(const struct finder *finder, const struct node *node,
+                                        const struct region *box)
+{
+    const real *low = node->box, *high = node->box + DIMS;
+    int y = finder->y_axis, z = finder->z_axis;
+    real z0 = low[z] - box->z, z1 = high[z] - box->z;
+    if (!(low[0] <= box->bounds.x_high && high[0] >= box->bounds.x_low &&
+          low[y] <= box->bounds.y_high && high[y] >= box->bounds.y_low && z0 <= box->high &&
+          z1 >= box->low))
+        return NONE;
+    if (high[0] - low[0] > box->bounds.x_high - box->bounds.x_low)
+        return SOME;
+    real x0 = low[0] - box->x, x1 = high[0] - box->x, y0 = low[y] - box->y, y1 = high[y] - box->y;
+    real c = box->cos, s = box->sin;
+    enum coverage along = sum_coverage(x0 * c, x1 * c, y0 * s, y1 * s, box->half_length);
+    enum coverage across = sum_coverage(y0 * c, y1 * c, -(x0 * s), -(x1 * s), box->half_width);
+    if (along == NONE || across == NONE)
+        return NONE;
+    return along == ALL && across == ALL && z0 >= box->low && z1 <= box->high ? ALL : SOME;
+}
+
+/* The number of points that a box takes, or -1 once the call has failed. */
+static int64_t find_inside(o3l_call *call, const struct finder *finder, int64_t turn,
                            const struct marks *marks, int64_t *work)
 {
-    const struct box *box = &job->boxes[number];
-    struct bounds bounds = bounds_of(box);
-    struct axes axes = job->scene->layout == DETECTOR ? (struct axes){1, 2} : (struct axes){2, 1};
-    const struct node *root = forest_root(&job->forest, number / job->scene->boxes_an_item);
+    const struct region *box = &finder->regions[turn];
+    const struct node *root = forest_root(&finder->forest, turn / finder->scene->boxes_per_item);
     const struct node *stack[TREE_MAX_DEPTH + 2], **top = stack;
     *top = root;
     top += root->count > 0;
-    int64_t count = 0;
+    struct found found = {.origin = root->begin};
     while (top > stack) {
         const struct node *node = *--top;
-        const real *low = node->box, *high = node->box + DIMS;
-        if (!(low[0] <= bounds.x_high && high[0] >= bounds.x_low && low[axes.y] <= bounds.y_high &&
-              high[axes.y] >= bounds.y_low && low[axes.z] - (real)box->z <= (real)box->above &&
-              high[axes.z] - (real)box->z >= (real)-box->below))
+        if (found.count >= finder->scene->most && (!marks || node->lowest_index > found.highest))
             continue;
-        if (node->children) {
-            *top++ = second_child(node, DIMS);
-            *top++ = node->children;
+        enum coverage coverage = coverage_of(finder, node, box);
+        if (coverage == NONE)
             continue;
+        if (coverage == ALL && !marks) {
+            found.count += node->count;
+        } else if (node->children) {
+            const struct node *a = node->children, *b = second_child(node, DIMS);
+            bool a_first = a->lowest_index < b->lowest_index;
+            *top++ = a_first ? b : a;
+            *top++ = a_first ? a : b;
+        } else {
+            if (marks)
+                scan_leaf(finder, node, *box, marks, &found);
+            else
+                scan_leaf(finder, node, *box, NULL, &found);
+            if (o3l_poll_after(call, work, node->count / 16 + 1) != O3L_OK)
+                return -1;
         }
-        count += marks ? scan_leaf(&job->forest, node, box, axes, marks, root->begin)
-                       : scan_leaf(&job->forest, node, box, axes, NULL, 0);
-        if (note_work(call, work, node->count / LANES + 1) != O3L_OK)
-            return -1;
     }
-    return count;
+    return smaller(found.count, finder->scene->most);
 }
 
 static int count_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct job *job = context;
-    for (int64_t box = begin, work = 0; box < end; box++)
-        if ((job->row_splits[box + 1] = find_inside(call, job, box, NULL, &work)) < 0)
+    struct finder *finder = context;
+    int64_t total = 0;
+    for (int64_t turn = begin, work = 0; turn < end; turn++) {
+        int64_t count = find_inside(call, finder, turn, NULL, &work);
+        if (count < 0)
             return O3L_FAILED;
-    return O3L_OK;
+        total += finder->rows->splits[box_number(finder, turn) + 1] = count;
+    }
+    return result_size_add(call, &finder->size, total);
 }
 
 static int fill_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct job *job = context;
-    const struct marks *marks = own_marks(call, job);
-    for (int64_t box = begin, work = 0; box < end; box++) {
-        int64_t count = job->row_splits[box + 1] - job->row_splits[box];
+    enum { AHEAD = 4 };
+    const struct finder *finder = context;
+    const struct marks *marks = own_marks(call, finder);
+    const int64_t *splits = finder->rows->splits;
+    int64_t *indices = finder->rows->indices->data;
+    if (!marks)
+        return O3L_FAILED;
+    for (int64_t turn = begin, work = 0; turn < end; turn++) {
+        if (finder->order && turn + 2 * (int64_t)AHEAD < end) {
+            __builtin_prefetch(splits + finder->order[turn + 2 * (int64_t)AHEAD]);
+            __builtin_prefetch(indices + splits[finder->order[turn + AHEAD]], 1);
+        }
+        int64_t box = box_number(finder, turn), count = splits[box + 1] - splits[box];
         if (!count)
             continue;
-        if (!marks || find_inside(call, job, box, marks, &work) < 0)
+        if (find_inside(call, finder, turn, marks, &work) < 0)
             return O3L_FAILED;
-        take_marked(marks, job->indices + job->row_splits[box], count);
+        marks_take(*marks, indices + splits[box], count);
     }
     return O3L_OK;
 }
 
-int VARIANT(list_inside)(o3l_call *call, const struct scene *scene)
+int VARIANT(list_inside)(o3l_call *call, const struct scene *scene, struct box_rows *rows)
 {
-    enum { INDICES, ROW_SPLITS };
-    struct job job = {.scene = scene};
-    int64_t box_count = scene->boxes_an_item;
-    o3l_array *row_splits = o3l_output_1d(call, ROW_SPLITS, O3L_I64, box_count + 1);
-    if (!row_splits || start_job(call, &job) != O3L_OK)
+    struct finder finder = {.scene = scene, .rows = rows, .size = {.entry_bytes = sizeof(int64_t)}};
+    if (start_finder(call, &finder) != O3L_OK ||
+        o3l_parallel_for(call, finder.box_count, finder.grain, count_rows, &finder) != O3L_OK)
         return O3L_FAILED;
-    job.row_splits = row_splits->data;
-    if (o3l_parallel_for(call, box_count, job.grain, count_rows, &job) != O3L_OK)
+    rows->splits[0] = 0;
+    for (int64_t box = 0; box < finder.box_count; box++)
+        rows->splits[box + 1] += rows->splits[box];
+    int64_t total = rows->splits[finder.box_count];
+    if (!(rows->indices = o3l_output_1d(call, rows->indices_result, O3L_I64, total)))
         return O3L_FAILED;
-    job.row_splits[0] = 0;
-    for (int64_t box = 0; box < box_count; box++)
-        job.row_splits[box + 1] += job.row_splits[box];
-    o3l_array *indices = o3l_output_1d(call, INDICES, O3L_I64, job.row_splits[box_count]);
-    if (!indices)
-        return O3L_FAILED;
-    job.indices = indices->data;
-    return o3l_parallel_for(call, box_count, job.grain, fill_rows, &job);
+    int64_t grain =
+        smaller(finder.grain, POINTS_PER_TASK / 4 / (total / (finder.box_count + 1) + 1) + 1);
+    return o3l_parallel_for(call, finder.box_count, grain, fill_rows, &finder);
 }
 
 /* Repeats the first `period` values up to `total`, in copies that are long but stay in cache. */
 static int repeat_values(o3l_call *call, real *values, int64_t period, int64_t total, int64_t *work)
 {
     for (int64_t done = period; done < total;) {
-        int64_t count = total - done < period ? total - done : period;
+        int64_t count = smaller(total - done, period);
         memcpy(values + done, values, (size_t)count * sizeof(real));
         done += count;
         if (period * REAL_BYTES < COPY_BYTES)
             period = done;
-        if (note_work(call, work, count / LANES) != O3L_OK)
+        if (o3l_poll_after(call, work, count / 16) != O3L_OK)
             return O3L_FAILED;
     }
     return O3L_OK;
@@ -226,33 +327,32 @@ static int repeat_values(o3l_call *call, real *values, int64_t period, int64_t t
 
 static int pool_boxes(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct job *job = context;
-    const struct pooling *pooling = job->pooling;
+    const struct finder *finder = context;
+    const struct pooling *pooling = finder->pooling;
     int64_t samples = pooling->pooled->shape[2], width = pooling->pooled->shape[3];
-    int64_t points = job->scene->points_an_item, channels = width - DIMS, work = 0;
-    const struct marks *marks = own_marks(call, job);
+    int64_t points = finder->scene->points_per_item, channels = width - DIMS, work = 0;
+    const struct marks *marks = own_marks(call, finder);
     int64_t mark = o3l_mark(call);
-    int64_t *indices = o3l_scratch(call, samples < points ? samples : points, sizeof *indices);
+    int64_t *indices = o3l_scratch(call, smaller(samples, points), sizeof *indices);
     if (!marks || !indices)
         return O3L_FAILED;
     for (int64_t box = begin; box < end; box++) {
-        int64_t count = find_inside(call, job, box, marks, &work);
+        int64_t count = find_inside(call, finder, box, marks, &work);
         if (count < 0)
             return O3L_FAILED;
-        count = count < samples ? count : samples;
-        take_marked(marks, indices, count);
+        marks_take(*marks, indices, count);
         pooling->flags[box] = !count;
         real *rows = (real *)pooling->pooled->data + box * samples * width;
         rows[0] = 0;
-        for (int64_t i = 0, origin = box / job->scene->boxes_an_item * points; i < count; i++) {
+        for (int64_t i = 0, origin = box / finder->scene->boxes_per_item * points; i < count; i++) {
             int64_t point = origin + indices[i];
-            memcpy(rows + i * width, (const real *)job->scene->points->data + point * DIMS,
+            memcpy(rows + i * width, (const real *)finder->scene->points->data + point * DIMS,
                    DIMS * sizeof(real));
             if (channels)
                 memcpy(rows + i * width + DIMS,
                        (const real *)pooling->features->data + point * channels,
                        (size_t)channels * sizeof(real));
-            if (note_work(call, &work, width / LANES + 1) != O3L_OK)
+            if (o3l_poll_after(call, &work, width / 16 + 1) != O3L_OK)
                 return O3L_FAILED;
         }
         if (repeat_values(call, rows, count ? count * width : 1, samples * width, &work) != O3L_OK)
@@ -264,11 +364,10 @@ static int pool_boxes(o3l_call *call, void *context, int64_t begin, int64_t end)
 
 int VARIANT(pool_inside)(o3l_call *call, const struct scene *scene, const struct pooling *pooling)
 {
-    struct job job = {.scene = scene, .pooling = pooling};
-    if (start_job(call, &job) != O3L_OK)
+    struct finder finder = {.scene = scene, .pooling = pooling};
+    if (start_finder(call, &finder) != O3L_OK)
         return O3L_FAILED;
-    int64_t box_count = scene->item_count * scene->boxes_an_item;
-    int64_t grain = BYTES_A_TASK / (pooling->pooled->size / box_count * REAL_BYTES) + 1;
-    return o3l_parallel_for(call, box_count, grain < job.grain ? grain : job.grain, pool_boxes,
-                            &job);
+    int64_t grain = BYTES_PER_TASK / (pooling->pooled->size / finder.box_count * REAL_BYTES) + 1;
+    return o3l_parallel_for(call, finder.box_count, smaller(grain, finder.grain), pool_boxes,
+                            &finder);
 }

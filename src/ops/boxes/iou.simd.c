@@ -4,7 +4,7 @@
 
 #include "clip.h"
 
-enum { BOXES_A_TASK = 1 << 11, ENTRIES_A_TASK = 1 << 15 };
+enum { BOXES_PER_TASK = 1 << 11, ENTRIES_PER_TASK = 1 << 15 };
 
 struct side {
     const o3l_array *array;
@@ -17,14 +17,6 @@ struct matrix {
     struct side a, b;
     o3l_array *out;
 };
-
-static void write_entry(o3l_array *out, int64_t place, double iou)
-{
-    if (out->dtype == O3L_F32)
-        ((float *)out->data)[place] = (float)iou;
-    else
-        ((double *)out->data)[place] = iou;
-}
 
 static int read_boxes(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
@@ -51,14 +43,14 @@ static int read_side(o3l_call *call, struct side *side, const o3l_array *array, 
     *side = (struct side){array, layout, boxes, x, x + stride, x + 2 * stride, x + 3 * stride};
     for (int64_t column = 0; column < 4; column++)
         store(x + column * stride + count, splat(0));
-    return o3l_parallel_for(call, count, BOXES_A_TASK, read_boxes, side);
+    return o3l_parallel_for(call, count, BOXES_PER_TASK, read_boxes, side);
 }
 
 static void write_pairs(struct pairs *pairs, o3l_array *out)
 {
     VARIANT(clip_pairs)(pairs);
     for (int64_t i = 0; i < pairs->count; i++)
-        write_entry(out, pairs->in_a[i] * out->shape[1] + pairs->in_b[i], pairs->ious[i]);
+        set_real_at(out, pairs->in_a[i] * out->shape[1] + pairs->in_b[i], pairs->ious[i]);
     pairs->count = 0;
 }
 
@@ -100,7 +92,7 @@ static int fill_aligned(o3l_call *call, void *context, int64_t begin, int64_t en
     }
     VARIANT(clip_pairs)(&pairs);
     for (int64_t i = 0; i < pairs.count; i++)
-        write_entry(iou->out, begin + i, pairs.ious[i]);
+        set_real_at(iou->out, begin + i, pairs.ious[i]);
     return O3L_OK;
 }
 
@@ -112,6 +104,6 @@ int VARIANT(fill_iou)(o3l_call *call, const struct iou *iou)
     if (read_side(call, &matrix.a, iou->a, iou->layout) != O3L_OK ||
         read_side(call, &matrix.b, iou->b, iou->layout) != O3L_OK)
         return O3L_FAILED;
-    return o3l_parallel_for(call, iou->out->size, ENTRIES_A_TASK, fill_entries, &matrix);
+    return o3l_parallel_for(call, iou->out->size, ENTRIES_PER_TASK, fill_entries, &matrix);
 }
 #endif

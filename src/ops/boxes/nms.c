@@ -1,11 +1,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "core/polling.h"
 #include "core/sort/radix_sort.h"
 #include "suppress.h"
 
-enum { BOXES, SCORES, THRESHOLD, LABELS, MAX_OUTPUT };
+O3L_NAMES(nms, (boxes, scores, nms_overlap_thresh), (out));
+O3L_NAMES(box_nms, (boxes, scores, threshold, labels, max_output), (out));
 
 /* The rows by rising key, and by rising row among equal keys. A record holds a row under 32 bits
  * of its key, so wider keys are sorted twice. NULL on failure. */
@@ -21,7 +21,7 @@ static int32_t *sort_rows(o3l_call *call, const uint64_t *keys, int64_t count)
     for (int32_t i = 0; i < count; i++) {
         rows[i] = i;
         varying |= keys[i] ^ keys[0];
-        if (poll_now_and_then(call, i) != O3L_OK)
+        if (o3l_poll_step(call, i) != O3L_OK)
             return NULL;
     }
     while (varying) {
@@ -30,7 +30,7 @@ static int32_t *sort_rows(o3l_call *call, const uint64_t *keys, int64_t count)
         varying &= ~((uint64_t)UINT32_MAX << shift);
         for (int64_t i = 0; i < count; i++) {
             records.items[i] = keys[rows[i]] >> shift << 32 | (uint32_t)rows[i];
-            if (poll_now_and_then(call, i) != O3L_OK)
+            if (o3l_poll_step(call, i) != O3L_OK)
                 return NULL;
         }
         if (radix_sort(call, &records) != O3L_OK)
@@ -51,7 +51,8 @@ static uint64_t key_of(double score)
     return score < 0 ? middle + bits : middle - bits;
 }
 
-static int rank_and_group(o3l_call *call, struct suppression *task, const o3l_array *labels)
+static int rank_and_group(o3l_call *call, struct suppression *task, const o3l_array *scores,
+                          const o3l_array *labels)
 {
     int64_t count = task->boxes->shape[0];
     uint64_t *keys = o3l_scratch(call, count, sizeof *keys);
@@ -59,8 +60,8 @@ static int rank_and_group(o3l_call *call, struct suppression *task, const o3l_ar
     if (!keys || !splits)
         return O3L_FAILED;
     for (int64_t i = 0; i < count; i++) {
-        keys[i] = key_of(real_at(call->args[SCORES]->array, i));
-        if (poll_now_and_then(call, i) != O3L_OK)
+        keys[i] = key_of(real_at(scores, i));
+        if (o3l_poll_step(call, i) != O3L_OK)
             return O3L_FAILED;
     }
     if (!(task->members = task->ranking = sort_rows(call, keys, count)))
@@ -101,28 +102,27 @@ static int keep_without_overlaps(o3l_call *call, const struct suppression *task,
     return O3L_OK;
 }
 
-static int keep_best(o3l_call *call, enum layout layout, const o3l_array *labels, int64_t most)
+static int keep_best(o3l_call *call, struct suppression task, const o3l_array *scores,
+                     const o3l_array *labels, int32_t result)
 {
-    struct suppression task = {.boxes = call->args[BOXES]->array,
-                               .layout = layout,
-                               .threshold = call->args[THRESHOLD]->real};
     int64_t count = task.boxes->shape[0], kept = 0;
-    task.most_kept = most < count ? most : count;
-    o3l_array *out = o3l_output_1d(call, 0, O3L_I64, task.most_kept);
+    task.most_kept = smaller(task.most_kept, count);
+    o3l_array *out = o3l_output_1d(call, result, O3L_I64, task.most_kept);
     if (!out || !out->size)
         return out ? O3L_OK : O3L_FAILED;
     task.kept = out->data;
     suppress_kernel *kernel = task.threshold >= 0 && task.threshold < 1
                                   ? PICK_F64_VARIANT(suppress, call)
                                   : keep_without_overlaps;
-    if (rank_and_group(call, &task, labels) != O3L_OK || kernel(call, &task, &kept) != O3L_OK)
+    if (rank_and_group(call, &task, scores, labels) != O3L_OK ||
+        kernel(call, &task, &kept) != O3L_OK)
         return O3L_FAILED;
     return o3l_shrink(call, out, kept);
 }
 
 #define NMS_CONTRACT                                                                               \
     "S: f32 | f64\n"                                                                               \
-    "scores: S[N] >= -inf\n"                                                                       \
+    "scores: S[N] | [N, 1] >= -inf\n"                                                              \
     "require N < 2147483648\n"                                                                     \
     "-> out: i64[*K] in [0, N)\n"
 #define NMS_DOC                                                                                    \
@@ -135,7 +135,12 @@ static int keep_best(o3l_call *call, enum layout layout, const o3l_array *labels
 
 static int nms(o3l_call *call)
 {
-    return keep_best(call, CORNERS, NULL, INT64_MAX);
+    struct nms_args args = nms_args(call);
+    struct suppression task = {.boxes = args.boxes->array,
+                               .layout = CORNERS,
+                               .threshold = args.nms_overlap_thresh->real,
+                               .most_kept = INT64_MAX};
+    return keep_best(call, task, args.scores->array, NULL, O3L_RESULT(nms, out));
 }
 
 const o3l_op nms_op = {
@@ -154,13 +159,18 @@ const o3l_op nms_op = {
            ">>> ops.nms(boxes, scores=[0.5, 0.9, 0.7], nms_overlap_thresh=0.5)\n"
            "array([1, 2])\n",
     .run = nms,
+    .names = nms_names,
 };
 
 static int box_nms(o3l_call *call)
 {
-    const o3l_value *most = call->args[MAX_OUTPUT];
-    return keep_best(call, DETECTOR_FLAT, call->args[LABELS]->array,
-                     most->kind == O3L_KIND_NONE ? INT64_MAX : most->integer);
+    struct box_nms_args args = box_nms_args(call);
+    struct suppression task = {
+        .boxes = args.boxes->array,
+        .layout = DETECTOR_FLAT,
+        .threshold = args.threshold->real,
+        .most_kept = args.max_output->kind == O3L_KIND_NONE ? INT64_MAX : args.max_output->integer};
+    return keep_best(call, task, args.scores->array, args.labels->array, O3L_RESULT(box_nms, out));
 }
 
 const o3l_op box_nms_op = {
@@ -182,4 +192,5 @@ const o3l_op box_nms_op = {
            ">>> ops.box_nms(boxes, scores=[0.5, 0.9, 0.7], threshold=0.5, labels=[3, 3, 8])\n"
            "array([1, 2])\n",
     .run = box_nms,
+    .names = box_nms_names,
 };

@@ -1,2 +1,3 @@
 #define BOX_OPS(op)                                                                                \
-    op(box_iou) op(box_nms) op(iou_3d_cpu) op(iou_bev_cpu) op(nms) op(points_in_boxes) op(roi_pool)
+    op(box_iou) op(box_nms) op(fit_boxes) op(iou_3d_cpu) op(iou_bev_cpu) op(nms)                   \
+        op(points_in_boxes) op(points_in_rois) op(roi_cells) op(roi_pool)

@@ -1,18 +1,27 @@
 #include "inside.h"
 
+O3L_NAMES(roi_pool, (xyz, boxes3d, pts_feature, sampled_pts_num), (features, flags));
+
 static int roi_pool(o3l_call *call)
 {
-    const o3l_array *points = call->args[0]->array, *boxes = call->args[1]->array;
-    const o3l_array *features = call->args[2]->array;
-    int64_t shape[] = {boxes->shape[0], boxes->shape[1], call->args[3]->integer,
+    struct roi_pool_args args = roi_pool_args(call);
+    const o3l_array *points = args.xyz->array, *boxes = args.boxes3d->array;
+    const o3l_array *features = args.pts_feature->array;
+    int64_t shape[] = {boxes->shape[0], boxes->shape[1], args.sampled_pts_num->integer,
                        3 + features->shape[2]};
-    o3l_array *pooled = o3l_output(call, 0, points->dtype, 4, shape);
-    o3l_array *flags = o3l_output(call, 1, O3L_I32, 2, shape);
+    o3l_array *pooled = o3l_output(call, O3L_RESULT(roi_pool, features), points->dtype, 4, shape);
+    o3l_array *flags = o3l_output(call, O3L_RESULT(roi_pool, flags), O3L_I32, 2, shape);
     if (!pooled || !flags)
         return O3L_FAILED;
     if (!flags->size)
         return O3L_OK;
-    struct scene scene = {points, boxes, CAMERA_HWL, shape[0], points->shape[1], shape[1]};
+    struct scene scene = {.points = points,
+                          .boxes = boxes,
+                          .layout = CAMERA_HWL,
+                          .item_count = shape[0],
+                          .points_per_item = points->shape[1],
+                          .boxes_per_item = shape[1],
+                          .most = shape[2]};
     struct pooling pooling = {features, pooled, flags->data};
     return PICK_VARIANT(pool_inside, call, points->dtype)(call, &scene, &pooling);
 }
@@ -50,4 +59,5 @@ const o3l_op roi_pool_op = {
            "       [1., 0., 0., 9.],\n"
            "       [0., 0., 0., 7.]])\n",
     .run = roi_pool,
+    .names = roi_pool_names,
 };

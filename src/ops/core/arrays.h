@@ -11,6 +11,14 @@ static inline double real_at(const o3l_array *array, int64_t place)
                                    : ((const double *)array->data)[place];
 }
 
+static inline void set_real_at(o3l_array *array, int64_t place, double value)
+{
+    if (array->dtype == O3L_F32)
+        ((float *)array->data)[place] = (float)value;
+    else
+        ((double *)array->data)[place] = value;
+}
+
 /* bool or any integer dtype. u64 keeps its bits. */
 static inline int64_t integer_at(const o3l_array *array, int64_t place)
 {

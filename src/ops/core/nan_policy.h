@@ -9,6 +9,10 @@
 #ifndef NAN_POLICY_H
 #define NAN_POLICY_H
 
+#include <open3dlike/op.h>
+
+O3L_CHOICES(nan_policy, NAN_RAISE, NAN_OMIT);
+
 #define NAN_POLICY_DOC                                                                             \
     "@param nan_policy With 'omit', a row with a NaN or infinite coordinate is left out instead "  \
     "of being an error. Indices still count all rows.\n"

@@ -1,17 +1,18 @@
-/* With channels first, a node's values lie far apart, and gathering them is slow. So a task turns
- * LANES channels into a table with one vector a node, works on whole vectors, and turns back. */
+/* With channels first, a node's values lie far apart, and gathering them is slow. So a task
+ * transposes LANES channels into a table with one vector for each node, works on whole vectors, and
+ * transposes the result back. */
 #include "blend.h"
 
+#include "core/integers.h"
 #include "core/simd/arithmetic.h"
 #include "core/simd/transpose.h"
-#include "core/zeros.h"
 #include "corners.h"
 
 enum {
-    POLL_POINTS = 1 << 16,
-    VALUES_A_TASK = 1 << 17,
+    POINTS_PER_POLL = 1 << 16,
+    VALUES_PER_TASK = 1 << 17,
     /* A node's sum moves to double precision after this many terms, which bounds its error. */
-    TERMS_A_SUM = 64,
+    TERMS_PER_SUM = 64,
     /* With this many nodes for each point, few are used, and a table does not pay. */
     SPARSE_NODES = 64
 };
@@ -42,11 +43,6 @@ ALWAYS_INLINE int64_t node_at(struct slab slab, int64_t place)
 {
     int64_t node = (uint32_t)slab.indices[place];
     return node < slab.nodes ? node : 0;
-}
-
-ALWAYS_INLINE int64_t at_most(int64_t value, int64_t most)
-{
-    return value < most ? value : most;
 }
 
 /* Makes `count` vectors, up to STRIP, from rows that lie `stride` apart. */
@@ -90,7 +86,7 @@ static void vectors_to_rows(const vec *vectors, real *rows, int64_t stride, int6
 
 ALWAYS_INLINE int poll_at(o3l_call *call, int64_t step)
 {
-    return step % POLL_POINTS || !step ? O3L_OK : o3l_poll(call);
+    return step % POINTS_PER_POLL || !step ? O3L_OK : o3l_poll(call);
 }
 
 ALWAYS_INLINE void blend_one_by_one(struct slab strip, enum blend_layout layout, int64_t count,
@@ -132,14 +128,14 @@ ALWAYS_INLINE int blend_slab(o3l_call *call, struct slab slab, enum blend_layout
         return O3L_FAILED;
     for (int64_t first = 0; table && first < slab.nodes; first += STRIP) {
         rows_to_vectors(table + first, slab.from + first, slab.nodes, slab.channels,
-                        at_most(slab.nodes - first, STRIP));
+                        smaller(slab.nodes - first, STRIP));
         if (poll_at(call, first) != O3L_OK)
             return O3L_FAILED;
     }
     int32_t indices[8 * STRIP];
     real weights[8 * STRIP];
     for (int64_t first = 0; first < slab.points; first += STRIP) {
-        int64_t count = at_most(slab.points - first, STRIP);
+        int64_t count = smaller(slab.points - first, STRIP);
         struct slab strip = slab;
         strip.to += first;
         if (layout == EIGHT_APART) {
@@ -167,7 +163,7 @@ ALWAYS_INLINE int spread_one_by_one(o3l_call *call, struct slab slab, enum blend
 {
     double *sums = o3l_scratch(call, slab.nodes, sizeof *sums);
     for (int64_t c = 0; c < slab.channels; c++) {
-        if (!sums || fill_with_zeros(call, sums, slab.nodes * (int64_t)sizeof *sums) != O3L_OK)
+        if (!sums || o3l_zero(call, sums, slab.nodes * (int64_t)sizeof *sums) != O3L_OK)
             return O3L_FAILED;
         for (int64_t point = 0; point < slab.points; point++) {
             double value = slab.from[c * slab.points + point];
@@ -208,32 +204,26 @@ static void move_sum(struct long_sums *long_sums, vec *table, int64_t node)
     long_sums->terms[node] = 0;
 }
 
-static void *zeroed_scratch(o3l_call *call, int64_t count, int64_t item_bytes)
-{
-    void *room = o3l_scratch(call, count, item_bytes);
-    return room && fill_with_zeros(call, room, count * item_bytes) == O3L_OK ? room : NULL;
-}
-
 ALWAYS_INLINE int spread_slab(o3l_call *call, struct slab slab, enum blend_layout layout)
 {
     if (4 * slab.channels <= LANES)
         return spread_one_by_one(call, slab, layout);
-    int64_t most_long = at_most(slab.points * corner_count(layout) / TERMS_A_SUM, slab.nodes);
-    vec *table = zeroed_scratch(call, slab.nodes + LANES, sizeof(vec)), values[STRIP];
-    uint8_t *terms = zeroed_scratch(call, slab.nodes, sizeof *terms);
-    struct long_sums long_sums = {terms, zeroed_scratch(call, slab.nodes, sizeof(uint32_t)),
+    int64_t most_long = smaller(slab.points * corner_count(layout) / TERMS_PER_SUM, slab.nodes);
+    vec *table = o3l_scratch_zeroed(call, slab.nodes + LANES, sizeof(vec)), values[STRIP];
+    uint8_t *terms = o3l_scratch_zeroed(call, slab.nodes, sizeof *terms);
+    struct long_sums long_sums = {terms, o3l_scratch_zeroed(call, slab.nodes, sizeof(uint32_t)),
                                   o3l_scratch(call, most_long, sizeof(struct long_sum)), 0};
     if (!table || !terms || !long_sums.slots || !long_sums.sums)
         return O3L_FAILED;
     for (int64_t first = 0; first < slab.points; first += STRIP) {
-        int64_t count = at_most(slab.points - first, STRIP);
+        int64_t count = smaller(slab.points - first, STRIP);
         rows_to_vectors(values, slab.from + first, slab.points, slab.channels, count);
         for (int64_t i = 0; i < count; i++)
             UNROLLED_FOR (int corner = 0; corner < corner_count(layout); corner++) {
                 int64_t place = place_of(slab, layout, first + i, corner);
                 int64_t node = node_at(slab, place);
                 table[node] = multiply_add(splat(slab.weights[place]), values[i], table[node]);
-                if (__builtin_expect(++terms[node] == TERMS_A_SUM, 0))
+                if (__builtin_expect(++terms[node] == TERMS_PER_SUM, 0))
                     move_sum(&long_sums, table, node);
             }
         if (poll_at(call, first) != O3L_OK)
@@ -244,35 +234,36 @@ ALWAYS_INLINE int spread_slab(o3l_call *call, struct slab slab, enum blend_layou
             table[sum->node][lane] = (real)(sum->lanes[lane] + table[sum->node][lane]);
     for (int64_t first = 0; first < slab.nodes; first += STRIP) {
         vectors_to_rows(table + first, slab.to + first, slab.nodes, slab.channels,
-                        at_most(slab.nodes - first, STRIP));
+                        smaller(slab.nodes - first, STRIP));
         if (poll_at(call, first) != O3L_OK)
             return O3L_FAILED;
     }
     return O3L_OK;
 }
 
-struct job {
+struct slabs {
     const struct blend *blend;
     bool spreads;
-    int64_t slabs_an_item;
+    int64_t slabs_per_item;
 };
 
-static int work_on_slabs(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int run_slabs(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct job *job = context;
-    const struct blend *blend = job->blend;
+    const struct slabs *slabs = context;
+    const struct blend *blend = slabs->blend;
     int status = O3L_OK;
     for (int64_t i = begin; i < end && status == O3L_OK; i++) {
-        int64_t item = i / job->slabs_an_item, channel = i % job->slabs_an_item * LANES;
+        int64_t item = i / slabs->slabs_per_item, channel = i % slabs->slabs_per_item * LANES;
         int64_t row = item * blend->channels + channel, mark = o3l_mark(call);
         struct slab slab = {
-            .channels = at_most(blend->channels - channel, LANES),
+            .channels = smaller(blend->channels - channel, LANES),
             .points = blend->points,
             .nodes = blend->nodes,
-            .from = (const real *)blend->from + row * (job->spreads ? blend->points : blend->nodes),
-            .to = (real *)blend->to + row * (job->spreads ? blend->nodes : blend->points),
+            .from =
+                (const real *)blend->from + row * (slabs->spreads ? blend->points : blend->nodes),
+            .to = (real *)blend->to + row * (slabs->spreads ? blend->nodes : blend->points),
             .side = blend->side};
-        if (blend->layout == EIGHT_APART && !job->spreads) {
+        if (blend->layout == EIGHT_APART && !slabs->spreads) {
             slab.coords = (const real *)blend->coords + item * 3 * blend->points;
         } else {
             int64_t place = item * blend->points * corner_count(blend->layout);
@@ -280,29 +271,29 @@ static int work_on_slabs(o3l_call *call, void *context, int64_t begin, int64_t e
             slab.weights = (const real *)blend->weights + place;
         }
         if (blend->layout == THREE_TOGETHER)
-            status = job->spreads ? spread_slab(call, slab, THREE_TOGETHER)
-                                  : blend_slab(call, slab, THREE_TOGETHER);
+            status = slabs->spreads ? spread_slab(call, slab, THREE_TOGETHER)
+                                    : blend_slab(call, slab, THREE_TOGETHER);
         else
-            status = job->spreads ? spread_slab(call, slab, EIGHT_APART)
-                                  : blend_slab(call, slab, EIGHT_APART);
+            status = slabs->spreads ? spread_slab(call, slab, EIGHT_APART)
+                                    : blend_slab(call, slab, EIGHT_APART);
         o3l_release(call, mark);
     }
     return status;
 }
 
-static int work_on_all(o3l_call *call, const struct blend *blend, bool spreads)
+static int run_all(o3l_call *call, const struct blend *blend, bool spreads)
 {
-    struct job job = {blend, spreads, (blend->channels + LANES - 1) / LANES};
-    int64_t grain = VALUES_A_TASK / LANES / (blend->points + blend->nodes) + 1;
-    return o3l_parallel_for(call, blend->items * job.slabs_an_item, grain, work_on_slabs, &job);
+    struct slabs slabs = {blend, spreads, (blend->channels + LANES - 1) / LANES};
+    int64_t grain = VALUES_PER_TASK / LANES / (blend->points + blend->nodes) + 1;
+    return o3l_parallel_for(call, blend->items * slabs.slabs_per_item, grain, run_slabs, &slabs);
 }
 
 int VARIANT(blend_nodes)(o3l_call *call, struct blend *blend)
 {
-    return work_on_all(call, blend, false);
+    return run_all(call, blend, false);
 }
 
 int VARIANT(spread_to_nodes)(o3l_call *call, struct blend *blend)
 {
-    return work_on_all(call, blend, true);
+    return run_all(call, blend, true);
 }

@@ -1,17 +1,20 @@
 #include "blend.h"
 #include "corners.h"
 
-enum { POINTS_A_TASK = 1 << 14 };
+enum { POINTS_PER_TASK = 1 << 14 };
 
 void VARIANT(corners_of_strip)(const real *coords, int64_t step, int64_t count, int32_t side,
                                int32_t *indices, real *weights, int64_t result_step)
 {
     int32_t offsets[3][2][STRIP], strides[] = {side * side, side, 1};
-    real shares[3][2][STRIP];
+    real shares[3][2][STRIP], last = (real)(side - 1);
     for (int axis = 0; axis < 3; axis++, coords += step) {
         for (int64_t i = 0; i < count; i++) {
-            int32_t below = (int32_t)coords[i];
-            real fraction = coords[i] - (real)below;
+            /* In the grid even if another thread writes to the coordinates. */
+            real place = coords[i] > 0 ? coords[i] : 0;
+            place = place < last ? place : last;
+            int32_t below = (int32_t)place;
+            real fraction = place - (real)below;
             offsets[axis][0][i] = below * strides[axis];
             offsets[axis][1][i] = (below + (fraction > 0)) * strides[axis];
             shares[axis][0][i] = 1 - fraction;
@@ -56,5 +59,5 @@ int VARIANT(find_corners)(o3l_call *call, const o3l_array *coords, int32_t side,
                           void *weights)
 {
     struct corners corners = {coords->data, coords->shape[2], side, indices, weights};
-    return o3l_parallel_for(call, coords->size / 3, POINTS_A_TASK, find_in_piece, &corners);
+    return o3l_parallel_for(call, coords->size / 3, POINTS_PER_TASK, find_in_piece, &corners);
 }

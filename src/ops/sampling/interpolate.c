@@ -2,54 +2,64 @@
 #include <stdbool.h>
 
 #include "blend.h"
-#include "core/zeros.h"
 
-/* Allocates result 0 from `values` (B, C, ...), and fills it by one of the two kernels. */
-static int run_blend(o3l_call *call, blend_kernel *kernel, const o3l_array *values, int64_t length,
-                     struct blend blend)
+O3L_NAMES(three_interpolate, (points, idx, weights), (out));
+O3L_NAMES(three_interpolate_grad, (points, idx, weights, N), (out));
+O3L_NAMES(trilinear_devoxelize_forward, (r, is_training, coords, features), (outs, inds, wgts));
+O3L_NAMES(trilinear_devoxelize_backward, (grad_y, indices, weights, r), (out));
+
+enum direction { TO_POINTS, TO_NODES };
+
+/* Allocates the result for `values` (B, C, ...), and fills it. */
+static int run_blend(o3l_call *call, int32_t result, enum direction direction,
+                     const o3l_array *values, struct blend blend)
 {
-    int64_t shape[] = {values->shape[0], values->shape[1], length};
-    o3l_array *result = o3l_output(call, 0, values->dtype, 3, shape);
-    if (!result)
-        return O3L_FAILED;
+    int64_t shape[] = {values->shape[0], values->shape[1],
+                       direction == TO_POINTS ? blend.points : blend.nodes};
+    o3l_array *out = o3l_output(call, result, values->dtype, 3, shape);
+    if (!out || !out->size)
+        return out ? O3L_OK : O3L_FAILED;
     blend.items = shape[0];
     blend.channels = shape[1];
     blend.from = values->data;
-    blend.to = result->data;
-    return result->size ? kernel(call, &blend) : O3L_OK;
+    blend.to = out->data;
+    return direction == TO_POINTS
+               ? PICK_VARIANT(blend_nodes, call, values->dtype)(call, &blend)
+               : PICK_VARIANT(spread_to_nodes, call, values->dtype)(call, &blend);
 }
 
-static struct blend three_nodes(const o3l_call *call, int64_t nodes)
+static struct blend three_nodes(const o3l_array *indices, const o3l_array *weights, int64_t nodes)
 {
-    const o3l_array *indices = call->args[1]->array;
     return (struct blend){.layout = THREE_TOGETHER,
                           .points = indices->shape[1],
                           .nodes = nodes,
                           .indices = indices->data,
-                          .weights = call->args[2]->array->data};
+                          .weights = weights->data};
 }
 
 static int three_interpolate(o3l_call *call)
 {
-    const o3l_array *values = call->args[0]->array;
-    struct blend blend = three_nodes(call, values->shape[2]);
-    return run_blend(call, PICK_VARIANT(blend_nodes, call, values->dtype), values, blend.points,
-                     blend);
+    struct three_interpolate_args args = three_interpolate_args(call);
+    const o3l_array *values = args.points->array;
+    return run_blend(call, O3L_RESULT(three_interpolate, out), TO_POINTS, values,
+                     three_nodes(args.idx->array, args.weights->array, values->shape[2]));
 }
 
 static int three_interpolate_grad(o3l_call *call)
 {
-    const o3l_array *values = call->args[0]->array;
-    struct blend blend = three_nodes(call, call->args[3]->integer);
-    return run_blend(call, PICK_VARIANT(spread_to_nodes, call, values->dtype), values, blend.nodes,
-                     blend);
+    struct three_interpolate_grad_args args = three_interpolate_grad_args(call);
+    return run_blend(call, O3L_RESULT(three_interpolate_grad, out), TO_NODES, args.points->array,
+                     three_nodes(args.idx->array, args.weights->array, args.N->integer));
 }
 
 static int return_corners(o3l_call *call, const o3l_array *coords, int32_t side, bool is_training)
 {
     int64_t shape[] = {is_training ? coords->shape[0] : 1, 8, coords->shape[2]};
-    o3l_array *indices = o3l_output(call, 1, O3L_I32, is_training ? 3 : 1, shape);
-    o3l_array *weights = o3l_output(call, 2, coords->dtype, is_training ? 3 : 1, shape);
+    int32_t rank = is_training ? 3 : 1;
+    o3l_array *indices =
+        o3l_output(call, O3L_RESULT(trilinear_devoxelize_forward, inds), O3L_I32, rank, shape);
+    o3l_array *weights = o3l_output(call, O3L_RESULT(trilinear_devoxelize_forward, wgts),
+                                    coords->dtype, rank, shape);
     if (!indices || !weights)
         return O3L_FAILED;
     if (is_training)
@@ -62,30 +72,31 @@ static int return_corners(o3l_call *call, const o3l_array *coords, int32_t side,
 
 static int trilinear_devoxelize_forward(o3l_call *call)
 {
-    int64_t side = call->args[0]->integer;
-    const o3l_array *coords = call->args[2]->array, *features = call->args[3]->array;
-    if (return_corners(call, coords, (int32_t)side, call->args[1]->integer) != O3L_OK)
+    struct trilinear_devoxelize_forward_args args = trilinear_devoxelize_forward_args(call);
+    int64_t side = args.r->integer;
+    const o3l_array *coords = args.coords->array;
+    if (return_corners(call, coords, (int32_t)side, args.is_training->integer) != O3L_OK)
         return O3L_FAILED;
     struct blend blend = {.layout = EIGHT_APART,
                           .points = coords->shape[2],
                           .nodes = side * side * side,
                           .coords = coords->data,
                           .side = (int32_t)side};
-    return run_blend(call, PICK_VARIANT(blend_nodes, call, coords->dtype), features, blend.points,
-                     blend);
+    return run_blend(call, O3L_RESULT(trilinear_devoxelize_forward, outs), TO_POINTS,
+                     args.features->array, blend);
 }
 
 static int trilinear_devoxelize_backward(o3l_call *call)
 {
-    const o3l_array *values = call->args[0]->array;
-    int64_t side = call->args[3]->integer;
+    struct trilinear_devoxelize_backward_args args = trilinear_devoxelize_backward_args(call);
+    int64_t side = args.r->integer;
     struct blend blend = {.layout = EIGHT_APART,
-                          .points = values->shape[2],
+                          .points = args.grad_y->array->shape[2],
                           .nodes = side * side * side,
-                          .indices = call->args[1]->array->data,
-                          .weights = call->args[2]->array->data};
-    return run_blend(call, PICK_VARIANT(spread_to_nodes, call, values->dtype), values, blend.nodes,
-                     blend);
+                          .indices = args.indices->array->data,
+                          .weights = args.weights->array->data};
+    return run_blend(call, O3L_RESULT(trilinear_devoxelize_backward, out), TO_NODES,
+                     args.grad_y->array, blend);
 }
 
 const o3l_op three_interpolate_op = {
@@ -109,6 +120,7 @@ const o3l_op three_interpolate_op = {
            ">>> ops.three_interpolate([[[10.0, 20, 40]]], [[[0, 1, 2]]], [[[0.5, 0.25, 0.25]]])\n"
            "array([[[20.]]])\n",
     .run = three_interpolate,
+    .names = three_interpolate_names,
 };
 
 const o3l_op three_interpolate_grad_op = {
@@ -131,6 +143,7 @@ const o3l_op three_interpolate_grad_op = {
            ">>> ops.three_interpolate_grad([[[4.0]]], [[[0, 2, 2]]], [[[0.5, 0.25, 0.25]]], 3)\n"
            "array([[[2., 0., 2.]]])\n",
     .run = three_interpolate_grad,
+    .names = three_interpolate_grad_names,
 };
 
 const o3l_op trilinear_devoxelize_forward_op = {
@@ -164,6 +177,7 @@ const o3l_op trilinear_devoxelize_forward_op = {
            ">>> ops.trilinear_devoxelize_forward(2, False, [[[0.5], [0], [1]]], grid)[0]\n"
            "array([[[3.]]])\n",
     .run = trilinear_devoxelize_forward,
+    .names = trilinear_devoxelize_forward_names,
 };
 
 const o3l_op trilinear_devoxelize_backward_op = {
@@ -189,4 +203,5 @@ const o3l_op trilinear_devoxelize_backward_op = {
         ">>> ops.trilinear_devoxelize_backward([[[2.0]]], inds, wgts, 2)\n"
         "array([[[0., 1., 0., 0., 0., 1., 0., 0.]]])\n",
     .run = trilinear_devoxelize_backward,
+    .names = trilinear_devoxelize_backward_names,
 };

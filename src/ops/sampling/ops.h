@@ -1,3 +1,4 @@
 #define SAMPLING_OPS(op)                                                                           \
-    op(ball_query) op(furthest_point_sampling) op(three_interpolate) op(three_interpolate_grad)    \
-        op(three_nn) op(trilinear_devoxelize_backward) op(trilinear_devoxelize_forward)
+    op(ball_query) op(furthest_point_sampling) op(furthest_points) op(padded_furthest_points)      \
+        op(three_interpolate) op(three_interpolate_grad) op(three_nn)                              \
+            op(trilinear_devoxelize_backward) op(trilinear_devoxelize_forward) op(voxel_query)

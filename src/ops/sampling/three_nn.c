@@ -1,10 +1,11 @@
 #include <float.h>
 
-#include "sampling.h"
+#include "core/neighbors/search.h"
+#include "dense.h"
 
-enum { QUERY_PTS, DATA_PTS };
-enum { DIST, IDX };
-enum { K = 3, ROWS_A_TASK = 1 << 16 };
+O3L_NAMES(three_nn, (query_pts, data_pts), (dist, idx));
+
+enum { K = 3, ROWS_PER_TASK = 1 << 16 };
 
 static int start_rows(o3l_call *call, void *row_splits, int64_t begin, int64_t end)
 {
@@ -18,12 +19,12 @@ static int start_rows(o3l_call *call, void *row_splits, int64_t begin, int64_t e
 static int finish_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct dense_search *dense = context;
-    const o3l_array *distances = dense->search.distances;
-    int32_t *indices = dense->search.indices->data;
-    int64_t count = dense->points_an_item;
+    const struct search *search = context;
+    const o3l_array *distances = search->distances;
+    int32_t *indices = search->indices->data;
+    int64_t count = search->point_splits[1];
     for (int64_t row = begin; row < end; row++) {
-        int32_t origin = (int32_t)((uint32_t)row / (uint32_t)dense->queries_an_item * count);
+        int32_t origin = (int32_t)((uint32_t)row / (uint32_t)search->query_splits[1] * count);
         for (int64_t i = 0, place = row * K; i < K; i++, place++) {
             indices[place] = i < count ? indices[place] - origin : 0;
             if (i >= count && distances->dtype == O3L_F32)
@@ -37,30 +38,39 @@ static int finish_rows(o3l_call *call, void *context, int64_t begin, int64_t end
 
 static int three_nn(o3l_call *call)
 {
-    const o3l_array *queries = call->args[QUERY_PTS]->array, *points = call->args[DATA_PTS]->array;
-    o3l_array *distances = o3l_output(call, DIST, queries->dtype, 3, queries->shape);
-    o3l_array *indices = o3l_output(call, IDX, O3L_I32, 3, queries->shape);
+    struct three_nn_args args = three_nn_args(call);
+    const o3l_array *query_pts = args.query_pts->array, *data_pts = args.data_pts->array;
+    o3l_dtype dtype = query_pts->dtype;
+    o3l_array *distances = o3l_output(call, O3L_RESULT(three_nn, dist), dtype, 3, query_pts->shape);
+    o3l_array *indices = o3l_output(call, O3L_RESULT(three_nn, idx), O3L_I32, 3, query_pts->shape);
     if (!distances || !indices)
         return O3L_FAILED;
-    if (!queries->size)
+    if (!query_pts->size)
         return O3L_OK;
-    struct dense_search dense;
-    struct search *search = &dense.search;
-    int64_t rows = queries->size / K;
-    if (dense_search_start(call, &dense, points, queries) != O3L_OK ||
-        !(search->row_splits = o3l_scratch(call, rows + 1, sizeof(int64_t))))
+    struct joined points, queries;
+    if (join_items(call, &points, data_pts) != O3L_OK ||
+        join_items(call, &queries, query_pts) != O3L_OK)
         return O3L_FAILED;
-    if (o3l_parallel_for(call, rows + 1, ROWS_A_TASK, start_rows, search->row_splits) != O3L_OK)
+    int64_t rows = queries.shape[0];
+    struct search search = {.points = &points.rows,
+                            .queries = &queries.rows,
+                            .item_count = query_pts->shape[0],
+                            .point_splits = points.splits,
+                            .query_splits = queries.splits,
+                            .metric = L2,
+                            .index_dtype = O3L_I32,
+                            .return_distances = true,
+                            .k = K,
+                            .row_splits = o3l_scratch(call, rows + 1, sizeof(int64_t)),
+                            .indices = indices,
+                            .distances = distances};
+    if (!search.row_splits ||
+        o3l_parallel_for(call, rows + 1, ROWS_PER_TASK, start_rows, search.row_splits) != O3L_OK ||
+        (data_pts->size && PICK_VARIANT(find_nearest, call, dtype)(call, &search) != O3L_OK))
         return O3L_FAILED;
-    search->k = K;
-    search->return_distances = true;
-    search->indices = indices;
-    search->distances = distances;
-    if (points->size && PICK_VARIANT(find_nearest, call, points->dtype)(call, search) != O3L_OK)
-        return O3L_FAILED;
-    if (search->item_count == 1 && dense.points_an_item >= K)
+    if (search.item_count == 1 && points.shape[0] >= K)
         return O3L_OK;
-    return o3l_parallel_for(call, rows, ROWS_A_TASK, finish_rows, &dense);
+    return o3l_parallel_for(call, rows, ROWS_PER_TASK, finish_rows, &search);
 }
 
 const o3l_op three_nn_op = {
@@ -86,4 +96,5 @@ const o3l_op three_nn_op = {
            ">>> ops.three_nn([[[4, 0, 0]]], data).idx\n"
            "array([[[2, 1, 3]]], dtype=int32)\n",
     .run = three_nn,
+    .names = three_nn_names,
 };

@@ -1,0 +1,27 @@
+/* The k points of lowest index that are closer than a radius to each query, in any dimension. A row
+ * with a NaN or infinite coordinate is near nothing. */
+#ifndef FIRST_WITHIN_H
+#define FIRST_WITHIN_H
+
+#include <stdbool.h>
+
+#include "core/simd/variants.h"
+
+struct first_within {
+    const o3l_array *points, *queries; /* (N, D) and (Q, D), with D > 0 and under 2^31 rows */
+    const int64_t *point_splits, *query_splits; /* Valid, and nothing changes them. */
+    int64_t item_count;
+    double radius;
+    int64_t k;
+    bool skip_same_index; /* Query i does not find point i. */
+
+    int32_t *counts; /* Set for each query. */
+    /* Gets rows of `points`, ascending. NULL only counts, and fails once the rows cannot fit. */
+    int32_t *rows;
+    const int64_t *row_splits; /* The room of each query in `rows`. NULL is k each. */
+};
+
+typedef int first_within_kernel(o3l_call *call, const struct first_within *search);
+DECLARE_VARIANTS(first_within_kernel, find_first_within);
+
+#endif
