@@ -17,6 +17,7 @@ def compose(schema: Schema) -> str:
     sections = {
         "Parameters": "\n".join(_entry(each, is_result=False) for each in schema.arguments),
         "Returns": "\n".join(_entry(each, is_result=True) for each in schema.returns),
+        "See Also": _wrap(", ".join(schema.see_also)),
         "Notes": _wrap("\n".join(filter(None, [" ".join(notes(schema)), *history]))),
         "Examples": schema.example,
     }
@@ -93,7 +94,8 @@ def meaning(parameter: Parameter, is_result: bool) -> str:
     """The author's text, and what the declaration adds to it."""
     limits = _limits(parameter)
     if limits and not parameter.splits:
-        limits = f"{'Always' if is_result else 'Must be'} {limits}."
+        unless = f" unless ``{parameter.unless}``" if parameter.unless else ""
+        limits = f"{'Always' if is_result else 'Must be'} {limits}{unless}."
     return " ".join(filter(None, [parameter.doc, limits, *_formerly(parameter.legacy_names)]))
 
 
@@ -115,6 +117,10 @@ def notes(schema: Schema) -> list[str]:
         f"{name} is {_alternatives(dtypes) if dtypes else 'any dtype'}, the same throughout a call."
         for name, dtypes in schema.type_variables.items()
     ]
+    for each in schema.promotions:
+        when = f" if ``{each.condition}``" if each.condition else ""
+        given = _alternatives(each.dtypes or ("any dtype",))
+        said.append(f"`{each.argument}` of {given} counts as {each.to}{when}.")
     said += [f"Requires ``{requirement}``." for requirement in schema.requirements]
     said += [f"`{each.op}` gives the gradient of `{each.argument}`." for each in schema.gradients]
     said += ["The results come in a plain list."] * schema.list_result

@@ -1269,7 +1269,7 @@ class _op_fit_boxes(_Typed):
         Parameters
         ----------
         points : array_like of T, shape (N, 3)
-            The points of all objects. Must be finite.
+            The points of all objects. Must be finite unless ``nan_policy == 'omit'``.
         labels : array_like of int64, shape (N,)
             The object of each point, as from `dbscan`. Negative labels are skipped. Must be <
             count.
@@ -1468,7 +1468,8 @@ class _op_furthest_points(_Typed):
         Parameters
         ----------
         points : array_like of T, shape (N, D)
-            Positions or features, in any dimension. Must be finite.
+            Positions or features, in any dimension. Must be finite unless ``nan_policy ==
+            'omit'``.
         count : array_like of int64, shape () or (B,), or None, default None
             Stop after this many picks: a number, or one for each batch item. Must be >= 0.
         min_distance : float, or None, default None
@@ -1729,7 +1730,7 @@ class _op_points_in_boxes(_Typed):
         Parameters
         ----------
         points : array_like of T, shape (N, 3)
-            The points to look among. Must be finite.
+            The points to look among. Must be finite unless ``nan_policy == 'omit'``.
         boxes : array_like of T, shape (M, 7)
             A box in each row. Must be finite.
         margin : float, default 0.0

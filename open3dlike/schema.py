@@ -1,10 +1,11 @@
 """An op's parsed declaration, as `op.schema` gives it. docs/writing-ops.md has the language.
 
+Shapes and expressions are text here; `open3dlike.contract` gives their trees and their values.
 Names are as declared, or as an overlay has them. In Python, a keyword gets an underscore after it.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal["Tensor", "int", "float", "bool", "str", "ScalarType", "Handle"]
@@ -71,6 +72,25 @@ class Gradient:
     argument: str
     op: str
     inputs: tuple[GradientInput, ...]
+    result: int = 0  #: Which of the op's results it is.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Promotion:
+    """An argument that is given in one of `dtypes` becomes `to`, before its rule applies."""
+
+    argument: str
+    dtypes: tuple[str, ...]
+    to: str
+    condition: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clause:
+    """One clause of the contract. Its parts, joined, are its text."""
+
+    keyword: str  #: Such as "require"; empty for a rule or a type variable.
+    parts: tuple[tuple[Literal["text", "argument", "result"], str], ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +134,13 @@ class Schema:
     internal: bool
     linear_time: bool
     list_result: bool
+    family: str = ""  #: Its heading in lists of ops.
+    see_also: tuple[str, ...] = ()
+    linear: tuple[str, ...] = ()  #: The results are linear in each of these arguments.
+    reduces: tuple[str, ...] = ()  #: Likewise piecewise, and no element reaches two of a result.
+    promotions: tuple[Promotion, ...] = ()
+    sizes: tuple[str, ...] = ()  #: The names of the contract's sizes.
+    clauses: tuple[Clause, ...] = field(default=(), repr=False)
 
     declared_name: str  #: In the compiled library. An overlay gives the fields below.
     aliases: tuple[str, ...] = ()
@@ -148,4 +175,10 @@ def _from_json(text: str) -> Schema:
     for key in "arguments", "returns":
         fields[key] = tuple(parameter(*each) for each in enumerate(fields[key]))
     fields["gradients"] = tuple(map(gradient, fields["gradients"]))
+    fields["promotions"] = tuple(Promotion(**each) for each in fields["promotions"])
+    fields["clauses"] = tuple(
+        Clause(keyword=each["keyword"], parts=tuple(map(tuple, each["parts"])))
+        for each in fields["clauses"]
+    )
+    fields["see_also"] = tuple(fields["see_also"].replace(",", " ").split())
     return Schema(**fields, declared_name=fields["name"])

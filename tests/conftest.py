@@ -43,13 +43,16 @@ def declare(built):
     template = compile_library(built / "declared.so", TESTS / "native/declared.c")
     numbers, texts = itertools.count(), []
 
-    def load(*declarations, echoed=0, abi_version=None):
+    def load(*declarations, echoed=0, abi_version=None, names=()):
         path = shutil.copy(template, built / f"declared{next(numbers)}.so")
         library = ctypes.CDLL(str(path))
         for declaration in declarations:
             parts = (declaration,) if isinstance(declaration, str) else declaration
             texts.append([part.encode() if part else None for part in (*parts, None, None)[:3]])
             library.declare(*texts[-1])
+        if names:  # What O3L_NAMES and O3L_CHOICES would give the last op.
+            texts.append([each and each.encode() for each in (*names, None, None)[:3]])
+            library.name(*texts[-1])
         ctypes.c_int32.in_dll(library, "echoed").value = echoed
         if abi_version is not None:
             ctypes.c_int32.in_dll(library, "abi_version").value = abi_version

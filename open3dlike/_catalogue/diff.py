@@ -1,11 +1,13 @@
 """What changed between two catalogues, and whether it breaks callers."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from open3dlike._catalogue.format import RESULT, Entry
+from open3dlike.contract import names_in, parse, parse_shape, rename
+
+_EXPRESSIONS = ("dtype_from", "condition", "total", "unless")
 
 
 class Change(NamedTuple):
@@ -25,7 +27,7 @@ def _names(entry: Entry) -> list[str]:
     return [entry["name"], *entry.get("aliases", []), *entry.get("legacy_names", [])]
 
 
-def _covers(wide: list[str], narrow: list[str]) -> bool:
+def _covers(wide: list[Any], narrow: list[Any]) -> bool:
     """An empty list allows anything."""
     return not wide or (bool(narrow) and set(narrow) <= set(wide))
 
@@ -33,28 +35,57 @@ def _covers(wide: list[str], narrow: list[str]) -> bool:
 def _looser(loose: Entry | None, tight: Entry | None, sign: int) -> bool:
     if loose is None or tight is None:
         return loose is None
-    try:
-        gap = sign * (float(tight["value"]) - float(loose["value"]))
-    except ValueError:
-        if loose["value"] != tight["value"]:
-            return False
+    if loose["value"][0] == tight["value"][0] == "number":
+        gap = sign * (tight["value"][1] - loose["value"][1])
+    elif loose["value"] == tight["value"]:
         gap = 0
+    else:
+        return False
     return gap > 0 or (not gap < 0 and loose["included"] >= tight["included"])
 
 
-def _expressions(rule: Entry) -> Iterator[tuple[Any, str]]:
-    for key in "dtype_from", "condition", "total", "unless":
-        yield key, rule.get(key, "")
-    yield from enumerate(rule.get("shapes", []))
+def _tree(text: str, names: dict[str, str]) -> Any:
+    """A shape or an expression with new names, whatever its spacing and brackets."""
+    try:
+        if not text.startswith("["):
+            return rename(text, names)
+        return tuple(
+            axis._replace(
+                length=axis.length and rename(axis.length, names),
+                size=axis.size and names.get(axis.size, axis.size),
+            )
+            for axis in parse_shape(text)
+        )
+    except ValueError:  # A later release wrote it, so only the text can be compared.
+        return ("text", text)
+
+
+def _names_of(text: str) -> list[str]:
+    try:
+        if not text.startswith("["):
+            return names_in(parse(text))
+        return [
+            name
+            for axis in parse_shape(text)
+            for name in (names_in(axis.length) if axis.length else [axis.size or "_"])
+        ]
+    except ValueError:
+        return []
+
+
+def _expressions(rule: Entry) -> dict[Any, str]:
+    return {key: rule[key] for key in _EXPRESSIONS if key in rule} | dict(
+        enumerate(rule.get("shapes", []))
+    )
 
 
 def _new_spellings(pairs: list[tuple[Entry, Entry]]) -> dict[str, str]:
     """Callers never see the names of sizes and type variables, so renaming one is no change."""
     names = {old["name"]: new["name"] for old, new in reversed(pairs)}
     for old, new in pairs:
-        texts = dict(_expressions(new.get("rule", {})))
-        for key, text in _expressions(old.get("rule", {})):
-            before, after = (re.findall(r"\w+|\S", each) for each in (text, texts.get(key, "")))
+        texts = _expressions(new.get("rule", {}))
+        for key, text in _expressions(old.get("rule", {})).items():
+            before, after = _names_of(text), _names_of(texts.get(key, ""))
             for was, now in zip(before, after, strict=False):
                 is_size = len(before) == len(after) and was[0].isupper() and now[0].isupper()
                 if is_size and now not in names.values():
@@ -62,29 +93,20 @@ def _new_spellings(pairs: list[tuple[Entry, Entry]]) -> dict[str, str]:
     return names
 
 
-def _respelled(value: Any, names: dict[str, str]) -> Any:
-    """Also with one way of spacing."""
-    if isinstance(value, str):
-        text = " ".join(
-            names.get(each, each) for each in re.findall(r"'[^']*'|[\w.]+|[<>=!]=|\S", value)
-        )
-        return re.sub(
-            r"(?<=[\[(]) | (?=[\]),])|(?<=[\[,]) ?\* |(?<=^-) |(?<=[0-9][eE]) - ", _tight, text
-        )
-    if isinstance(value, dict):
-        return {
-            k: v if k in ("dtypes", "handle_tag", "splits") else _respelled(v, names)
-            for k, v in value.items()
-        }
-    return [_respelled(each, names) for each in value] if isinstance(value, list) else value
+def _parsed(rule: Entry, names: dict[str, str]) -> Entry:
+    parsed = rule | {key: _tree(rule[key], names) for key in _EXPRESSIONS if key in rule}
+    for key in rule.keys() & {"low", "high"}:
+        parsed[key] = rule[key] | {"value": _tree(rule[key]["value"], names)}
+    if "shapes" in rule:
+        parsed["shapes"] = [_tree(each, names) for each in rule["shapes"]]
+    return parsed
 
 
-def _tight(found: re.Match[str]) -> str:
-    return found[0].strip()
-
-
-def _rule_changes(old: Entry, new: Entry, is_result: bool) -> Iterator[Change]:
+def _rule_changes(
+    old_rule: Entry, new_rule: Entry, names: dict[str, str], is_result: bool
+) -> Iterator[Change]:
     """An argument may allow more than it did, and a result less."""
+    old, new = _parsed(old_rule, names), _parsed(new_rule, {})
     wide, narrow = (old, new) if is_result else (new, old)
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) == new.get(key):
@@ -101,7 +123,7 @@ def _rule_changes(old: Entry, new: Entry, is_result: bool) -> Iterator[Change]:
             safe = wide.get(key) != "of" and key in narrow
         else:
             safe = key not in wide and key in ("finite", "total")
-        yield _went(not safe, key, old.get(key), new.get(key))
+        yield _went(not safe, key, old_rule.get(key), new_rule.get(key))
 
 
 def _parameter_changes(old: Entry, new: Entry, names: dict[str, str]) -> Iterator[Change]:
@@ -123,8 +145,7 @@ def _parameter_changes(old: Entry, new: Entry, names: dict[str, str]) -> Iterato
                 breaks = new[key] if key == "keyword_only" else narrow[key]
             yield _went(breaks, key, old[key], new[key])
     if "rule" in old and "rule" in new:
-        rules = _respelled(old["rule"], names), _respelled(new["rule"], {})
-        yield from _rule_changes(*rules, is_result)
+        yield from _rule_changes(old["rule"], new["rule"], names, is_result)
 
 
 def _op_changes(old: Entry, new: Entry) -> Iterator[Change]:
@@ -167,13 +188,12 @@ def _op_changes(old: Entry, new: Entry) -> Iterator[Change]:
         yield _went(True, "list_result", old["list_result"], new["list_result"])
     for key, what in ("requirements", "requirement"), ("gradients", "gradient of"):
         if key in old and key in new:
-            was, now = set(_respelled(old[key], names)), set(_respelled(new[key], {}))
-            yield from (
-                Change(key == "requirements", f"{what} {e} is new") for e in sorted(now - was)
-            )
-            yield from (
-                Change(key == "gradients", f"{what} {e} is gone") for e in sorted(was - now)
-            )
+            was = {_tree(text, names): text for text in old[key]}
+            now = {_tree(text, {}): text for text in new[key]}
+            for text in sorted(now[tree] for tree in now.keys() - was.keys()):
+                yield Change(key == "requirements", f"{what} {text} is new")
+            for text in sorted(was[tree] for tree in was.keys() - now.keys()):
+                yield Change(key == "gradients", f"{what} {text} is gone")
 
 
 def compare(old_ops: list[Entry], new_ops: list[Entry]) -> Iterator[Change]:

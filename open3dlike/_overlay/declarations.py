@@ -2,26 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
+from open3dlike.contract import evaluate, parse_shape
+from open3dlike.schema import Clause, Parameter
 
-from open3dlike.schema import Parameter
-
-_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|->|\.\.\.|\w+|\s|.""", re.S)
-_BEFORE_OPERAND = {
-    *"[(,+-*/%<>=",
-    "of",
-    "within",
-    "sum",
-    "if",
-    "unless",
-    "require",
-    "and",
-    "or",
-    "not",
-}
 _DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 DTYPES = [*_DTYPES.split(), "complex64", "complex128"]
 _BOOLS = {"true": True, "yes": True, "on": True, "1": True}
@@ -58,43 +44,9 @@ def write_signature(name: str, arguments: Sequence[Parameter], returns: Sequence
     return f"{name}({', '.join(parts)}) -> {results if len(returns) == 1 else f'({results})'}"
 
 
-def clauses(contract: str) -> Iterator[list[str]]:
-    """The tokens of each clause, spaces included."""
-    depth = 0
-    clause: list[str] = []
-    for token in [*_TOKEN.findall(contract), ";"]:
-        depth += (token in ("[", "(")) - (token in ("]", ")"))
-        if depth or token not in (";", "\n"):
-            clause += [token] if clause or not token.isspace() else []
-        elif clause:
-            yield clause
-            clause = []
-
-
-def operands(clause: list[str]) -> Iterator[int]:
-    """The places of the names that stand for a size or an argument, and not for a keyword."""
-    previous = ""
-    for place, token in enumerate(clause):
-        if token[0].isalpha() and previous in _BEFORE_OPERAND and token not in ("not", "given"):
-            yield place
-        previous = previous if token.isspace() else token
-
-
-def rename_in_clause(
-    clause: list[str], arguments: Mapping[str, str], results: Mapping[str, str], dtypes: set[str]
-) -> str:
-    """`dtypes` names the ScalarType arguments, which a result's rule may start with."""
-    renamed = list(clause)
-    places = [place for place, token in enumerate(clause) if not token.isspace()]
-    mentions = list(operands(clause))
-    if clause[0] == "->":
-        renamed[places[1]] = results[clause[places[1]]]
-        mentions += [places[3]] * (clause[places[3]] in dtypes)
-    elif len(places) > 1 and clause[places[1]] == ":":
-        mentions.append(0)
-    for place in mentions:
-        renamed[place] = arguments.get(clause[place], clause[place])
-    return "".join(renamed).strip()
+def write_clause(clause: Clause, arguments: Mapping[str, str], results: Mapping[str, str]) -> str:
+    names = {"text": {}, "argument": arguments, "result": results}
+    return "".join(names[kind].get(text, text) for kind, text in clause.parts).strip()
 
 
 def rename_in_prose(text: str, names: Mapping[str, str]) -> str:
@@ -130,10 +82,10 @@ def _number(value: Any, kind: str) -> int | float:
 def _within_limits(number: float, argument: Parameter) -> bool:
     for bound, sign in (argument.low, 1), (argument.high, -1):
         # A limit in sizes can only be checked in a call.
-        if bound and re.fullmatch(r"-?(inf|[0-9.]+([eE][-+]?[0-9]+)?)", bound.value):
-            limit = float(bound.value)
-            if sign * number < sign * limit or (number == limit and not bound.included):
-                return False
+        if not bound or (limit := evaluate(bound.value, {})) is None:
+            continue
+        if sign * number < sign * limit or (number == limit and not bound.included):
+            return False
     return math.isfinite(number) or not argument.finite
 
 
@@ -154,9 +106,10 @@ def _item(value: Any, argument: Parameter, optional: bool) -> Any:
     number = _number(value, argument.kind)
     breaks = not argument.unless and not _within_limits(number, argument)
     if argument.kind == "Tensor":
-        has_scalar = any(re.fullmatch(r"\[\s*(\.\.\.\w*)?\s*\]", each) for each in argument.shapes)
+        shapes = map(parse_shape, argument.shapes)
+        has_scalar = any(all(axis.is_group for axis in axes) for axes in shapes)
         breaks |= bool(argument.shapes) and not has_scalar
-        integers = argument.dtypes and all(np.dtype(each).kind in "iu" for each in argument.dtypes)
+        integers = argument.dtypes and all("int" in each for each in argument.dtypes)
         breaks |= bool(integers) and isinstance(number, float)
     if breaks:
         raise ValueError(f"{value!r} breaks the rule `{argument.rule}`")

@@ -154,25 +154,24 @@ class Reshaped:
         return declarations.write_signature(name, self.arguments, self.returns)
 
     def contract(self, ops: dict[str, "Reshaped"]) -> str:
-        dtypes = {each.name for each in self.declared.arguments if each.kind == "ScalarType"}
-        taken = set(self.declared.type_variables)
-        lines = []
-        for clause in declarations.clauses(self.declared.contract):
-            words = [token for token in clause if not token.isspace()]
-            if words == ["internal"] or (words[0] == "gradient" and words[1] != ":"):
-                continue
-            taken |= {clause[place] for place in declarations.operands(clause)}
-            taken |= {word for before, word in pairwise(words) if before == "..."}
-            lines.append(
-                declarations.rename_in_clause(
-                    clause, self.argument_names, self.result_names, dtypes
-                )
-            )
+        taken = {*self.declared.type_variables, *self.declared.sizes}
+        lines = [
+            declarations.write_clause(clause, self.argument_names, self.result_names)
+            for clause in self.declared.clauses
+            if clause.keyword not in ("internal", "gradient")
+        ]
         for old, new in self.argument_names.items():
             if new in taken and new not in self.argument_names:
                 problem = f"'{new}' clashes with a size or type variable of the contract"
                 raise self._error("arguments", old, "name", problem)
-        lines += [self._gradient(each, ops[each.op]) for each in self.declared.gradients]
+        clauses: list[list[Gradient]] = []
+        for each in self.declared.gradients:
+            if each.result == 0:
+                clauses.append([])
+            clauses[-1].append(each)
+        for clause in clauses:
+            arguments = ", ".join(self.argument_names[each.argument] for each in clause)
+            lines.append(f"gradient {arguments}: {self._gradient(clause[0], ops[clause[0].op])}")
         return "\n".join(lines + ["internal"] * (self.visibility != "visible"))
 
     def _gradient(self, gradient: Gradient, op: "Reshaped") -> str:
@@ -201,7 +200,7 @@ class Reshaped:
         inputs = [
             f"{new}={sources[old]}" for old, new in op.argument_names.items() if old in sources
         ]
-        return f"gradient {self.argument_names[gradient.argument]}: {op.name}({', '.join(inputs)})"
+        return f"{op.name}({', '.join(inputs)})"
 
     def amend(self, parsed: Schema, ops: dict[str, "Reshaped"]) -> Schema:
         """Adds the docs, which never pass through the parser, and all that it does not know."""
@@ -227,6 +226,11 @@ class Reshaped:
         return replace(
             parsed,
             doc=doc(self.entry, self.declared.doc),
+            see_also=tuple(
+                ops[name].name if name in ops else name
+                for name in self.declared.see_also
+                if name not in ops or ops[name].visibility == "visible"
+            ),
             example=self.entry.get("example", example if still_runs else ""),
             arguments=tuple(
                 parameter("arguments", *pair)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from open3dlike._expressions import evaluate, split_shape
+from open3dlike.contract import evaluate, parse_shape
 from open3dlike.schema import Parameter
 from open3dlike.testing._draw import Call
 from open3dlike.testing._values import forbids_nan, limits
@@ -76,21 +76,22 @@ def _form_faults(call: Call, parameter: Parameter, array: NDArray[Any]) -> Fault
             yield "complex", np.zeros(array.shape, complex)
         if parameter.role == "index":
             yield "of floats", array.astype(float)
-    if not parameter.shapes or any("..." in each for each in parameter.shapes):
+    shapes = [parse_shape(each) for each in parameter.shapes]
+    if not shapes or any(axis.is_group for axes in shapes for axis in axes):
         return
-    extra = max(len(split_shape(each)) for each in parameter.shapes) + 1 - array.ndim
+    extra = max(map(len, shapes)) + 1 - array.ndim
     yield "with too many axes", array.reshape(array.shape + (1,) * extra)
     if len(parameter.shapes) > 1:
         return
     fixed_elsewhere = {
-        axis
+        axis.length
         for other in call.op.schema.arguments
         if other is not parameter and len(other.shapes) == 1 and not other.is_list
         if call.names.get(other.name) is not None
-        for axis in split_shape(other.shapes[0])
+        for axis in parse_shape(other.shapes[0])
     }
-    for place, axis in enumerate(split_shape(parameter.shapes[0])):
-        if axis.isdigit() or axis in fixed_elsewhere - {"_"}:
+    for place, axis in enumerate(shapes[0]):
+        if axis.length and (axis.length[0] == "number" or axis.length in fixed_elsewhere):
             widths = [(0, each == place) for each in range(array.ndim)]
             yield f"too long on axis {place}", np.pad(array, np.array(widths, int))
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from open3dlike import OpError
-from open3dlike._expressions import evaluate, split_shape
+from open3dlike import Handle, OpError
+from open3dlike.contract import evaluate
 from open3dlike.schema import Parameter
+from open3dlike.shapes import Sizes
 from open3dlike.testing._draw import Call
 from open3dlike.testing._values import forbids_nan, limits
 
@@ -55,12 +56,21 @@ def _cleaned(value: Any) -> Any:
 
 
 def _same(first: Any, second: Any) -> bool:
-    """Arrays bit for bit. Other values are not compared."""
+    """Numbers and arrays bit for bit. Of a handle, only its sizes can be seen."""
+    if first is second:
+        return True
+    if type(first) is not type(second):
+        return False
     if isinstance(first, list | tuple):
         return len(first) == len(second) and all(map(_same, first, second))
-    if not isinstance(first, np.ndarray) or first is second:
-        return True
-    return bool(first.shape == second.shape and first.tobytes() == second.tobytes())
+    if isinstance(first, Handle):
+        return first._shape == second._shape
+    if isinstance(first, float):
+        return _same(np.array(first), np.array(second))
+    if isinstance(first, np.ndarray):
+        same_type = (first.shape, first.dtype) == (second.shape, second.dtype)
+        return same_type and first.tobytes() == second.tobytes()
+    return bool(first == second)
 
 
 def _check_results(call: Call, result: Any) -> None:
@@ -72,12 +82,11 @@ def _check_results(call: Call, result: Any) -> None:
         for item in (value or [] if parameter.is_list else [value])
         if isinstance(item, np.ndarray)
     ]
+    pairs = zip(call.op._argument_names, schema.arguments, strict=True)
+    sizes = Sizes(call.op, [call.arguments.get(name, each.default) for name, each in pairs])
     for parameter, array in arrays:
-        for axis, length in zip(
-            split_shape("".join(parameter.shapes[:1])), array.shape, strict=False
-        ):
-            if axis.startswith("*"):
-                names[axis[1:].strip()] = length
+        sizes.bind(parameter, array.shape)
+    names |= sizes.lengths
     for parameter, array in arrays:
         if array.size and not (parameter.unless and evaluate(parameter.unless, names)):
             _demand(

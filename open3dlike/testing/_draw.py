@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from open3dlike import Op, OpError, load_library
-from open3dlike._expressions import evaluate, names_in, split_shape
+from open3dlike.contract import Tree, evaluate, holds, names_in, parse, parse_shape
 from open3dlike.schema import Parameter
-from open3dlike.testing._values import draw_array, draw_integer, draw_size, in_any_layout, limits
+from open3dlike.shapes import ArrayType, Sizes
+from open3dlike.testing._values import draw_array, draw_integer, draw_size, in_any_layout
 
 _ATTEMPTS = 25
 _MOST_ELEMENTS = 200_000
@@ -39,6 +40,14 @@ class _Unsatisfied(Exception):
     """These sizes allow no call."""
 
 
+def _is_risky(result: ArrayType | None) -> bool:
+    return result is not None and math.prod(n or 1 for n in result.shape) in _RISKY_RESULT
+
+
+def _drawable(dtypes: tuple[str, ...]) -> list[str]:
+    return [each for each in dtypes or _ANY_DTYPE if each != "bfloat16"]  # NumPy has none.
+
+
 class _Drawing:
     def __init__(self, op: Op, random: Random, max_size: int) -> None:
         self.op, self.random, self.max_size = op, random, max_size
@@ -46,7 +55,6 @@ class _Drawing:
         self.names: dict[str, Any] = {}
         self.groups: dict[str, tuple[int, ...]] = {}
         self.sizes: dict[str, int] = {}
-        self.in_shapes: set[str] = set()
         self.argument_names = {each.name for each in op.schema.arguments}
 
     def call(self) -> Call:
@@ -59,28 +67,33 @@ class _Drawing:
                 self.names[each.name] = values[each.name]
             else:
                 is_absent = each.may_be_absent and np.shape(values[each.name]) == (0,)
-                self.names[each.name] = None if is_absent else True
-        for each in schema.arguments:
-            if each.kind == "int" and not each.is_list and values[each.name] is not None:
-                low, high = limits(each, np.dtype(np.int64), self.names)
-                if not low <= values[each.name] <= high:
-                    raise _Unsatisfied
-        if any(evaluate(each, self.names) in (False, 0) for each in schema.requirements):
-            raise _Unsatisfied
-        for written in (shape for each in schema.returns for shape in each.shapes):
-            axes = [axis.lstrip(".") or "1" for axis in split_shape(written) if axis[0] not in "*_"]
-            if math.prod(evaluate(axis, self.names) or 1 for axis in axes) in _RISKY_RESULT:
-                raise _Unsatisfied
+                given = values[each.name] if each.is_list else True
+                self.names[each.name] = None if is_absent else given
         # The runtime knows only the sizes that a shape shows, and checks no rule on the others.
-        for name in self.sizes.keys() - self.in_shapes:
+        sizes = Sizes(self.op, [values[each.name] for each in schema.arguments])
+        for name in self.sizes.keys() - sizes.lengths.keys():
             del self.names[name]
+        keeps_limits = all(map(self.keeps_limits, schema.arguments))
+        if sizes.mismatch or not keeps_limits or any(map(_is_risky, sizes.result_types())):
+            raise _Unsatisfied
+        if not all(holds(each, self.names) for each in schema.requirements):
+            raise _Unsatisfied
         spelled = zip(self.op._argument_names, schema.arguments, strict=True)
         return Call(self.op, {name: values[each.name] for name, each in spelled}, names=self.names)
+
+    def keeps_limits(self, parameter: Parameter) -> bool:
+        """For numbers, whose limits may depend on what was drawn after them."""
+        for bound, side in (parameter.low, "<"), (parameter.high, ">"):
+            if bound and parameter.kind in ("int", "float"):
+                test = side + "=" * bound.included, parse(bound.value), ("name", parameter.name)
+                if not holds(test, self.names):
+                    return False
+        return True
 
     def argument(self, parameter: Parameter) -> Any:
         if parameter.optional and self.random.randrange(3) == 0:
             if parameter.splits == "of" and not parameter.is_list:
-                self.bind(parameter.shapes[0], (2,))
+                self.adopt(parameter, (2,))
             return np.empty(0) if parameter.may_be_absent and self.random.randrange(2) else None
         if not parameter.is_list:
             return self.item(parameter)
@@ -103,14 +116,14 @@ class _Drawing:
                     parameter.choices or ("", "text", "'\\\n\u00e9\U0001f4a1" * 99)
                 )
             case "ScalarType":
-                return np.dtype(random.choice(parameter.dtypes or _ANY_DTYPE))
+                return np.dtype(random.choice(_drawable(parameter.dtypes)))
             case "Handle":
                 return self.handle(parameter)
         is_array = parameter.kind == "Tensor"
         dtype = self.dtype(parameter) if is_array or parameter.dtype_from else np.dtype(float)
         shape = self.shape(parameter) if is_array else ()
         for bound in parameter.low, parameter.high:
-            if bound and not any(mark in bound.value for mark in (".", "inf", "e-", "e+")):
+            if bound:
                 self.settle(bound.value)
         if parameter.total:
             self.settle(parameter.total)
@@ -123,14 +136,14 @@ class _Drawing:
         variable = parameter.dtype_from
         if variable not in self.names:
             options = self.op.schema.type_variables.get(variable or "") or parameter.dtypes
-            chosen = np.dtype(self.random.choice(options or _ANY_DTYPE))
+            chosen = np.dtype(self.random.choice(_drawable(options)))
             if variable:
                 self.names[variable] = chosen
             return chosen
         bound: np.dtype[Any] = self.names[variable]
         return bound
 
-    def settle(self, expression: str) -> Any:
+    def settle(self, expression: str | Tree) -> Any:
         """Draws the sizes in the expression that are still open, and gives its value."""
         for name in names_in(expression):
             if name not in self.names and name not in self.argument_names:
@@ -154,31 +167,24 @@ class _Drawing:
         return self.groups[name]
 
     def shape(self, parameter: Parameter) -> tuple[int, ...]:
-        written = self.random.choice(parameter.shapes or (f"[...{parameter.name}?]",))
+        if not parameter.shapes:
+            return self.group(f"{parameter.name}?")
         shape: list[int] = []
-        for axis in split_shape(written):
-            if axis.startswith("..."):
-                self.in_shapes.add(axis[3:].strip())
-                shape += self.group(axis[3:].strip())
+        for axis in parse_shape(self.random.choice(parameter.shapes)):
+            if axis.is_group and axis.size:
+                shape += self.group(axis.size)
             else:
-                self.in_shapes.update(names_in(axis))
-                length = None if axis == "_" else self.settle(axis)
+                length = axis.length and self.settle(axis.length)
                 shape.append(draw_size(self.random, self.max_size) if length is None else length)
         if min(shape, default=0) < 0 or math.prod(n or 1 for n in shape) > _MOST_ELEMENTS:
             raise _Unsatisfied
         return tuple(shape)
 
-    def bind(self, written: str, shape: tuple[int, ...]) -> None:
-        """Makes the sizes in `written` fit a shape that is already decided."""
-        for axis, length in zip(split_shape(written), shape, strict=False):
-            if axis == "_" or axis.startswith("..."):
-                continue
-            for name in names_in(axis)[:1]:
-                self.in_shapes.add(name)
-                if name not in self.names and name not in self.argument_names:
-                    self.names[name] = length - (evaluate(axis, {name: 0}) or 0)
-            if evaluate(axis, self.names) not in (length, None):
-                raise _Unsatisfied
+    def adopt(self, parameter: Parameter, shape: tuple[int, ...]) -> None:
+        """Takes the open sizes from a shape that is already decided, in place of drawing them."""
+        for axis, length in zip(parse_shape(parameter.shapes[0]), shape, strict=False):
+            if axis.size:
+                self.names.setdefault(axis.size, length - axis.offset)
 
     def handle(self, parameter: Parameter) -> Any:
         library = load_library(self.op._path)
@@ -204,10 +210,11 @@ class _Drawing:
             raise _Unsatisfied from None
         if parameter.dtype_from and result.dtype_from:
             self.names[parameter.dtype_from] = call.names[result.dtype_from]
-        if parameter.shapes and result.shapes:
-            lengths = [evaluate(axis, call.names) for axis in split_shape(result.shapes[0])]
-            self.bind(parameter.shapes[0], tuple(lengths))
-        return made[place] if len(maker.schema.returns) > 1 or maker.schema.list_result else made
+        if len(maker.schema.returns) > 1 or maker.schema.list_result:
+            made = made[place]
+        if parameter.shapes and made is not None:
+            self.adopt(parameter, made._shape)
+        return made
 
 
 def draw_call(op: Op, random: Random, max_size: int) -> Call | None:

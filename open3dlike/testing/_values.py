@@ -7,23 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from open3dlike._expressions import evaluate
-from open3dlike.schema import Bound, Parameter
+from open3dlike.contract import evaluate
+from open3dlike.schema import Parameter
 
-_HUGE_INTEGERS = [2**40, 2**62, 2**63 - 1, -(2**63), -1]
-
-
-def _bound_value(bound: Bound | None, names: Mapping[str, Any]) -> Any:
-    if bound is None:
-        return None
-    try:
-        return (
-            evaluate(bound.value, names)
-            if bound.value.lstrip("-").isdigit()
-            else float(bound.value)
-        )
-    except ValueError:
-        return evaluate(bound.value, names)
+_EDGE_BITS = (7, 8, 15, 16, 24, 31, 32, 53, 63)
+_HUGE_INTEGERS = [2**31 - 1, 2**31, 2**32, 2**40, 2**62, 2**63 - 1, -(2**63), -1]
 
 
 def limits(parameter: Parameter, dtype: np.dtype[Any], names: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -34,8 +22,8 @@ def limits(parameter: Parameter, dtype: np.dtype[Any], names: Mapping[str, Any])
         largest = np.finfo(dtype).max if parameter.finite else dtype.type(np.inf)
         ends = [-largest, largest]
     for side, (bound, inward) in enumerate([(parameter.low, 1), (parameter.high, -1)]):
-        value = _bound_value(bound, names)
-        if bound is None or value is None or (dtype.kind in "iu" and abs(value) == np.inf):
+        value = bound and evaluate(bound.value, names)
+        if bound is None or value is None or (dtype.kind in "iu" and not abs(value) < np.inf):
             continue
         if dtype.kind in "iu":
             floor = int(value * inward // 1)
@@ -67,6 +55,27 @@ def draw_integer(parameter: Parameter, random: Random, most: int, wild: bool) ->
     return int(min(max(low, min(high, 0)) + draw_size(random, most), high))
 
 
+def _integers(
+    rng: np.random.Generator, shape: tuple[int, ...], style: int, dtype: Any, low: int, high: int
+) -> NDArray[Any]:
+    def between(first: int, last: int) -> NDArray[Any]:
+        return np.asarray(rng.integers(max(first, low), min(last, high), shape, dtype, True))
+
+    match style:
+        case 2:
+            return between(low, high)
+        case 3:
+            return np.where(rng.random(shape) < 0.5, *np.array([low, high], dtype))
+        case 4:  # All near one end, so that sums leave the dtype.
+            return between(high - 3, high) if rng.random() < 0.5 else between(low, low + 3)
+        case 5:  # Beside the powers of two at which narrower integers and floats give out.
+            powers = [sign * 2**bits for bits in _EDGE_BITS for sign in (1, -1)]
+            edges = [min(max(each + step, low), high) for each in powers for step in (-1, 0, 1)]
+            return np.asarray(rng.choice(np.array(edges, dtype), shape), dtype)
+    reach, middle = int(rng.choice([1, 5, 1000])), min(max(low, 0), high)
+    return between(middle - reach, middle + reach)
+
+
 def _floats(rng: np.random.Generator, shape: tuple[int, ...], style: int, dtype: Any) -> Any:
     info = np.finfo(dtype)
     match style:
@@ -83,6 +92,14 @@ def _floats(rng: np.random.Generator, shape: tuple[int, ...], style: int, dtype:
         case 5:
             exponents = rng.integers(info.minexp - info.nmant, info.maxexp, shape)
             return np.ldexp(rng.uniform(-1, 1, shape), exponents)
+        case 6:  # Map coordinates: millions of metres, known to the millimetre.
+            return np.round(rng.uniform(0, 30, shape), 3) + rng.uniform(3e5, 6e6, shape[-1:])
+        case 7:  # On the edges of cells, and one step to either side.
+            edges = (rng.integers(-50, 50, shape) * rng.choice([0.1, 0.16, 0.3, 49])).astype(dtype)
+            return np.nextafter(edges, edges + rng.integers(-1, 2, shape).astype(dtype))
+        case 8:  # A pile of equal rows among the others, as drivers write for missing returns.
+            in_pile = rng.random(shape[:1] + (1,) * (len(shape) - 1)) < 0.6
+            return np.where(in_pile, rng.choice([0.0, 2.5]), rng.normal(0, 3, shape))
     special = [0, info.max, -info.max, info.smallest_subnormal, info.tiny, np.inf, -np.inf, np.nan]
     is_special = rng.random(shape) < rng.choice([0.02, 0.5, 1])
     return np.where(
@@ -108,18 +125,10 @@ def draw_array(
     if low > high:
         return None if np.prod(shape) else np.empty(shape, dtype)
     if dtype.kind in "iu":
-        if not wild or random.randrange(2):
-            reach = random.choice([1, 5, 1000])
-            middle = min(max(low, 0), high)
-            low, high = max(low, middle - reach), min(high, middle + reach)
-        values = rng.integers(low, high, shape, dtype, endpoint=True)
-        at_ends = wild and random.randrange(3) == 2
-        return (
-            np.where(values % 2, *np.array([low, high], dtype)) if at_ends else np.asarray(values)
-        )
+        return _integers(rng, shape, random.randrange(6) if wild else 0, dtype, int(low), int(high))
     with np.errstate(all="ignore"):
         tame_styles = 1 if parameter.role == "setting" or not shape else 4
-        style = random.randrange(7 if wild else tame_styles)
+        style = random.randrange(11 if wild else tame_styles)
         values = np.asarray(_floats(rng, shape, style, dtype)).astype(dtype)
         if forbids_nan(parameter):
             values = np.clip(np.where(np.isnan(values), low, values), low, high)

@@ -112,7 +112,22 @@ static PyObject *simd_level(PyObject *self, PyObject *unused)
     return PyUnicode_FromString(cpu_level_name(o3l_cpu_level()));
 }
 
+static PyObject *parse_fragment(PyObject *self, PyObject *args)
+{
+    (void)self;
+    const char *text;
+    if (!PyArg_ParseTuple(args, "s", &text))
+        return NULL;
+    char *json = describe_fragment(text);
+    if (!json)
+        return PyErr_Format(PyExc_ValueError, "%s", o3l_last_error());
+    PyObject *tree = PyUnicode_DecodeUTF8(json, (Py_ssize_t)strlen(json), "replace");
+    free(json);
+    return tree;
+}
+
 static PyMethodDef functions[] = {
+    {"parse_fragment", parse_fragment, METH_VARARGS, NULL},
     {"open_library", open_library, METH_VARARGS, NULL},
     {"advance_epoch", advance_epoch, METH_O, NULL},
     {"set_num_threads", (PyCFunction)(void (*)(void))set_num_threads, METH_VARARGS | METH_KEYWORDS,
@@ -122,8 +137,9 @@ static PyMethodDef functions[] = {
     {"get_num_threads", get_num_threads, METH_NOARGS,
      "get_num_threads($module)\n--\n\n"
      "The most threads that a call uses.\n\n"
-     "At first this is OPEN3DLIKE_NUM_THREADS, or else the CPUs that the process may use.\n"
-     "In a worker of PyTorch's DataLoader, one thread takes the place of the latter."},
+     "At first this is OPEN3DLIKE_NUM_THREADS, or else OMP_NUM_THREADS, or else the CPUs that\n"
+     "the process may use. In a worker of PyTorch's DataLoader, one thread takes the place of\n"
+     "the last two."},
     {"simd_level", simd_level, METH_NOARGS,
      "simd_level($module)\n--\n\n"
      "The instruction set in use: 'baseline', 'avx2' or 'avx512'.\n\n"

@@ -14,10 +14,11 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "../runtime/module.h"
-#include "../runtime/platform.h"
-#include "../runtime/settings.h"
-#include "../runtime/validate.h"
+#include "base/settings.h"
+#include "call/call.h"
+#include "call/redeclare.h"
+#include "platform/platform.h"
+#include "schema/describe.h"
 #include "versions.h"
 
 enum { TYPE_CACHE_SIZE = 64 };

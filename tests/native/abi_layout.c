@@ -39,6 +39,13 @@ AT(o3l_op, run, 24);
 AT(o3l_library, abi_version, 0);
 AT(o3l_library, op_count, 4);
 AT(o3l_library, ops, 8);
+/* Version 2 */
+AT(o3l_host, could_hold, 80);
+AT(o3l_op, names, 32);
+AT(o3l_op, choices, 40);
+AT(o3l_family, name, 0);
+AT(o3l_family, op_count, 8);
+AT(o3l_library, families, 16);
 
 _Static_assert(O3L_KIND_NONE == 0 && O3L_KIND_ARRAY == 1 && O3L_KIND_INT == 2 &&
                    O3L_KIND_FLOAT == 3 && O3L_KIND_BOOL == 4 && O3L_KIND_STR == 5 &&

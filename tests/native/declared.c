@@ -37,9 +37,19 @@ static int echo(o3l_call *call)
 
 O3L_EXPORT void declare(const char *signature, const char *contract, const char *doc)
 {
-    ops[library.op_count] = (o3l_op){signature, contract, doc, echo};
+    ops[library.op_count] =
+        (o3l_op){.signature = signature, .contract = contract, .doc = doc, .run = echo};
     pointers[library.op_count] = &ops[library.op_count];
     library.op_count++;
+}
+
+/* For the op that was declared last. */
+O3L_EXPORT void name(const char *names, const char *first_choices, const char *second_choices)
+{
+    o3l_op *op = &ops[library.op_count - 1];
+    op->names = names;
+    op->choices[0] = first_choices;
+    op->choices[1] = second_choices;
 }
 
 O3L_EXPORT const o3l_library *o3l_get_library(void)

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../src/runtime/module.h"
+#include "schema/describe.h"
+#include "schema/module.h"
 
 static int do_nothing(o3l_call *call)
 {
@@ -42,13 +43,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .signature = parts[0], .contract = parts[1], .doc = parts[2], .run = do_nothing};
     const o3l_op *ops = &op;
     o3l_module *module = calloc(1, sizeof *module);
-    if (module_parse_ops(module, &ops, 1) == O3L_OK) {
+    if (module_parse_ops(module, &ops, 1, O3L_ABI_VERSION) == O3L_OK) {
         module_check_gradients(module);
         free(o3l_describe(o3l_op_at(module, 0)));
         for (int rank = 0; rank < 3; rank++)
             call_with(o3l_op_at(module, 0), rank);
     }
     o3l_close(module);
+    free(describe_fragment(parts[1] ? parts[1] : ""));
     for (int i = 0; i < 3; i++)
         free(parts[i]);
     return 0;

@@ -7,7 +7,6 @@ from support.sweep import sweep
 
 import open3dlike
 from open3dlike import ops
-from open3dlike._expressions import evaluate
 from open3dlike.testing import Call, broken_calls, check_call, valid_calls
 
 quickly = settings(
@@ -79,19 +78,3 @@ def test_a_broken_call_must_be_refused_by_name():
         check_call(Call(ops.reduce_subarrays_sum, good, "values", "wrong"))
     with pytest.raises(AssertionError, match="does not name points"):
         check_call(Call(ops.reduce_subarrays_sum, good | {"values": None}, "points", "wrong"))
-
-
-@pytest.mark.parametrize(
-    ("text", "value"),
-    [
-        ("2 + N * (N - 01)", 8),
-        ("1 <= N < in", True),
-        ("M + 1", None),
-        ("M > 0 or N == 3", True),
-        ("M > 0 and N == 3", None),
-        ("not given(absent) and mode != 'or'", True),
-        ("absent == 'a'", False),
-    ],
-)
-def test_expressions(text, value):
-    assert evaluate(text, {"N": 3, "in": 4, "mode": "N", "absent": None}) == value

@@ -265,7 +265,7 @@ def test_a_malformed_signature(declare, marked, wanted):
         ("x: f32[2 * ^N]", "'N' to be an axis of an argument"),
         ("x: f32[^N]; -> out: f32[*N]", "no '*' on 'N'"),
         ("x: f32[^mode]", "'=='"),
-        ("x: f32[^x]", "a size, or an int, bool or str argument"),
+        ("x: f32[^x]", "a size, or an int, float, bool or str argument"),
         ("x: f32 ^index", "only integer dtypes for an index"),
         ("x: f32 ^sum 3", "only integer dtypes under a sum"),
         ("x: i32 sum 3 ^sum 4", "only one sum"),
@@ -293,7 +293,7 @@ def test_a_malformed_contract(declare, marked, wanted):
     [
         ("(int x) -> ()", r"op '\(int x\) -> \(\)': .* expected the op's name"),
         (("f(int x) -> ()", None, "Hi.\n@param y No."), "doc, line 2, column 8: expected the name"),
-        (("f(int x) -> ()", None, "Hi.\n@parm x"), "expected @param, @return or @example"),
+        (("f(int x) -> ()", None, "Hi.\n@parm x"), "expected @param, @return, @see or @example"),
         (("f(Tensor x) -> Tensor", "gradient x: g(y=x)"), "'g', which is not in the library"),
         (("f(Tensor x) -> Tensor", "gradient x: f(y=x)"), "which has no argument y"),
         (f"f({', '.join(f'int a{i}' for i in range(65))}) -> ()", "at most 64 arguments"),

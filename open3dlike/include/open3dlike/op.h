@@ -142,6 +142,8 @@ typedef struct o3l_host {
     int (*parallel_for)(o3l_call *, int64_t, int64_t, o3l_task, void *);
     int (*progress)(o3l_call *, int64_t, int64_t);
     int (*fail)(o3l_call *, int32_t, const char *);
+    /* Version 2 */
+    int (*could_hold)(o3l_call *, int64_t);
 } o3l_host;
 
 /* Results. NOT for tasks. `result` comes from O3L_RESULT; for a list, each call appends one
@@ -188,6 +190,13 @@ static inline int o3l_emit_handle(o3l_call *call, int32_t result, void *state,
 static inline void *o3l_scratch(o3l_call *call, int64_t count, int64_t item_bytes)
 {
     return call->host->scratch(call, count, item_bytes);
+}
+
+/* Whether the machine has this much on top of what the call holds. It never fails the call, so a
+ * counting pass can ask as it goes, and stop as soon as its result cannot fit. */
+static inline int o3l_could_hold(o3l_call *call, int64_t bytes)
+{
+    return call->host->could_hold(call, bytes);
 }
 
 /* o3l_release frees the scratch memory that this worker took since the mark. */
@@ -370,11 +379,10 @@ typedef const o3l_value *o3l_argument;
 #define O3L_MUST_BE_USED_(definition) definition
 #endif
 
-/* Spares C++ written for an earlier version a warning about the fields that it does not set. */
-#if defined(__cplusplus) && __cplusplus >= 201402L
-#define O3L_OPTIONAL_ = {}
-#else
-#define O3L_OPTIONAL_
+/* These structs grow, and a field that is not set is rightly 0. Source that lists the fields of an
+ * earlier version by position must still compile with -Wextra -Werror. */
+#ifdef __GNUC__
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 #endif
 
 enum { O3L_MAX_CHOICE_ARGUMENTS = 16 };
@@ -385,9 +393,9 @@ typedef struct o3l_op {
     const char *doc;      /* may be NULL */
     int (*run)(o3l_call *call);
     /* Version 2 */
-    const char *names O3L_OPTIONAL_; /* from O3L_NAMES; NULL for an op that goes by number */
+    const char *names; /* from O3L_NAMES; NULL for an op that goes by number */
     /* With `names`: from O3L_CHOICES, one for each argument that has choices, in their order. */
-    const char *choices[O3L_MAX_CHOICE_ARGUMENTS] O3L_OPTIONAL_;
+    const char *choices[O3L_MAX_CHOICE_ARGUMENTS];
 } o3l_op;
 
 /* A heading, in lists of ops, for the next `op_count` of the library. */
@@ -401,7 +409,7 @@ typedef struct o3l_library {
     int32_t op_count;
     const o3l_op *const *ops;
     /* Version 2 */
-    const o3l_family *const *families O3L_OPTIONAL_; /* NULL, or a list that ends with NULL */
+    const o3l_family *const *families; /* NULL, or a list that ends with NULL */
 } o3l_library;
 
 /* Defines the one function that a library exports: O3L_LIBRARY(&first_op, &second_op) */

@@ -40,6 +40,9 @@ O3L_EXPORT void o3l_free_results(o3l_results *results);
 
 #define O3L_MAX_THREADS 1024
 O3L_EXPORT int o3l_set_num_threads(int32_t count);
+/* The same for tools that limit every pool for a while, and then put the old count back. A count
+ * that was a default stays one, which a data loader's worker may still lower. */
+O3L_EXPORT int o3l_limit_num_threads(int32_t count);
 O3L_EXPORT int32_t o3l_get_num_threads(void);
 O3L_EXPORT int32_t o3l_cpu_level(void);
 

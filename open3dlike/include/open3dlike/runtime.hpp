@@ -41,6 +41,7 @@ enum class DType : o3l_dtype {
     Uint32 = O3L_U32,
     Uint64 = O3L_U64,
     Float16 = O3L_F16,
+    BFloat16 = O3L_BF16,
     Float32 = O3L_F32,
     Float64 = O3L_F64,
     Complex64 = O3L_C64,

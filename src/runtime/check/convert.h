@@ -1,0 +1,16 @@
+#ifndef RUNTIME_CONVERT_H
+#define RUNTIME_CONVERT_H
+
+#include "check/frame.h"
+
+/* But for its strides. */
+static inline bool is_usable_as(const o3l_array *array, o3l_dtype dtype)
+{
+    uintptr_t alignment = (uintptr_t)(o3l_item_bytes(dtype) - 1) & 7;
+    return array->dtype == dtype && array->data && !((uintptr_t)array->data & alignment);
+}
+
+/* Makes the array contiguous, aligned and of `dtype`, copying only if it is not. */
+int convert_array(struct frame *frame, struct place place, o3l_array *array, o3l_dtype dtype);
+
+#endif
