@@ -1,14 +1,13 @@
 """A search index that is built once and asked many times."""
 
 import math
-from typing import Any, NamedTuple, SupportsFloat, SupportsIndex
+from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import open3dlike
 
-_FORMAT = 1
 _ops: Any = vars(open3dlike.ops)["_internal"]
 
 
@@ -27,20 +26,43 @@ class Within(NamedTuple):
     distances: NDArray[np.floating[Any]]
 
 
+def _rename(error: Exception, method: str) -> None:
+    """Make an op's message name the method that the user called."""
+    op, _, rest = str(error).partition(":")
+    if op.startswith("index_"):
+        error.args = (f"{method}:{rest}",)
+
+
+def _as_rows(points: Any) -> Any:
+    """Shape (N,) as (N, 1). A tensor stays a tensor, and a list of rows is not converted twice."""
+    if np.ndim(points[:1] if isinstance(points, list | tuple) else points) != 1:
+        return points
+    return (points if hasattr(points, "reshape") else np.asanyarray(points)).reshape(len(points), 1)
+
+
 class Index:
     """Exact neighbour search in any number of dimensions.
 
     The index holds its own copy of the points. Several threads may query it at once, and it
     survives a fork and can be pickled. Distances are Euclidean, not squared, and limits include
-    their boundary. Queries and limits are rounded to the dtype of the points.
+    their boundary. A float32 index answers float64 queries as a float64 index of the same points
+    would, with distances rounded to float32.
 
     Parameters
     ----------
-    points : array of shape (N, D)
-        Finite coordinates. float32 stays float32; integers and lists become float64.
+    points : array of shape (N, D), or (N,) on a line
+        float32 stays float32; integers and lists become float64.
     row_splits : array of shape (B + 1,), optional
         Divides the points into batch items. Each search must then divide its queries likewise,
         and a query sees only its item's points. Indices count from the start of `points`.
+    nan_policy : {"raise", "omit"}
+        With "omit", a point with a NaN or infinite coordinate is nobody's neighbour, and such a
+        query has none, instead of being an error. Indices still count all rows.
+
+    See Also
+    --------
+    open3dlike.ops.neighbor_graph : The neighbours of every point, as the edges of a graph.
+    open3dlike.ops.eigen_features : Normals and local shape, without neighbour lists.
 
     Examples
     --------
@@ -55,8 +77,22 @@ class Index:
 
     __module__ = "open3dlike"  # Pickles name the class by this.
 
-    def __init__(self, points: ArrayLike, row_splits: ArrayLike | None = None) -> None:
-        self._handle = _ops.index_build(points, row_splits)
+    _nan_policy = "raise"
+
+    def __init__(
+        self,
+        points: ArrayLike,
+        row_splits: ArrayLike | None = None,
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> None:
+        try:
+            self._handle = _ops.index_build(_as_rows(points), row_splits, nan_policy)
+        except Exception as error:
+            _rename(error, "Index")
+            raise
+        if nan_policy != self._nan_policy:
+            self._nan_policy = nan_policy
 
     def knn(
         self,
@@ -82,8 +118,15 @@ class Index:
         -------
         indices, distances : arrays of shape (Q, k)
             Nearest first, with ties by lower index. Short rows are padded with -1 and inf.
+            An omitted query gets -1 and NaN.
         """
-        found = _ops.index_knn(self._handle, queries, k, max_distance, row_splits)
+        try:
+            found = _ops.index_knn(
+                self._handle, queries, k, max_distance, row_splits, self._nan_policy
+            )
+        except Exception as error:
+            _rename(error, "Index.knn")
+            raise
         return tuple.__new__(Nearest, found)  # _make would be a tenth of a single query's time.
 
     def radius(
@@ -116,27 +159,42 @@ class Index:
         indices, row_splits, distances : arrays of shapes (E,), (Q + 1,) and (E,)
             Query i owns the entries from row_splits[i] up to row_splits[i + 1].
         """
-        return Within._make(
-            _ops.index_radius(
-                self._handle, queries, radius, max_neighbors, sort, return_distances, row_splits
-            )
-        )
+        options = max_neighbors, sort, return_distances, row_splits, self._nan_policy
+        try:
+            return Within._make(_ops.index_radius(self._handle, queries, radius, *options))
+        except Exception as error:
+            _rename(error, "Index.radius")
+            raise
 
     def count(
         self, queries: ArrayLike, radius: ArrayLike, *, row_splits: ArrayLike | None = None
     ) -> NDArray[np.int64]:
         """Count, for each query, the points that `Index.radius` would find."""
-        counts: NDArray[np.int64] = _ops.index_count(self._handle, queries, radius, row_splits)
+        try:
+            counts: NDArray[np.int64] = _ops.index_count(
+                self._handle, queries, radius, row_splits, self._nan_policy
+            )
+        except Exception as error:
+            _rename(error, "Index.count")
+            raise
         return counts
 
     def __getstate__(self) -> tuple[Any, ...]:
         # The tree is rebuilt on loading, so that its layout stays free to change.
-        return _FORMAT, *_ops.index_points(self._handle)
+        state: Any = super().__getstate__()
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        attributes = {name: value for name, value in attributes.items() if name != "_handle"}
+        arrays = _ops.index_points(self._handle)
+        return (2, *arrays, attributes, slots) if attributes or slots else (1, *arrays)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        if state[0] != _FORMAT:
+        if state[0] not in (1, 2):
             raise ValueError(
                 f"this Index was pickled in format {state[0]!r}, and open3dlike "
-                f"{open3dlike.__version__} reads only format {_FORMAT}: upgrade open3dlike"
+                f"{open3dlike.__version__} reads only formats 1 and 2: upgrade open3dlike"
             )
-        self._handle = _ops.index_build(*state[1:])
+        _, points, row_splits, attributes, slots = (*state, {}, {}) if state[0] == 1 else state
+        vars(self).update(attributes)
+        for name, value in slots.items():
+            setattr(self, name, value)
+        self._handle = _ops.index_build(points, row_splits, self._nan_policy)

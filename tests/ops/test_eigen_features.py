@@ -91,6 +91,37 @@ def test_the_scale_changes_no_shape(dtype, exponent):
         assert_same(ops.eigen_features(points * scale, 9)[::2], ops.eigen_features(points, 9)[::2])
 
 
+@each_float
+@pytest.mark.parametrize("options", NEIGHBORHOODS, ids=str)
+def test_missing_rows_are_omitted(options, dtype):
+    points = make_cloud(np.random.default_rng(0), "uniform", 400, dtype)
+    bad = np.arange(400) % 3 == 1
+    points[1::6, 0], points[4::6, 2] = np.nan, -np.inf
+    got = ops.eigen_features(points, nan_policy="omit", **options)
+    assert_same([array[~bad] for array in got], ops.eigen_features(points[~bad], **options))
+    assert all(np.isnan(array[bad]).all() for array in got[:3]) and not got.counts[bad].any()
+
+
+@each_float
+def test_normals_face_the_viewpoint(dtype):
+    rng = np.random.default_rng(0)
+    sphere = rng.normal(size=(900, 3))
+    sphere /= np.linalg.norm(sphere, axis=1, keepdims=True)
+    centre = np.array([6360.0, 8490, 4])
+    points = (sphere + centre).astype(dtype)
+    plain = ops.eigen_features(points, 12)
+    for viewpoint, sign in (centre, -1), (centre + 2 * sphere, 1):
+        got = ops.eigen_features(points, 12, viewpoint=viewpoint)
+        assert (sign * (got.normals * sphere).sum(axis=1) > 0.9).all()
+        assert_same((abs(got.normals), *got[1:]), (abs(plain.normals), *plain[1:]))
+    same_place = np.repeat(points[:1], 100, axis=0)
+    sides = np.resize([1, -1], (100, 1))
+    got = ops.eigen_features(
+        points, 12, queries=same_place, viewpoint=points[0] + sides * sphere[0]
+    )
+    assert ((sides * got.normals) @ sphere[0] > 0.9).all()
+
+
 def test_nothing_there():
     for got in (
         ops.eigen_features(np.zeros((0, 3)), 5),
@@ -108,6 +139,8 @@ def test_nothing_there():
         ({"k": 3, "points": [[0, 0, np.nan]]}, "points.*finite"),
         ({"k": 3, "points": [[0, 0]]}, "points.*invalid shape"),
         ({"k": 3, "queries": [[0, 0, np.inf]]}, "queries.*finite"),
+        ({"k": 3, "viewpoint": np.zeros((5, 3))}, "viewpoint.*invalid shape"),
+        ({"k": 3, "viewpoint": [0, np.nan, 0]}, "viewpoint.*finite"),
         ({"k": 3, "row_splits": [0, 5]}, "row_splits"),
         ({"k": 3, "queries_row_splits": [0, 4]}, "queries_row_splits"),
         ({"k": 3, "queries": [[0, 0, 0]], "row_splits": [0, 2, 4]}, "queries_row_splits"),

@@ -102,9 +102,9 @@ def test_duplicates_and_skewed_data(dims):
 
 def test_overflowing_distances_are_infinite_but_not_padding():
     index = Index(np.array([[3e38, 0], [-3e38, 0], [0, 0]], np.float32))
-    indices, distances = index.knn([0, 0], 4)
+    indices, distances = index.knn(np.float32([0, 0]), 4)
     assert (indices.tolist(), distances.tolist()) == ([[2, 0, 1, -1]], [[0] + [np.inf] * 3])
-    assert index.count([[0, 0]] * 2, [1e30, np.inf]).tolist() == [1, 3]
+    assert index.count(np.zeros((2, 2), "f4"), [1e30, np.inf]).tolist() == [1, 3]
 
 
 @pytest.mark.parametrize("dims", [2, 3, 5])
@@ -130,11 +130,86 @@ def test_a_single_query_may_name_its_item():
             index.knn([0, 0], 1, row_splits=splits)
 
 
-def test_it_owns_its_points_and_rounds_the_queries():
+def test_it_owns_its_points():
     points = np.array([[0.1, 0.2], [5, 5]], np.float32)
-    index = Index(points)
+    index, query = Index(points), points[0].copy()
     points[:] = np.nan
-    assert_same(index.knn([0.1, 0.2], 1), (np.array([[0]]), np.zeros((1, 1), np.float32)))
+    assert_same(index.knn(query, 1), (np.array([[0]]), np.zeros((1, 1), np.float32)))
+
+
+def test_a_query_is_not_rounded():
+    index = Index(np.float32([[5e6, 0]]))
+    assert index.count([5e6 + 0.24, 0], 0.1).tolist() == [0]
+    assert_same(index.knn([5e6 + 0.24, 0], 1).distances, np.float32([[0.24]]))
+    assert index.count([5e6, 1 + 1e-9], 1).tolist() == [0]
+    assert index.knn([0, 1e300], 1).distances.tolist() == [[np.inf]]
+
+
+@each_dims
+def test_mixed_precision_finds_what_a_float64_index_would(dims):
+    rng = np.random.default_rng(dims)
+    points = (rng.normal(size=(900, dims)) * 4 + 5e6).astype(np.float32)
+    queries, radii = rng.normal(size=(70, dims)) * 4 + 5e6, rng.random(70) * 6 * dims**0.5
+    narrow, wide = Index(points), Index(points.astype(float))
+    for search in (
+        lambda index, queries: index.knn(queries, 7, max_distance=4 * dims**0.5),
+        lambda index, queries: index.knn(queries, 1000),
+        lambda index, queries: index.radius(queries, radii, return_distances=True),
+        lambda index, queries: index.radius(queries, radii, sort=True, return_distances=True),
+    ):
+        wanted = search(wide, queries)
+        assert_same(search(narrow, queries), (*wanted[:-1], wanted[-1].astype(np.float32)))
+        assert_same(search(wide, points[:70]), search(wide, points[:70].astype(float)))
+    assert_same(narrow.count(queries, radii), wide.count(queries, radii))
+    assert (narrow.count(queries, narrow.knn(queries, 9).distances[:, -1]) >= 9).all()
+
+
+@each_float
+@each_dims
+def test_missing_rows_are_omitted(dims, dtype):
+    rng = np.random.default_rng(dims)
+    points = rng.integers(0, 9, (700, dims)).astype(dtype)
+    bad = (rng.random(700) < 0.3) | (np.arange(700) >= 690)
+    points[bad, rng.integers(0, dims, bad.sum())] = rng.choice([np.nan, np.inf, -np.inf], bad.sum())
+    rows, splits = np.append(np.flatnonzero(~bad), -1), [0, 20, 690, 700]
+    clean_splits = np.searchsorted(rows[:-1], splits)
+    clean, built = Index(points[~bad], clean_splits), Index(points, splits, nan_policy="omit")
+    for index in built, pickle.loads(pickle.dumps(built)):
+        for k in 1, 18, 600:
+            got = index.knn(points, k, row_splits=splits)
+            wanted = clean.knn(points[~bad], k, row_splits=clean_splits)
+            assert_same((got[0][~bad], got[1][~bad]), (rows[wanted[0]], wanted[1]))
+            assert (got.indices[bad] == -1).all() and np.isnan(got.distances[bad]).all()
+        for sort in False, True:
+            got = index.radius(points, 2 * dims**0.5, sort=sort, row_splits=splits)
+            wanted = clean.radius(points[~bad], 2 * dims**0.5, sort=sort, row_splits=clean_splits)
+            assert_same(got.indices, rows[wanted.indices])
+            assert_same(index.count(points, 2 * dims**0.5, row_splits=splits), np.diff(got[1]))
+            assert not np.diff(got.row_splits)[bad].any()
+    with pytest.raises(OpError, match="nan_policy"):
+        Index(points)
+
+
+def test_points_on_a_line_and_no_queries():
+    for points in [0, 5, 2], np.array([0, 5, 2]), range(0, 6, 2):
+        assert Index(points).count([0, 9, 1], 1.5).tolist() == [1, 0, 2]
+    index = Index(np.zeros((4, 3), np.float32))
+    assert_same(index.knn([], 2), (np.zeros((0, 2), np.int64), np.zeros((0, 2), np.float32)))
+    assert index.radius([], 1).row_splits.tolist() == [0]
+    assert index.count([], []).shape == (0,)
+
+
+class Labelled(Index):
+    __slots__ = ("unit",)
+
+
+def test_copies_and_pickles_keep_attributes():
+    index = Labelled([[0, 0], [3, 4]])
+    index.unit, index.labels, index.itself = "m", ["car", "tree"], index
+    for other in copy.copy(index), copy.deepcopy(index), pickle.loads(pickle.dumps(index)):
+        assert (type(other), other.unit, other.labels) == (Labelled, "m", ["car", "tree"])
+        assert other.knn([3, 3], 1).indices.tolist() == [[1]]
+    assert other.itself is other
 
 
 @each_float
@@ -155,8 +230,8 @@ def test_a_stored_pickle_loads_and_a_newer_one_is_refused():
     stored = b"copen3dlike\nIndex\n)\x81(I%d\n((I0\nI0\nl(I3\nI4\nll(I0\nI2\nltb."
     assert b"_index" not in pickle.dumps(Index([[0.0]]))
     assert pickle.loads(stored % 1).knn([0, 0], 2).distances.tolist() == [[0, 5]]
-    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
-        pickle.loads(stored % 2)
+    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
+        pickle.loads(stored % 3)
 
 
 def test_threads_may_share_it():
@@ -185,13 +260,12 @@ def test_it_survives_a_fork():
     ("call", "message"),
     [
         (lambda _: Index([[0, np.nan]]), "points.*finite"),
-        (lambda _: Index([0, 1]), "points.*invalid shape"),
+        (lambda _: Index(np.zeros((2, 2, 3))), "points.*invalid shape"),
         (lambda _: Index(np.zeros((3, 0))), "D >= 1"),
         (lambda _: Index([[0]], [0, 2]), "row_splits"),
         (lambda _: Index([[0], [1]], [0, 1, 2]).knn([[0]], 1), "row_splits"),
         (lambda index: index.knn([0, 0, 0], 1), "queries.*invalid shape"),
         (lambda index: index.knn([0, np.inf], 1), "queries.*finite"),
-        (lambda index: index.knn([0, 1e300], 1), "queries"),
         (lambda index: index.knn([0, 0], 0), "k"),
         (lambda index: index.knn([0, 0], 1, max_distance=np.nan), "max_distance"),
         (lambda index: index.radius([0, 0], -1), "radius"),
@@ -203,10 +277,10 @@ def test_it_survives_a_fork():
     ],
 )
 def test_bad_input(call, message):
-    with pytest.raises(OpError, match=message):
+    with pytest.raises(OpError, match=rf"^Index(\.knn|\.radius|\.count)?: .*{message}"):
         call(Index(np.zeros((4, 2), np.float32)))
 
 
 def test_a_result_too_large_is_refused():
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError, match=r"^Index\.knn"):
         Index([[0.0]]).knn([[0], [1]], 2**62)

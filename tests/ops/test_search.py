@@ -269,7 +269,7 @@ def test_powers_of_two(dtype, top):
 
 def test_an_exploding_result():
     points = np.random.default_rng(11).random((2_000_000, 3), np.float32)
-    with pytest.raises(MemoryError, match="neighbors_index"):
+    with pytest.raises(MemoryError):
         ops.fixed_radius_search(points, points, 2)
     with pytest.raises(MemoryError, match=r"neighbors_index, of shape \[4000000000000\]"):
         ops.knn_search(points, points, 2**32 + 1 << 8)

@@ -2,8 +2,10 @@
 #include <inttypes.h>
 #include <open3dlike/op.h>
 
-enum { POINTS, POINTS_ROW_SPLITS = 2, SIZE_FACTOR, MAX_SIZE };
-enum { INDEX, CELL_SPLITS, TABLE_SPLITS };
+O3L_NAMES(build_spatial_hash_table,
+          (points, radius, points_row_splits, hash_table_size_factor, max_hash_table_size),
+          (hash_table_index, hash_table_cell_splits, hash_table_splits));
+
 enum { GRAIN = 1 << 18 };
 
 struct ramp {
@@ -22,10 +24,13 @@ static int fill_ramp(o3l_call *call, void *context, int64_t begin, int64_t end)
 
 static int build_spatial_hash_table(o3l_call *call)
 {
-    const o3l_array *splits = call->args[POINTS_ROW_SPLITS]->array;
+    struct build_spatial_hash_table_args args = build_spatial_hash_table_args(call);
+    const o3l_array *splits = args.points_row_splits->array;
     const int64_t *starts = splits->data;
-    double factor = call->args[SIZE_FACTOR]->real, most = (double)call->args[MAX_SIZE]->integer;
-    o3l_array *table_splits = o3l_output_1d(call, TABLE_SPLITS, O3L_I32, splits->size);
+    double factor = args.hash_table_size_factor->real,
+           most = (double)args.max_hash_table_size->integer;
+    o3l_array *table_splits = o3l_output_1d(
+        call, O3L_RESULT(build_spatial_hash_table, hash_table_splits), O3L_I32, splits->size);
     if (!table_splits)
         return O3L_FAILED;
     int32_t *first_cells = table_splits->data, cells = first_cells[0] = 0;
@@ -36,13 +41,16 @@ static int build_spatial_hash_table(o3l_call *call)
             return o3l_fail(call, O3L_BAD_VALUE,
                             "hash_table_size_factor (%g) and max_hash_table_size (%" PRId64
                             ") must make fewer than 2^31 cells",
-                            factor, call->args[MAX_SIZE]->integer);
+                            factor, args.max_hash_table_size->integer);
         first_cells[item] = cells += (int32_t)wanted;
     }
 
-    int64_t count = call->args[POINTS]->array->shape[0];
-    o3l_array *index = o3l_output_1d(call, INDEX, O3L_I32, count);
-    o3l_array *cell_splits = o3l_output_1d(call, CELL_SPLITS, O3L_I32, (int64_t)cells + 1);
+    int64_t count = args.points->array->shape[0];
+    o3l_array *index =
+        o3l_output_1d(call, O3L_RESULT(build_spatial_hash_table, hash_table_index), O3L_I32, count);
+    o3l_array *cell_splits =
+        o3l_output_1d(call, O3L_RESULT(build_spatial_hash_table, hash_table_cell_splits), O3L_I32,
+                      (int64_t)cells + 1);
     if (!index || !cell_splits)
         return O3L_FAILED;
     int32_t *cell_starts = cell_splits->data;
@@ -87,4 +95,5 @@ const o3l_op build_spatial_hash_table_op = {
            ">>> ops.fixed_radius_search(points, [[3, 0, 0]], 1.0, **table._asdict())[0]\n"
            "array([2], dtype=int32)\n",
     .run = build_spatial_hash_table,
+    .names = build_spatial_hash_table_names,
 };

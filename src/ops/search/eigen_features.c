@@ -1,52 +1,99 @@
+#include <inttypes.h>
 #include <math.h>
 
+#include "core/arrays.h"
+#include "core/nan_policy.h"
 #include "core/neighbors/eigen_features.h"
 
-enum { POINTS, K, RADIUS, QUERIES, ROW_SPLITS, QUERIES_ROW_SPLITS };
-enum { NORMALS, EIGENVALUES, FEATURES, COUNTS };
+enum { NORMALS_PER_TASK = 1 << 14 };
+
+struct facing {
+    const o3l_array *normals, *queries, *viewpoints;
+};
+
+/* Adding 0 turns -0 into 0. A normal at a right angle to the view stays as it is. */
+static int face_viewpoints(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct facing *facing = context;
+    const o3l_array normals = *facing->normals, queries = *facing->queries,
+                    viewpoints = *facing->viewpoints;
+    for (int64_t first = 3 * begin; first < 3 * end; first += 3) {
+        double along = 0;
+        for (int64_t axis = 0, view = viewpoints.rank == 1 ? 0 : first; axis < 3; axis++)
+            along += real_at(&normals, first + axis) *
+                     (real_at(&viewpoints, view + axis) - real_at(&queries, first + axis));
+        float sign = along < 0 ? -1 : 1;
+        for (int64_t i = first; i < first + 3; i++)
+            if (normals.dtype == O3L_F32)
+                ((float *)normals.data)[i] = ((float *)normals.data)[i] * sign + 0.0F;
+            else
+                ((double *)normals.data)[i] = ((double *)normals.data)[i] * sign + 0.0;
+    }
+    return O3L_OK;
+}
+
+O3L_NAMES(eigen_features,
+          (points, k, radius, queries, row_splits, queries_row_splits, viewpoint, nan_policy),
+          (normals, eigenvalues, features, counts));
 
 static int eigen_features(o3l_call *call)
 {
-    const o3l_value *const *args = call->args;
-    const o3l_array *points = args[POINTS]->array, *splits = args[ROW_SPLITS]->array;
-    const o3l_array *queries = args[QUERIES]->array ? args[QUERIES]->array : points;
+    struct eigen_features_args args = eigen_features_args(call);
+    const o3l_array *points = args.points->array, *viewpoint = args.viewpoint->array;
+    const o3l_array *queries = args.queries->array ? args.queries->array : points;
     int64_t count = queries->shape[0];
+    if (viewpoint && viewpoint->rank == 2 && viewpoint->shape[0] != count)
+        return o3l_fail(call, O3L_BAD_VALUE,
+                        "viewpoint has invalid shape [%" PRId64 ", 3]; expected [3] or [%" PRId64
+                        ", 3]",
+                        viewpoint->shape[0], count);
     struct search search = {
         .points = points,
         .queries = queries,
-        .item_count = splits->size - 1,
-        .point_splits = copy_splits(call, splits, points->shape[0]),
+        .item_count = args.row_splits->array->size - 1,
+        .point_splits = copy_row_splits(call, args.row_splits->array, points->shape[0]),
         .metric = L2,
-        .k = args[K]->integer,
-        .radius = args[RADIUS]->kind == O3L_KIND_NONE ? INFINITY : args[RADIUS]->real,
+        .k = args.k->integer,
+        .radius = args.radius->kind == O3L_KIND_NONE ? INFINITY : args.radius->real,
         .include_boundary = true,
         .euclidean = true,
     };
-    search.query_splits = args[QUERIES]->array
-                              ? copy_splits(call, args[QUERIES_ROW_SPLITS]->array, count)
+    search.query_splits = args.queries->array
+                              ? copy_row_splits(call, args.queries_row_splits->array, count)
                               : search.point_splits;
-    o3l_array *normals = o3l_output(call, NORMALS, points->dtype, 2, queries->shape);
-    o3l_array *eigenvalues = o3l_output(call, EIGENVALUES, points->dtype, 2, queries->shape);
-    o3l_array *features = o3l_output(call, FEATURES, points->dtype, 2, (int64_t[]){count, 4});
-    o3l_array *counts = o3l_output_1d(call, COUNTS, O3L_I64, count);
+    o3l_dtype dtype = points->dtype;
+    o3l_array *normals =
+        o3l_output(call, O3L_RESULT(eigen_features, normals), dtype, 2, queries->shape);
+    o3l_array *eigenvalues =
+        o3l_output(call, O3L_RESULT(eigen_features, eigenvalues), dtype, 2, queries->shape);
+    o3l_array *features =
+        o3l_output(call, O3L_RESULT(eigen_features, features), dtype, 2, (int64_t[]){count, 4});
+    o3l_array *counts = o3l_output_1d(call, O3L_RESULT(eigen_features, counts), O3L_I64, count);
     if (!search.point_splits || !search.query_splits || !normals || !eigenvalues || !features ||
         !counts)
         return O3L_FAILED;
+    if (!count)
+        return O3L_OK;
     struct eigen_features results = {normals->data, eigenvalues->data, features->data,
                                      counts->data};
-    return count ? PICK_VARIANT(search_eigen_features, call, points->dtype)(call, &search, &results)
-                 : O3L_OK;
+    return PICK_VARIANT(search_eigen_features, call, dtype)(call, &search, &results) ||
+           (viewpoint && o3l_parallel_for(call, count, NORMALS_PER_TASK, face_viewpoints,
+                                          &(struct facing){normals, queries, viewpoint}));
 }
 
 const o3l_op eigen_features_op = {
     .signature = "open3dlike::eigen_features(Tensor points, int? k=None, float? radius=None, "
-                 "Tensor? queries=None, Tensor? row_splits=None, Tensor? queries_row_splits=None) "
+                 "Tensor? queries=None, Tensor? row_splits=None, Tensor? queries_row_splits=None, "
+                 "*, Tensor? viewpoint=None, str nan_policy='raise') "
                  "-> (Tensor normals, Tensor eigenvalues, Tensor features, Tensor counts)",
     .contract = "T: f32 | f64\n"
-                "points: T[N, 3] finite\n"
+                "nan_policy: 'raise' | 'omit'\n"
+                "points: T[N, 3] finite unless nan_policy == 'omit'\n"
                 "k: >= 1\n"
                 "radius: T >= 0\n"
-                "queries: T[Q, 3] finite\n"
+                "queries: T[Q, 3] finite unless nan_policy == 'omit'\n"
+                "viewpoint: f32 | f64 [3] | [_, 3] finite\n"
                 "row_splits: splits[B] of N\n"
                 "queries_row_splits: splits[B] of Q\n"
                 "require given(k) or given(radius)\n"
@@ -69,10 +116,12 @@ const o3l_op eigen_features_op = {
            "@param queries The positions to describe. None is the points themselves.\n"
            "@param row_splits Divides the points into batch items. None is one item.\n"
            "@param queries_row_splits The same for `queries`, if they are given.\n"
-           "@return normals The unit eigenvector of the least eigenvalue, with z >= 0.\n"
+           "@param viewpoint Where the sensor was, for all queries or for each.\n" NAN_POLICY_DOC
+           "@return normals The unit eigenvector of the least eigenvalue. It faces `viewpoint`, or "
+           "without one has z >= 0.\n"
            "@return eigenvalues l1 >= l2 >= l3 >= 0. Zeros without neighbours.\n"
            "@return features Linearity (l1 - l2) / l1, planarity (l2 - l3) / l1, scattering "
-           "l3 / l1, and verticality 1 - z of the normal.\n"
+           "l3 / l1, and verticality 1 - |z| of the normal.\n"
            "@return counts The number of neighbours.\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
@@ -83,4 +132,6 @@ const o3l_op eigen_features_op = {
            ">>> shape.features[0]\n"
            "array([0.75, 0.25, 0.  , 1.  ])\n",
     .run = eigen_features,
+    .names = eigen_features_names,
+    .choices = {nan_policy_choices},
 };

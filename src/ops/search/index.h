@@ -4,29 +4,37 @@
 
 #include "core/neighbors/search.h"
 
-/* Points with fewer axes get more, of zeros, and so the three-dimensional kernels. */
-enum { LEAST_DIMS = 3 };
-
 /* Each pointer is from malloc, or NULL. */
+struct stored_forest {
+    void *forest, *columns, *nodes;
+};
+
 struct index {
     o3l_dtype dtype;
     int64_t shape[2], item_count;
     int64_t *splits;
-    void *forest, *columns, *nodes;
+    /* The trees in f32 and in f64. Those of the index's dtype always exist. The first f64 query of
+     * an f32 index adds the others, and from then on nothing changes them. */
+    struct stored_forest *_Atomic forests[2];
 };
 
-/* Sets the last three pointers. `points` has at least LEAST_DIMS columns. */
-typedef int build_kernel(o3l_call *call, struct index *index, const o3l_array *points);
-DECLARE_VARIANTS(build_kernel, build_index);
+/* For `points` (N, D) and row splits, in the dtype of the points. On failure too, the index is the
+ * caller's to destroy. */
+int index_start(o3l_call *call, struct index *index, const o3l_array *points,
+                const o3l_array *splits);
+void index_destroy(void *index);
+/* Writes the points in their first order. Those that are not finite become NaN. */
+int index_copy_points(o3l_call *call, const struct index *index, void *points);
+/* A `struct forest` of that dtype, or NULL if the call has failed. Any thread may ask. */
+const void *index_forest(o3l_call *call, struct index *index, o3l_dtype dtype);
 
-typedef int unpack_kernel(o3l_call *call, const struct index *index, void *points);
-DECLARE_VARIANTS(unpack_kernel, unpack_index);
+/* `points` has at least LEAST_DIMS columns. */
+typedef int store_kernel(o3l_call *call, const struct index *index, const o3l_array *points,
+                         struct stored_forest *stored);
+DECLARE_VARIANTS(store_kernel, store_forest);
 
-/* Fills rows of k entries, and pads them. */
-DECLARE_VARIANTS(search_kernel, find_padded);
-/* Fills row_splits, allocates, and fills the rows with up to k each, nearest first. */
-DECLARE_VARIANTS(search_kernel, find_sorted);
-/* Sets one count a query, in `indices`. */
-DECLARE_VARIANTS(search_kernel, find_counts);
+typedef int unpack_kernel(o3l_call *call, const struct index *index, const void *forest,
+                          void *points);
+DECLARE_VARIANTS(unpack_kernel, unpack_forest);
 
 #endif

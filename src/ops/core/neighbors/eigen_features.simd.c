@@ -202,8 +202,7 @@ ALWAYS_INLINE void fill_row(real *rows, int64_t row, int width, real value)
 static void describe_unsearched(void *context, int64_t query)
 {
     const struct eigen_search *job = context;
-    const real *at = (const real *)job->trees->search->queries->data + query * DIMS;
-    bool is_finite = isfinite(at[0]) && isfinite(at[1]) && isfinite(at[2]);
+    bool is_finite = is_finite_query(job->trees->search, query);
     fill_row(job->results->normals, query, DIMS, NAN);
     fill_row(job->results->eigenvalues, query, DIMS, is_finite ? 0 : NAN);
     fill_row(job->results->features, query, FEATURES, NAN);

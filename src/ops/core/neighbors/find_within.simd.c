@@ -26,7 +26,7 @@ struct rows {
     const struct radius_search *job;
     int64_t work, total;
     struct group group;
-    real scales[GROUP_SIZE];
+    real radii[GROUP_SIZE];
     int64_t next[GROUP_SIZE], end[GROUP_SIZE]; /* in the output; when counting, `next` counts */
     int64_t gathered;
     _Alignas(64) real coordinates[DIMS][GATHER_ROOM];
@@ -42,20 +42,14 @@ static void start_rows(struct rows *rows, const struct node *leaf)
     for (int64_t i = 0; i < leaf->count; i++) {
         int64_t query = queries->indices[leaf->begin + i];
         real radius = search->radii ? ((const real *)search->radii)[query] : (real)search->radius;
-        rows->scales[i] = search->metric == L2 && !search->euclidean ? radius * radius : radius;
+        rows->radii[i] = radius;
         rows->next[i] = has_rows ? search->row_splits[query] : 0;
         rows->end[i] = has_rows ? search->row_splits[query + 1] : INT64_MAX;
     }
     vec widest = splat(-1);
     for (int64_t v = 0, left = leaf->count; left > 0; v++, left -= LANES) {
         ivec used = first_lanes(left < LANES ? left : LANES);
-        vec limit = load(rows->scales + v * LANES);
-        if (search->euclidean)
-            limit = squared_limits(limit);
-        if (!search->include_boundary) { /* Below x is at most the float before x. */
-            used &= limit > 0;
-            limit = (vec)((uvec)limit - 1);
-        }
+        vec limit = limits_of_radii(search, load(rows->radii + v * LANES));
         group->queries[v] = load_positions(queries, leaf->begin + v * LANES);
         group->limits[v] = choose(used, limit, splat(-1));
         widest = maximum(widest, group->limits[v]);
@@ -133,15 +127,15 @@ ALWAYS_INLINE void fill_row(struct rows *rows, int member, enum metric metric, b
     write_indices(search, place, indices, found, 1);
     if (!with_distances)
         return;
-    real *restrict row = (real *)search->distances->data + place, scale = rows->scales[member];
-    if (search->normalize_distances)
+    if (search->normalize_distances) {
+        real radius = rows->radii[member], scale = metric == L2 ? radius * radius : radius;
         for (int64_t i = 0; i < found; i++)
-            row[i] = distances[i] / scale;
-    else if (search->euclidean)
+            distances[i] /= scale;
+    } else if (search->euclidean) {
         for (int64_t i = 0; i < found; i++)
-            row[i] = (real)sqrt(distances[i]);
-    else
-        memcpy(row, distances, (size_t)found * sizeof(real));
+            distances[i] = (real)sqrt(distances[i]);
+    }
+    write_distances(search, place, distances, found, 1);
 }
 
 ALWAYS_INLINE void scan_with(struct rows *rows, enum metric metric, bool ignore)
@@ -179,7 +173,7 @@ static int scan_gathered(struct rows *rows)
         scan_by(rows, LINF);
     int64_t scanned = rows->gathered;
     rows->gathered = 0;
-    return note_work(rows->call, &rows->work, scanned);
+    return o3l_poll_after(rows->call, &rows->work, scanned);
 }
 
 ALWAYS_INLINE int gather_by(struct rows *rows, const struct span *spans, int count,
@@ -241,7 +235,7 @@ static int walk_and_gather(struct rows *rows, const struct node *root, struct sp
                 saved_spans[count].count = 0;
         }
         if (gather(rows, spans, count) != O3L_OK ||
-            note_work(rows->call, &rows->work, walk.height ? GATHERED : SPANS) != O3L_OK)
+            o3l_poll_after(rows->call, &rows->work, walk.height ? GATHERED : SPANS) != O3L_OK)
             return O3L_FAILED;
     }
     return O3L_OK;
@@ -304,7 +298,7 @@ static int search_run(o3l_call *call, void *context, struct run run)
     rows.work = rows.total = 0;
     rows.group.metric = rows.job->trees.search->metric;
     rows.group.ignore_coincident = rows.job->trees.search->ignore_query_point;
-    memset(rows.scales, 0, sizeof rows.scales);
+    memset(rows.radii, 0, sizeof rows.radii);
     memset(rows.next, 0, sizeof rows.next);
     return search_below(&rows, &run, run.query_root) ||
            (job->size && result_size_add(call, job->size, rows.total));
@@ -344,12 +338,14 @@ int VARIANT(visit_within)(o3l_call *call, const struct trees *trees, struct run 
 /* Counts, sets row_splits with rows of up to job->enough entries, and allocates. */
 static int count_and_allocate(o3l_call *call, struct search *search, struct radius_search job)
 {
-    struct result_size size = {.entry_bytes = o3l_item_bytes(search->index_dtype) +
-                                              (search->return_distances ? REAL_BYTES : 0)};
+    struct result_size size = {
+        .entry_bytes = o3l_item_bytes(search->index_dtype) + search->final_entry_bytes +
+                       (search->return_distances ? o3l_item_bytes(search->points->dtype) : 0)};
     job.counts = search->row_splits + 1;
     job.size = &size;
     return set_lengths(call, job.counts, search->queries->shape[0], 0) || search_all(call, &job) ||
-           sum_lengths(call, search, job.enough) || allocate_rows(call, search);
+           sum_lengths(call, search->row_splits, search->queries->shape[0], job.enough) ||
+           allocate_rows(call, search);
 }
 
 int VARIANT(allocate_within)(o3l_call *call, const struct trees *trees, struct search *search)
@@ -363,7 +359,7 @@ int VARIANT(find_within)(o3l_call *call, struct search *search)
     struct radius_search job = {.enough = INT64_MAX};
     int64_t query_count = search->queries->shape[0];
     if (!query_count)
-        return sum_lengths(call, search, 0) || allocate_rows(call, search);
+        return sum_lengths(call, search->row_splits, 0, 0) || allocate_rows(call, search);
     if (VARIANT(trees_build)(call, &job.trees, search) != O3L_OK ||
         !(job.saved_spans = o3l_scratch(call, query_count, sizeof *job.saved_spans)) ||
         count_and_allocate(call, search, job) != O3L_OK)

@@ -30,6 +30,11 @@ ALWAYS_INLINE int64_t grain_for_rows(int64_t length)
                                            : MOST_QUERIES_PER_TASK;
 }
 
+ALWAYS_INLINE bool is_limited(const struct search *search)
+{
+    return search->euclidean || search->has_radius;
+}
+
 ALWAYS_INLINE int rows_in_lanes(struct nearest *nearest, const struct trees *trees, int64_t first,
                                 lane_set lanes, const int64_t *wanted,
                                 struct nearest_visitor visitor)
@@ -41,10 +46,10 @@ ALWAYS_INLINE int rows_in_lanes(struct nearest *nearest, const struct trees *tre
     if (VARIANT(nearest_in_lanes)(nearest, load_positions(&trees->queries, first), lanes, distances,
                                   indices) != O3L_OK)
         return O3L_FAILED;
-    for (int64_t i = 0; trees->search->euclidean && i < nearest->k; i++) {
+    for (int64_t i = 0; is_limited(trees->search) && i < nearest->k; i++)
         within += distances[i] > nearest->limits;
+    for (int64_t i = 0; trees->search->euclidean && i < nearest->k; i++)
         distances[i] = square_root(distances[i]);
-    }
     for (; lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
         int64_t count = within[lane] < wanted[lane] ? within[lane] : wanted[lane];
@@ -76,7 +81,6 @@ ALWAYS_INLINE int row_of_one(struct nearest *nearest, const struct trees *trees,
     return O3L_OK;
 }
 
-/* A Euclidean search also keeps to its radii. */
 ALWAYS_INLINE int nearest_rows(o3l_call *call, const struct trees *trees, struct run run,
                                struct nearest_visitor visitor)
 {
@@ -92,7 +96,7 @@ ALWAYS_INLINE int nearest_rows(o3l_call *call, const struct trees *trees, struct
         /* Where a search sees most points, idle lanes cost too much. */
         int64_t most_in_lanes = nearest.axes && 4 * count <= LANES ? 0 : MOST_K_IN_LANES;
         const lane_int *queries = trees->queries.indices + first;
-        vec limits = search->euclidean ? limits_of(search, queries, count) : splat(INFINITY);
+        vec limits = is_limited(search) ? limits_of(search, queries, count) : splat(INFINITY);
         lane_set lanes = 0;
         for (int lane = 0; lane < count; lane++) {
             int64_t k = wanted[lane] = visitor.length(visitor.context, queries[lane]);
@@ -119,11 +123,8 @@ ALWAYS_INLINE int nearest_rows(o3l_call *call, const struct trees *trees, struct
 ALWAYS_INLINE void write_row(const struct search *search, int64_t start, struct row row)
 {
     write_indices(search, start, row.indices, row.count, row.step);
-    if (search->return_distances) {
-        real *restrict distances = (real *)search->distances->data + start;
-        for (int64_t i = 0; i < row.count; i++)
-            distances[i] = row.distances[i * row.step];
-    }
+    if (search->return_distances)
+        write_distances(search, start, row.distances, row.count, row.step);
 }
 
 #endif

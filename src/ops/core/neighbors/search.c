@@ -1,6 +1,7 @@
 #include "search.h"
 
 #include "core/integers.h"
+#include "core/result_size.h"
 
 enum { ROWS_PER_TASK = 1 << 15 };
 
@@ -46,25 +47,61 @@ static int accumulate_piece(o3l_call *call, void *context, int64_t begin, int64_
     return O3L_OK;
 }
 
-int sum_lengths(o3l_call *call, struct search *search, int64_t most)
+int sum_lengths(o3l_call *call, int64_t *splits, int64_t count, int64_t most)
 {
-    int64_t count = search->queries->shape[0], full_pieces = count / ROWS_PER_TASK;
-    struct lengths lengths = {search->row_splits + 1, most,
+    int64_t full_pieces = count / ROWS_PER_TASK;
+    struct lengths lengths = {splits + 1, most,
                               o3l_scratch(call, full_pieces + 1, sizeof(int64_t))};
     if (!lengths.starts ||
         o3l_parallel_for(call, full_pieces * ROWS_PER_TASK, ROWS_PER_TASK, total_piece, &lengths))
         return O3L_FAILED;
-    search->row_splits[0] = lengths.starts[0] = 0;
+    splits[0] = lengths.starts[0] = 0;
     for (int64_t piece = 0; piece < full_pieces; piece++)
         lengths.starts[piece + 1] += lengths.starts[piece];
     return o3l_parallel_for(call, count, ROWS_PER_TASK, accumulate_piece, &lengths);
 }
 
+static int allocate_in_scratch(o3l_call *call, struct search *search, int64_t total)
+{
+    int64_t item = o3l_item_bytes(search->index_dtype);
+    struct result_size size = {.entry_bytes = item + search->final_entry_bytes};
+    if (result_size_add(call, &size, total) != O3L_OK ||
+        !(search->indices = o3l_scratch(call, 1, sizeof *search->indices)))
+        return O3L_FAILED;
+    *search->indices = (o3l_array){
+        .data = o3l_scratch(call, total, item), .size = total, .dtype = search->index_dtype};
+    return search->indices->data ? O3L_OK : O3L_FAILED;
+}
+
 int allocate_rows(o3l_call *call, struct search *search)
 {
     int64_t total = search->row_splits[search->queries->shape[0]];
+    if (search->final_entry_bytes)
+        return allocate_in_scratch(call, search, total);
     search->indices = o3l_output_1d(call, search->indices_result, search->index_dtype, total);
     search->distances = o3l_output_1d(call, search->distances_result, search->points->dtype,
                                       search->return_distances ? total : 0);
+    return search->indices && search->distances ? O3L_OK : O3L_FAILED;
+}
+
+int allocate_nearest(o3l_call *call, struct search *search)
+{
+    for (int64_t item = 0; item < search->item_count; item++) {
+        const int64_t *queries = search->query_splits + item, *points = search->point_splits + item;
+        if (set_lengths(call, search->row_splits + 1 + queries[0], queries[1] - queries[0],
+                        points[1] - points[0]) != O3L_OK)
+            return O3L_FAILED;
+    }
+    return sum_lengths(call, search->row_splits, search->queries->shape[0], search->k) ||
+           allocate_rows(call, search);
+}
+
+int allocate_padded(o3l_call *call, struct search *search, int indices_result, int distances_result)
+{
+    int64_t shape[] = {search->queries->shape[0], search->k};
+    search->index_dtype = O3L_I64;
+    search->return_distances = true;
+    search->indices = o3l_output(call, indices_result, O3L_I64, 2, shape);
+    search->distances = o3l_output(call, distances_result, search->points->dtype, 2, shape);
     return search->indices && search->distances ? O3L_OK : O3L_FAILED;
 }

@@ -19,7 +19,7 @@ struct trees {
 /* Queries of one item, by their positions in the queries' forest. */
 struct run {
     const struct node *root, *query_root; /* Neither is empty. */
-    int64_t begin, end;
+    int64_t begin, end, item;
 };
 
 typedef int run_task(o3l_call *call, void *context, struct run run);
@@ -52,13 +52,34 @@ ALWAYS_INLINE vec squared_limits(vec radii)
                   (vec)((ivec)square + (square_root(square) > radii)));
 }
 
-/* For up to LANES queries of a Euclidean search. */
+/* The greatest distance that counts, as the metric measures it. Negative if there is none. */
+ALWAYS_INLINE vec limits_of_radii(const struct search *search, vec radii)
+{
+    vec limits = search->euclidean      ? squared_limits(radii)
+                 : search->metric == L2 ? radii * radii
+                                        : radii;
+    if (search->include_boundary)
+        return limits;
+    /* Below x is at most the float before x. */
+    return choose(limits > 0, (vec)((uvec)limits - 1), splat(-1));
+}
+
+/* For up to LANES queries. */
 ALWAYS_INLINE vec limits_of(const struct search *search, const lane_int *queries, int64_t count)
 {
     vec radii = splat((real)search->radius);
     for (int lane = 0; search->radii && lane < count; lane++)
         radii[lane] = ((const real *)search->radii)[queries[lane]];
-    return squared_limits(radii);
+    return limits_of_radii(search, radii);
+}
+
+ALWAYS_INLINE bool is_finite_query(const struct search *search, int64_t query)
+{
+    int64_t dims = search->queries->shape[1];
+    for (int64_t i = query * dims; i < (query + 1) * dims; i++)
+        if (!isfinite(((const real *)search->queries->data)[i]))
+            return false;
+    return true;
 }
 
 /* Copies `count` indices, which lie `step` apart, to the output from `place` on. */
@@ -76,17 +97,39 @@ ALWAYS_INLINE void write_indices(const struct search *search, int64_t place,
     }
 }
 
+/* The same for distances, which an f32 index rounds after a search in f64. */
+ALWAYS_INLINE void write_distances(const struct search *search, int64_t place,
+                                   const real *restrict distances, int64_t count, int64_t step)
+{
+    if (REAL_BYTES == 4 || search->distances->dtype == O3L_F32) {
+        float *restrict row = (float *)search->distances->data + place;
+        for (int64_t i = 0; i < count; i++)
+            row[i] = (float)distances[i * step];
+    } else {
+        double *restrict row = (double *)search->distances->data + place;
+        for (int64_t i = 0; i < count; i++)
+            row[i] = distances[i * step];
+    }
+}
+
+ALWAYS_INLINE char *entry_of(const o3l_array *array, int64_t place)
+{
+    return (char *)array->data + place * o3l_item_bytes(array->dtype);
+}
+
+ALWAYS_INLINE void move_entries(const o3l_array *array, int64_t from, int64_t to, int64_t count)
+{
+    memmove(entry_of(array, to), entry_of(array, from),
+            (size_t)(count * o3l_item_bytes(array->dtype)));
+}
+
 /* Copies `count` entries within the search's rows. */
 ALWAYS_INLINE void copy_entries(const struct search *search, int64_t from, int64_t to,
                                 int64_t count)
 {
-    int64_t item = search->index_dtype == O3L_I32 ? 4 : 8;
-    char *indices = search->indices->data;
-    memmove(indices + to * item, indices + from * item, (size_t)(count * item));
-    if (search->return_distances) {
-        real *distances = search->distances->data;
-        memmove(distances + to, distances + from, (size_t)count * sizeof(real));
-    }
+    move_entries(search->indices, from, to, count);
+    if (search->return_distances)
+        move_entries(search->distances, from, to, count);
 }
 
 /* Between two rows of row_splits, which differ in length only if the radii changed meanwhile. */
@@ -100,10 +143,9 @@ ALWAYS_INLINE void copy_row(const struct search *search, int64_t from, int64_t t
 /* Rows are written in the order of the tree, which may be far from their own. */
 ALWAYS_INLINE void prefetch_entry(const struct search *search, int64_t place)
 {
-    int64_t item = search->index_dtype == O3L_I32 ? 4 : 8;
-    __builtin_prefetch((char *)search->indices->data + place * item, 1);
+    __builtin_prefetch(entry_of(search->indices, place), 1);
     if (search->return_distances)
-        __builtin_prefetch((char *)search->distances->data + place * REAL_BYTES, 1);
+        __builtin_prefetch(entry_of(search->distances, place), 1);
 }
 
 #endif

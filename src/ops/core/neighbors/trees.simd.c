@@ -1,6 +1,6 @@
 #include "trees.h"
 
-enum { QUERIES_PER_TASK = 1 << 14 };
+enum { ENTRIES_PER_TASK = 1 << 18 };
 
 struct query_loop {
     const struct trees *trees;
@@ -110,10 +110,10 @@ static int visit_queries(o3l_call *call, void *context, int64_t begin, int64_t e
     const struct query_loop *loop = context;
     const struct trees *trees = loop->trees;
     const int64_t *splits = trees->search->query_splits;
-    for (int64_t item = row_holding(splits, trees->queries.tree_count, begin); splits[item] < end;
+    for (int64_t item = o3l_row_of(splits, trees->queries.tree_count, begin); splits[item] < end;
          item++) {
         struct run run = {forest_root(&trees->points, item), forest_root(&trees->queries, item),
-                          larger(begin, splits[item]), 0};
+                          larger(begin, splits[item]), 0, item};
         run.end = smaller(end, splits[item] + (run.root->count ? run.query_root->count : 0));
         if (loop->run && run_between_piles(call, loop, run) != O3L_OK)
             return O3L_FAILED;
@@ -133,7 +133,7 @@ static int copy_within_piles(o3l_call *call, void *context, int64_t begin, int64
     const struct search *search = loop->trees->search;
     for (int64_t p = pile_from(loop, begin); p < loop->pile_count && piles[p].begin < end; p++) {
         int64_t first = piles[p].begin, stop = smaller(end, first + piles[p].count);
-        int64_t item = row_holding(search->query_splits, search->item_count, first);
+        int64_t item = o3l_row_of(search->query_splits, search->item_count, first);
         if (forest_root(&loop->trees->points, item)->count)
             for (int64_t i = larger(begin, first + 1); i < stop; i++)
                 loop->copy(loop->context, queries[first], queries[i]);
@@ -165,6 +165,6 @@ int VARIANT(for_each_unsearched)(o3l_call *call, const struct trees *trees, quer
                                  void *context)
 {
     struct query_loop loop = {.trees = trees, .unsearched = task, .context = context};
-    return o3l_parallel_for(call, trees->search->queries->shape[0], QUERIES_PER_TASK, visit_queries,
-                            &loop);
+    int64_t grain = ENTRIES_PER_TASK / clamped(trees->search->k, 16, ENTRIES_PER_TASK);
+    return o3l_parallel_for(call, trees->search->queries->shape[0], grain, visit_queries, &loop);
 }

@@ -5,7 +5,8 @@
 struct lanes {
     const struct trees *trees;
     bool filling;
-    vec *axes, limits;
+    struct wide_queries queries;
+    vec limits;
     int64_t next[LANES], end[LANES]; /* in the output; when counting, `next` counts */
     int64_t work;
 };
@@ -18,7 +19,7 @@ static void scan_leaf(struct lanes *lanes, const struct node *leaf, lane_set act
     ivec found = {0};
     for (int64_t first = leaf->begin, end = first + leaf->count; first < end; first += WIDE_BLOCK) {
         vec distances[WIDE_BLOCK];
-        wide_block_distances(lanes->axes, forest, first, distances);
+        wide_block_distances(lanes->queries, forest, first, distances);
         for (int64_t i = 0; i < WIDE_BLOCK && first + i < end; i++) {
             if (!lanes->filling) {
                 found -= distances[i] <= limits;
@@ -30,8 +31,11 @@ static void scan_leaf(struct lanes *lanes, const struct node *leaf, lane_set act
                 if (place >= lanes->end[lane]) /* Another thread has changed the radii. */
                     continue;
                 write_indices(search, place, forest->indices + first + i, 1, 1);
+                real distance = distances[i][lane];
                 if (search->return_distances)
-                    ((real *)search->distances->data)[place] = (real)sqrt(distances[i][lane]);
+                    write_distances(search, place,
+                                    &(real){search->euclidean ? (real)sqrt(distance) : distance}, 1,
+                                    1);
             }
         }
     }
@@ -48,14 +52,12 @@ static int walk(o3l_call *call, struct lanes *lanes, const struct node *root, la
     } stack[TREE_MAX_DEPTH + 2] = {{root, active}};
     for (int height = 1; height > 0 && active;) {
         const struct node *node = stack[--height].node;
-        lane_set near =
-            active & stack[height].lanes &
-            lanes_at_most(wide_box_distance(lanes->axes, dims, node->box), lanes->limits);
+        lane_set near = active & stack[height].lanes &
+                        lanes_at_most(wide_box_distance(lanes->queries, node->box), lanes->limits);
         /* Counting whole nodes lets a result that cannot fit be refused early. */
         lane_set whole = 0;
         if (near && !lanes->filling)
-            whole =
-                near & lanes_at_most(wide_box_reach(lanes->axes, dims, node->box), lanes->limits);
+            whole = near & lanes_at_most(wide_box_reach(lanes->queries, node->box), lanes->limits);
         for (near &= ~whole; whole; whole &= whole - 1)
             lanes->next[__builtin_ctz(whole)] += node->count;
         int64_t work = dims;
@@ -70,7 +72,7 @@ static int walk(o3l_call *call, struct lanes *lanes, const struct node *root, la
             for (int lane = 0; lane < LANES; lane++)
                 active &= ~((lane_set)(lanes->next[lane] >= lanes->end[lane]) << lane);
         }
-        if (note_work(call, &lanes->work, work / DIMS) != O3L_OK)
+        if (o3l_poll_after(call, &lanes->work, work / DIMS) != O3L_OK)
             return O3L_FAILED;
     }
     return O3L_OK;
@@ -81,15 +83,16 @@ int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run r
 {
     const struct search *search = trees->search;
     int64_t mark = o3l_mark(call), dims = trees->points.dims;
+    vec *axes = o3l_scratch(call, dims, sizeof(vec));
     struct lanes lanes = {
-        .trees = trees, .filling = !counts, .axes = o3l_scratch(call, dims, sizeof(vec))};
-    if (!lanes.axes)
+        .trees = trees, .filling = !counts, .queries = {axes, dims, search->metric}};
+    if (!axes)
         return O3L_FAILED;
     for (int64_t first = run.begin; first < run.end; first += LANES) {
         int64_t count = run.end - first < LANES ? run.end - first : LANES;
         const lane_int *queries = trees->queries.indices + first;
         for (int64_t axis = 0; axis < dims; axis++)
-            lanes.axes[axis] = load(forest_column(&trees->queries, axis) + first);
+            axes[axis] = load(forest_column(&trees->queries, axis) + first);
         lanes.limits = limits_of(search, queries, count);
         lane_set active = 0;
         for (int lane = 0; lane < count; lane++) {

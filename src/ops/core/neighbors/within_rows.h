@@ -24,7 +24,7 @@ struct within_visitor {
 int VARIANT(visit_within)(o3l_call *call, const struct trees *trees, struct run run,
                           const struct within_visitor *visitor);
 
-/* In more dimensions, and Euclidean. Sets the counts, or without them fills the search's rows. */
+/* In more dimensions, for L1 and L2. Sets the counts, or without them fills the search's rows. */
 int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run run, int64_t enough,
                          int64_t *counts);
 

@@ -76,7 +76,7 @@ static int drop_non_finite(o3l_call *call, const struct forest *forest, struct n
 {
     int64_t kept = root->begin;
     for (int64_t i = root->begin; i < (int64_t)root->begin + root->count; i++) {
-        if (poll_now_and_then(call, i) != O3L_OK)
+        if (o3l_poll_step(call, i) != O3L_OK)
             return O3L_FAILED;
         bool finite = true;
         for (int64_t axis = 0; axis < forest->dims; axis++) {

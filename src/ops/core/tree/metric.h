@@ -1,7 +1,9 @@
 #ifndef METRIC_H
 #define METRIC_H
 
-/* In the order in which contracts list them. L2 is squared. */
-enum metric { L1, L2, LINF };
+#include <open3dlike/op.h>
+
+/* L2 is squared. */
+O3L_CHOICES(metric, L1, L2, LINF);
 
 #endif

@@ -2,21 +2,26 @@
 #ifndef NEAREST_H
 #define NEAREST_H
 
-#include "distance.h"
+#include "wide.h"
 
 /* Above this, keeping sorted lists costs more than selecting from a heap of candidates. */
 enum { MOST_K_IN_LANES = 128 };
 
 struct nearest {
     vec limits; /* No point is needed that is further from a lane's query. */
-    vec *axes;  /* In more than three dimensions, and only for L2, these are the queries. */
+    vec *axes;  /* In more than three dimensions, these are the queries. */
     o3l_call *call;
     const struct forest *forest;
     const struct node *root;
     enum metric metric; /* L1 or L2 */
     int64_t k;          /* From 1 to the root's count. */
-    int64_t work;       /* for note_work; starts at 0 */
+    int64_t work;       /* for o3l_poll_after; starts at 0 */
 };
+
+ALWAYS_INLINE struct wide_queries wide_queries_of(const struct nearest *nearest)
+{
+    return (struct wide_queries){nearest->axes, nearest->forest->dims, nearest->metric};
+}
 
 /* For one query in each of the given lanes, with k up to MOST_K_IN_LANES. Any queries will do,
  * but close ones share their work. Writes k vectors of each kind, nearest first. What is

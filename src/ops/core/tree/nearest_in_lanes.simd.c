@@ -155,7 +155,7 @@ static void scan_wide_leaf(struct lists *lists, const struct nearest *nearest,
     ivec active = mask_of(lanes), blank = ~active & NO_INDEX;
     for (int64_t first = leaf->begin, end = first + leaf->count; first < end; first += WIDE_BLOCK) {
         vec distances[WIDE_BLOCK];
-        wide_block_distances(nearest->axes, nearest->forest, first, distances);
+        wide_block_distances(wide_queries_of(nearest), nearest->forest, first, distances);
         lane_set wanted = 0;
         UNROLLED_FOR (int i = 0; i < WIDE_BLOCK; i++)
             wanted |= lanes_at_most(distances[i], lists->bound);
@@ -191,9 +191,11 @@ struct space {
 ALWAYS_INLINE struct visit measure_node(const struct lists *lists, const struct node *node,
                                         struct vec3 queries, lane_set lanes, struct space space)
 {
-    struct visit visit = {space.axes ? wide_box_distance(space.axes, space.dims, node->box)
-                                     : box_distance(space.metric, queries, node->box),
-                          node, lanes};
+    struct visit visit = {
+        space.axes ? wide_box_distance((struct wide_queries){space.axes, space.dims, space.metric},
+                                       node->box)
+                   : box_distance(space.metric, queries, node->box),
+        node, lanes};
     visit.lanes = lanes_in_reach(lists, visit);
     return visit;
 }
@@ -237,7 +239,8 @@ ALWAYS_INLINE int walk(struct nearest *nearest, struct lists *lists, struct vec3
             scan_wide_leaf(lists, nearest, node, lanes);
         else
             scan_leaf(lists, nearest->forest, node, queries, lanes, space.metric);
-        if (note_work(nearest->call, &nearest->work, node->count * (space.dims / DIMS)) != O3L_OK)
+        if (o3l_poll_after(nearest->call, &nearest->work, node->count * (space.dims / DIMS)) !=
+            O3L_OK)
             return O3L_FAILED;
     }
     return O3L_OK;
@@ -257,7 +260,7 @@ int VARIANT(nearest_in_lanes)(struct nearest *nearest, struct vec3 queries, lane
         for (int place = 0; place < MOST_K_BY_INSERTION; place++)
             lists.best[part][place] = make_ranks(splat(INFINITY), lists.bound_index, part);
 
-    struct space wide = {L2, nearest->forest->dims, nearest->axes};
+    struct space wide = {nearest->metric, nearest->forest->dims, nearest->axes};
     if (wide.axes ? walk(nearest, &lists, queries, lanes, wide)
         : nearest->metric == L2
             ? walk(nearest, &lists, queries, lanes, (struct space){L2, DIMS, NULL})

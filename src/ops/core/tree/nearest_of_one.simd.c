@@ -40,7 +40,7 @@ ALWAYS_INLINE bool precedes(struct neighbor a, struct neighbor b)
 static int insertion_sort(struct nearest *nearest, struct neighbor *items, int64_t count)
 {
     for (int64_t i = 1; i < count; i++) {
-        if (poll_now_and_then(nearest->call, i) != O3L_OK)
+        if (o3l_poll_step(nearest->call, i) != O3L_OK)
             return O3L_FAILED;
         struct neighbor item = items[i];
         int64_t place = i;
@@ -64,7 +64,7 @@ static int merge_sort(struct nearest *nearest, struct neighbor *items, int64_t c
     for (int64_t left = 0, right = half, out = 0; left < half; out++)
         items[out] =
             right < count && precedes(items[right], spare[left]) ? items[right++] : spare[left++];
-    return note_work(nearest->call, &nearest->work, count);
+    return o3l_poll_after(nearest->call, &nearest->work, count);
 }
 
 /* Buckets of equal width from the least finite distance to the greatest. */
@@ -103,7 +103,7 @@ static int keep_nearest(struct nearest *nearest, struct candidates *candidates)
     memset(ends, 0, (size_t)(count + 1) * sizeof *ends);
     for (int64_t i = 0; i < count; i++) {
         ends[bucket_of(buckets, candidates->distances[i]) + 1]++;
-        if (poll_now_and_then(nearest->call, i) != O3L_OK)
+        if (o3l_poll_step(nearest->call, i) != O3L_OK)
             return O3L_FAILED;
     }
     int32_t fullest = ends[count];
@@ -114,7 +114,7 @@ static int keep_nearest(struct nearest *nearest, struct candidates *candidates)
     for (int64_t i = 0; i < count; i++) {
         struct neighbor item = {candidates->distances[i], (int32_t)candidates->indices[i]};
         sorted[ends[bucket_of(buckets, item.distance)]++] = item;
-        if (poll_now_and_then(nearest->call, i) != O3L_OK)
+        if (o3l_poll_step(nearest->call, i) != O3L_OK)
             return O3L_FAILED;
     }
     for (int64_t bucket = 0, begin = 0; fullest > CROWDED && begin < count; begin = ends[bucket++])
@@ -172,7 +172,7 @@ static int scan_leaf(struct nearest *nearest, struct vec3 query, const struct no
 {
     const struct forest *forest = nearest->forest;
     for (int64_t i = leaf->begin, end = i + leaf->count; i < end; i += LANES) {
-        vec distances = nearest->axes ? wide_distances(nearest->axes, forest, i)
+        vec distances = nearest->axes ? wide_distances(wide_queries_of(nearest), forest, i)
                                       : distance(nearest->metric, query, load_positions(forest, i));
         lane_set near = lanes_at_most(distances, splat(bound->distance)) & lanes_below(end - i);
         store_packed(candidates->distances + candidates->count, distances, near);
@@ -184,15 +184,14 @@ static int scan_leaf(struct nearest *nearest, struct vec3 query, const struct no
             return O3L_FAILED;
         *bound = candidates->sorted[nearest->k - 1];
     }
-    return note_work(nearest->call, &nearest->work, leaf->count * (forest->dims / DIMS));
+    return o3l_poll_after(nearest->call, &nearest->work, leaf->count * (forest->dims / DIMS));
 }
 
 ALWAYS_INLINE struct visit measure_node(const struct nearest *nearest, struct vec3 query,
                                         const struct node *node)
 {
-    vec distance = nearest->axes
-                       ? wide_box_distance(nearest->axes, nearest->forest->dims, node->box)
-                       : box_distance(nearest->metric, query, node->box);
+    vec distance = nearest->axes ? wide_box_distance(wide_queries_of(nearest), node->box)
+                                 : box_distance(nearest->metric, query, node->box);
     return (struct visit){node, distance[0]};
 }
 

@@ -178,7 +178,7 @@ static int partition(o3l_call *call, const struct forest *forest, const struct n
                 forest_column(forest, column < forest->dims ? column : forest->dims) + node->begin;
         }
         if ((*left_count = partition_columns(call, sides, count, keys, pivot)) < 0 ||
-            note_work(call, &work, count) != O3L_OK)
+            o3l_poll_after(call, &work, count) != O3L_OK)
             return O3L_FAILED;
     }
     if (is_large)

@@ -1,5 +1,5 @@
-/* Squared distances in more than three dimensions. `axes` has a vector for each. All sum the axes
- * in the same order, so a box's distance bounds the points in it exactly, as in distance.h. */
+/* L1 and squared L2 distances in more than three dimensions. All sum the axes in the same order, so
+ * a box's distance bounds the points in it exactly, as in distance.h. */
 #ifndef WIDE_H
 #define WIDE_H
 
@@ -7,52 +7,70 @@
 
 enum { WIDE_BLOCK = 8 };
 
-ALWAYS_INLINE vec wide_box_distance(const vec *axes, int64_t dims, const real *box)
+struct wide_queries {
+    const vec *axes; /* One query in each lane, and a vector for each axis. */
+    int64_t dims;
+    enum metric metric;
+};
+
+ALWAYS_INLINE vec axis_distance(enum metric metric, vec step)
+{
+    return metric == L1 ? absolute(step) : step * step;
+}
+
+ALWAYS_INLINE vec wide_box_distance(struct wide_queries queries, const real *box)
 {
     vec sum = {0};
-    for (int64_t axis = 0; axis < dims; axis++) {
-        vec step = gap(axes[axis], box[axis], box[dims + axis]);
-        sum += step * step;
-    }
+    for (int64_t axis = 0; axis < queries.dims; axis++)
+        sum += axis_distance(queries.metric,
+                             gap(queries.axes[axis], box[axis], box[queries.dims + axis]));
     return sum;
 }
 
-ALWAYS_INLINE vec wide_box_reach(const vec *axes, int64_t dims, const real *box)
+ALWAYS_INLINE vec wide_box_reach(struct wide_queries queries, const real *box)
 {
     vec sum = {0};
-    for (int64_t axis = 0; axis < dims; axis++) {
-        vec step = maximum(axes[axis] - box[axis], box[dims + axis] - axes[axis]);
-        sum += step * step;
+    for (int64_t axis = 0; axis < queries.dims; axis++) {
+        vec at = queries.axes[axis];
+        sum +=
+            axis_distance(queries.metric, maximum(at - box[axis], box[queries.dims + axis] - at));
     }
     return sum;
 }
 
 /* Between the lanes and the points from `position` on, lane by lane. */
-ALWAYS_INLINE vec wide_distances(const vec *axes, const struct forest *forest, int64_t position)
+ALWAYS_INLINE vec wide_distances(struct wide_queries queries, const struct forest *forest,
+                                 int64_t position)
 {
     vec sum = {0};
-    for (int64_t axis = 0; axis < forest->dims; axis++) {
-        vec step = axes[axis] - load(forest_column(forest, axis) + position);
-        sum += step * step;
-    }
+    for (int64_t axis = 0; axis < queries.dims; axis++)
+        sum += axis_distance(queries.metric,
+                             queries.axes[axis] - load(forest_column(forest, axis) + position));
     return sum;
 }
 
-/* From all lanes to each of the WIDE_BLOCK points from `position` on. */
-ALWAYS_INLINE void wide_block_distances(const vec *axes, const struct forest *forest,
-                                        int64_t position, vec *distances)
+ALWAYS_INLINE void block_distances_by(enum metric metric, struct wide_queries queries,
+                                      const struct forest *forest, int64_t position, vec *distances)
 {
     vec sums[WIDE_BLOCK] = {0};
-    for (int64_t axis = 0; axis < forest->dims; axis++) {
+    for (int64_t axis = 0; axis < queries.dims; axis++) {
         const real *values = forest_column(forest, axis) + position;
         __builtin_prefetch(values + MOST_LANES); /* The CPU cannot follow so many columns. */
-        for (int i = 0; i < WIDE_BLOCK; i++) {
-            vec step = axes[axis] - values[i];
-            sums[i] += step * step;
-        }
+        for (int i = 0; i < WIDE_BLOCK; i++)
+            sums[i] += axis_distance(metric, queries.axes[axis] - values[i]);
     }
     UNROLLED_FOR (int i = 0; i < WIDE_BLOCK; i++)
         distances[i] = sums[i];
+}
+
+/* From all lanes to each of the WIDE_BLOCK points from `position` on. */
+ALWAYS_INLINE void wide_block_distances(struct wide_queries queries, const struct forest *forest,
+                                        int64_t position, vec *distances)
+{
+    if (queries.metric == L1)
+        block_distances_by(L1, queries, forest, position, distances);
+    else
+        block_distances_by(L2, queries, forest, position, distances);
 }
 
 #endif

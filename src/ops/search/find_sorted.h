@@ -1,0 +1,12 @@
+/* Searches within a radius that Index and the graphs need beyond the core's. */
+#ifndef FIND_SORTED_H
+#define FIND_SORTED_H
+
+#include "core/neighbors/search.h"
+
+/* Fills row_splits, allocates, and fills the rows with up to k each, nearest first. */
+DECLARE_VARIANTS(search_kernel, find_sorted);
+/* Sets one count a query, in `indices`. */
+DECLARE_VARIANTS(search_kernel, find_counts);
+
+#endif

@@ -1,0 +1,316 @@
+/* The ops behind open3dlike.Index. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/arrays.h"
+#include "core/nan_policy.h"
+#include "core/neighbors/coordinates.h"
+#include "find_sorted.h"
+#include "index.h"
+
+enum { RADII_PER_TASK = 1 << 16 };
+
+O3L_NAMES(index_build, (points, row_splits, nan_policy), (index));
+
+static int index_build(o3l_call *call)
+{
+    struct index_build_args args = index_build_args(call);
+    struct index *index = calloc(1, sizeof *index);
+    if (!index)
+        return o3l_fail(call, O3L_NO_MEMORY, "no memory for an index");
+    return o3l_emit_handle(call, O3L_RESULT(index_build, index), index, index_destroy) ||
+           index_start(call, index, args.points->array, args.row_splits->array);
+}
+
+#define INDEX_CONTRACT "T: f32 | f64\nindex: T[N, D, B]\ninternal\n"
+#define INDEX_EXAMPLE                                                                              \
+    "@example\n"                                                                                   \
+    ">>> from open3dlike import ops\n"                                                             \
+    ">>> index = ops._internal.index_build([[0, 0], [3, 4], [1, 0]])\n"
+
+const o3l_op index_build_op = {
+    .signature = "open3dlike::index_build(Tensor points, Tensor? row_splits=None, "
+                 "str nan_policy='raise') -> Handle(Index) index",
+    .contract = "T: f32 | f64\n"
+                "nan_policy: 'raise' | 'omit'\n"
+                "points: T[N, D] finite unless nan_policy == 'omit'\n"
+                "row_splits: splits[B] of N\n"
+                "require D >= 1 and D <= 1048576 and N < 2147483648\n"
+                "-> index: T[N, D, B]\n"
+                "internal\n",
+    .doc =
+        "Build a search index that holds a copy of the points.\n"
+        "@param points The points to search among.\n"
+        "@param row_splits Divides the points into batch items. None is one item.\n" NAN_POLICY_DOC
+        "@return index What the other ops of an index take.\n" INDEX_EXAMPLE,
+    .run = index_build,
+    .names = index_build_names,
+    .choices = {nan_policy_choices},
+};
+
+O3L_NAMES(index_points, (index), (points, row_splits));
+
+static int index_points(o3l_call *call)
+{
+    const struct index *index = index_points_args(call).index->handle;
+    o3l_array *points =
+        o3l_output(call, O3L_RESULT(index_points, points), index->dtype, 2, index->shape);
+    o3l_array *splits =
+        o3l_output_1d(call, O3L_RESULT(index_points, row_splits), O3L_I64, index->item_count + 1);
+    if (!points || !splits)
+        return O3L_FAILED;
+    memcpy(splits->data, index->splits, (size_t)splits->size * sizeof *index->splits);
+    return index_copy_points(call, index, points->data);
+}
+
+const o3l_op index_points_op = {
+    .signature =
+        "open3dlike::index_points(Handle(Index) index) -> (Tensor points, Tensor row_splits)",
+    .contract = INDEX_CONTRACT "-> points: T[N, D]\n"
+                               "-> row_splits: splits[B] of N\n",
+    .doc = "Give back what an index was built from.\n"
+           "@param index From `index_build`.\n"
+           "@return points In their first order. Rows that were left out are NaN.\n"
+           "@return row_splits Divides the points into batch items.\n" INDEX_EXAMPLE
+           ">>> ops._internal.index_points(index).points[1]\n"
+           "array([3., 4.])\n",
+    .run = index_points,
+    .names = index_points_names,
+};
+
+struct query {
+    struct search search;
+    o3l_array points; /* Only a shape and a dtype. */
+    struct coordinates queries;
+};
+
+/* For queries with one axis, the contract knows no Q, so it neither compares the splits with that
+ * nor makes them up. */
+static const int64_t *read_query_splits(o3l_call *call, const o3l_array *splits, int64_t item_count,
+                                        int64_t query_count)
+{
+    int64_t whole[] = {0, query_count};
+    if (!splits && item_count == 1)
+        return copy_row_splits(call, &(o3l_array){.data = whole, .size = 2}, query_count);
+    if (splits && ((const int64_t *)splits->data)[item_count] == query_count)
+        return copy_row_splits(call, splits, query_count);
+    o3l_fail(call, O3L_BAD_VALUE,
+             "row_splits must be %" PRId64 " values that ascend from 0 to %" PRId64
+             ", the number of queries",
+             item_count + 1, query_count);
+    return NULL;
+}
+
+struct radii {
+    const o3l_array *given;
+    const struct search *search;
+    void *converted;
+};
+
+/* An f32 index rounds the distances of f64 queries. So that each is still inside itself as a
+ * radius, an f32 radius then stands for the greatest distance that rounds to it. */
+static double radius_at(const struct radii *radii, int64_t i)
+{
+    double radius = real_at(radii->given, i);
+    if (radii->given->dtype == O3L_F64 ||
+        radii->search->points->dtype == radii->search->queries->dtype)
+        return radius;
+    double middle = (radius + nextafterf((float)radius, INFINITY)) / 2;
+    return (float)middle == radius ? middle : nextafter(middle, 0);
+}
+
+static int convert_radii(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct radii *radii = context;
+    for (int64_t i = begin; i < end; i++)
+        if (radii->search->queries->dtype == O3L_F32)
+            ((float *)radii->converted)[i] = (float)radius_at(radii, i);
+        else
+            ((double *)radii->converted)[i] = radius_at(radii, i);
+    return O3L_OK;
+}
+
+static int read_radius(o3l_call *call, struct search *search, const o3l_array *radius)
+{
+    struct radii radii = {radius, search, NULL};
+    int64_t count = search->queries->shape[0];
+    if (!radius->rank) {
+        search->radius = radius_at(&radii, 0);
+        return O3L_OK;
+    }
+    if (radius->size != count)
+        return o3l_fail(call, O3L_BAD_VALUE,
+                        "radius has invalid shape [%" PRId64 "]; expected [] or [%" PRId64
+                        "], one for each query",
+                        radius->size, count);
+    search->radii = radii.converted =
+        o3l_scratch(call, count, o3l_item_bytes(search->queries->dtype));
+    return search->radii ? o3l_parallel_for(call, count, RADII_PER_TASK, convert_radii, &radii)
+                         : O3L_FAILED;
+}
+
+/* The search is in f64 if the index or the queries are. `radius` may be NULL. */
+static int start_query(o3l_call *call, struct query *query, struct index *index,
+                       const o3l_array *queries, const o3l_array *radius, const o3l_array *splits)
+{
+    int64_t dims = index->shape[1];
+    if (queries->rank == 1 && queries->size && dims > 1 && queries->size != dims) {
+        o3l_fail(call, O3L_BAD_VALUE,
+                 "queries has invalid shape [%" PRId64
+                 "]; expected [Q, D] or [D], where D = %" PRId64,
+                 queries->size, dims);
+        return O3L_FAILED;
+    }
+    o3l_dtype dtype = queries->dtype == O3L_F64 && queries->size ? O3L_F64 : index->dtype;
+    if (read_coordinates(call, &query->queries, queries, dims, dtype, false) != O3L_OK)
+        return O3L_FAILED;
+    query->points = (o3l_array){.shape = index->shape, .rank = 2, .dtype = index->dtype};
+    struct search *search = &query->search;
+    *search = (struct search){
+        .points = &query->points,
+        .queries = &query->queries.array,
+        .item_count = index->item_count,
+        .point_splits = index->splits,
+        .metric = L2,
+        .index_dtype = O3L_I64,
+        .include_boundary = true,
+        .euclidean = true,
+    };
+    if (radius && read_radius(call, search, radius) != O3L_OK)
+        return O3L_FAILED;
+    search->query_splits =
+        read_query_splits(call, splits, index->item_count, query->queries.shape[0]);
+    return search->query_splits && (search->forest = index_forest(call, index, dtype)) ? O3L_OK
+                                                                                       : O3L_FAILED;
+}
+
+#define QUERY_CONTRACT                                                                             \
+    INDEX_CONTRACT "nan_policy: 'raise' | 'omit'\n"                                                \
+                   "queries: f32 | f64 [Q, D] | [_] finite unless nan_policy == 'omit'\n"          \
+                   "row_splits: splits[B] of Q\n"                                                  \
+                   "require Q < 2147483648\n"
+#define QUERY_DOC                                                                                  \
+    "@param index From `index_build`.\n"                                                           \
+    "@param queries The positions to search around, or a single one.\n" NAN_POLICY_DOC             \
+    "@param row_splits Divides the queries into the index's batch items.\n"
+#define RADIUS_CONTRACT QUERY_CONTRACT "radius: f32 | f64 [] | [Q] >= 0\n"
+#define RADIUS_DOC QUERY_DOC "@param radius One for all queries, or one for each.\n"
+
+O3L_NAMES(index_knn, (index, queries, k, max_distance, row_splits, nan_policy),
+          (indices, distances));
+
+static int index_knn(o3l_call *call)
+{
+    struct index_knn_args args = index_knn_args(call);
+    struct query query;
+    struct search *search = &query.search;
+    if (start_query(call, &query, args.index->handle, args.queries->array, NULL,
+                    args.row_splits->array))
+        return O3L_FAILED;
+    search->k = args.k->integer;
+    search->radius = args.max_distance->real;
+    return allocate_padded(call, search, O3L_RESULT(index_knn, indices),
+                           O3L_RESULT(index_knn, distances)) ||
+           PICK_VARIANT(find_nearest, call, search->queries->dtype)(call, search);
+}
+
+const o3l_op index_knn_op = {
+    .signature = "open3dlike::index_knn(Handle(Index) index, Tensor queries, int k, "
+                 "float max_distance=inf, Tensor? row_splits=None, str nan_policy='raise') -> "
+                 "(Tensor indices, Tensor distances)",
+    .contract = QUERY_CONTRACT "k: >= 1\n"
+                               "max_distance: >= 0\n"
+                               "-> indices: i64[Q, k] in [-1, N)\n"
+                               "-> distances: T[Q, k]\n",
+    .doc = "Find the k nearest points of each query in an index.\n" QUERY_DOC
+           "@param k How many neighbours to find.\n"
+           "@param max_distance Leave out points that are further away.\n"
+           "@return indices Nearest first, ties by lower index, padded with -1.\n"
+           "@return distances Euclidean, padded with inf.\n" INDEX_EXAMPLE
+           ">>> ops._internal.index_knn(index, [0, 0], 4).distances\n"
+           "array([[ 0.,  1.,  5., inf]])\n",
+    .run = index_knn,
+    .names = index_knn_names,
+    .choices = {nan_policy_choices},
+};
+
+O3L_NAMES(index_radius,
+          (index, queries, radius, max_neighbors, sort, return_distances, row_splits, nan_policy),
+          (indices, row_splits, distances));
+
+static int index_radius(o3l_call *call)
+{
+    struct index_radius_args args = index_radius_args(call);
+    struct query query;
+    struct search *search = &query.search;
+    if (start_query(call, &query, args.index->handle, args.queries->array, args.radius->array,
+                    args.row_splits->array))
+        return O3L_FAILED;
+    o3l_array *splits = o3l_output_1d(call, O3L_RESULT(index_radius, row_splits), O3L_I64,
+                                      query.queries.shape[0] + 1);
+    if (!splits)
+        return O3L_FAILED;
+    bool is_capped = args.max_neighbors->kind != O3L_KIND_NONE;
+    search->row_splits = splits->data;
+    search->indices_result = O3L_RESULT(index_radius, indices);
+    search->distances_result = O3L_RESULT(index_radius, distances);
+    search->k = is_capped ? args.max_neighbors->integer : INT64_MAX;
+    search->return_distances = args.return_distances->integer;
+    return is_capped || args.sort->integer
+               ? PICK_VARIANT(find_sorted, call, search->queries->dtype)(call, search)
+               : PICK_VARIANT(find_within, call, search->queries->dtype)(call, search);
+}
+
+const o3l_op index_radius_op = {
+    .signature = "open3dlike::index_radius(Handle(Index) index, Tensor queries, Tensor radius, "
+                 "int? max_neighbors=None, bool sort=False, bool return_distances=False, "
+                 "Tensor? row_splits=None, str nan_policy='raise') -> "
+                 "(Tensor indices, Tensor row_splits, Tensor distances)",
+    .contract = RADIUS_CONTRACT "max_neighbors: >= 0\n"
+                                "-> indices: i64[*E] in [0, N)\n"
+                                "-> row_splits: splits[Q] of E\n"
+                                "-> distances: T[E] if return_distances else [0]\n",
+    .doc = "Find the points of an index within a radius of each query, or on it.\n" RADIUS_DOC
+           "@param max_neighbors Keep only this many of each row: the nearest.\n"
+           "@param sort Whether rows must be nearest first, with ties by lower index.\n"
+           "@param return_distances Whether to fill `distances`.\n"
+           "@return indices The neighbours of all queries, row after row.\n"
+           "@return row_splits Query i owns the entries from splits[i] up to splits[i + 1].\n"
+           "@return distances Euclidean.\n" INDEX_EXAMPLE
+           ">>> ops._internal.index_radius(index, [0, 0], 5, sort=True).indices\n"
+           "array([0, 2, 1])\n",
+    .run = index_radius,
+    .names = index_radius_names,
+    .choices = {nan_policy_choices},
+};
+
+O3L_NAMES(index_count, (index, queries, radius, row_splits, nan_policy), (out));
+
+static int index_count(o3l_call *call)
+{
+    struct index_count_args args = index_count_args(call);
+    struct query query;
+    struct search *search = &query.search;
+    if (start_query(call, &query, args.index->handle, args.queries->array, args.radius->array,
+                    args.row_splits->array))
+        return O3L_FAILED;
+    search->indices =
+        o3l_output_1d(call, O3L_RESULT(index_count, out), O3L_I64, query.queries.shape[0]);
+    return search->indices ? PICK_VARIANT(find_counts, call, search->queries->dtype)(call, search)
+                           : O3L_FAILED;
+}
+
+const o3l_op index_count_op = {
+    .signature = "open3dlike::index_count(Handle(Index) index, Tensor queries, Tensor radius, "
+                 "Tensor? row_splits=None, str nan_policy='raise') -> Tensor",
+    .contract = RADIUS_CONTRACT "-> out: i64[Q]\n",
+    .doc = "Count the points of an index within a radius of each query, or on it.\n" RADIUS_DOC
+           "@return out The count of each query.\n" INDEX_EXAMPLE
+           ">>> ops._internal.index_count(index, [[0, 0], [9, 9]], 1)\n"
+           "array([2, 0])\n",
+    .run = index_count,
+    .names = index_count_names,
+    .choices = {nan_policy_choices},
+};

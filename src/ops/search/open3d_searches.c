@@ -1,0 +1,207 @@
+/* Open3D's three searches. */
+#include "core/neighbors/search.h"
+
+/* The arguments and results that the three have in common. */
+struct shared {
+    o3l_argument points, queries, points_row_splits, queries_row_splits;
+    o3l_argument index_dtype, metric, ignore_query_point, return_distances;
+    int indices_result, row_splits_result, distances_result;
+};
+
+#define SHARED(op, args)                                                                           \
+    (struct shared)                                                                                \
+    {                                                                                              \
+        (args).points, (args).queries, (args).points_row_splits, (args).queries_row_splits,        \
+            (args).index_dtype, (args).metric, (args).ignore_query_point, (args).return_distances, \
+            O3L_RESULT(op, neighbors_index), O3L_RESULT(op, neighbors_row_splits),                 \
+            O3L_RESULT(op, neighbors_distance)                                                     \
+    }
+
+/* Also allocates the row splits of the result. */
+static int start_search(o3l_call *call, struct search *search, struct shared given)
+{
+    int64_t query_count = given.queries->array->shape[0];
+    search->points = given.points->array;
+    search->queries = given.queries->array;
+    search->item_count = given.points_row_splits->array->size - 1;
+    search->point_splits =
+        copy_row_splits(call, given.points_row_splits->array, search->points->shape[0]);
+    search->query_splits = copy_row_splits(call, given.queries_row_splits->array, query_count);
+    search->index_dtype = given.index_dtype->dtype;
+    search->metric = (enum metric)given.metric->choice;
+    search->ignore_query_point = given.ignore_query_point->integer;
+    search->return_distances = given.return_distances->integer;
+    search->indices_result = given.indices_result;
+    search->distances_result = given.distances_result;
+    o3l_array *row_splits = o3l_output_1d(call, given.row_splits_result, O3L_I64, query_count + 1);
+    if (!search->point_splits || !search->query_splits || !row_splits)
+        return O3L_FAILED;
+    search->row_splits = row_splits->data;
+    return O3L_OK;
+}
+
+#define SEARCH_CONTRACT                                                                            \
+    "points_row_splits: splits[B] of N\n"                                                          \
+    "queries_row_splits: splits[B] of Q\n"                                                         \
+    "index_dtype: i32 | i64\n"                                                                     \
+    "require N < 2147483648 and Q < 2147483648\n"                                                  \
+    "-> neighbors_index: index_dtype[*E] in [0, N)\n"                                              \
+    "-> neighbors_row_splits: splits[Q] of E\n"                                                    \
+    "-> neighbors_distance: T[E] if return_distances else [0]\n"
+#define SEARCH_DOC                                                                                 \
+    "@param points The points to search among.\n"                                                  \
+    "@param queries The positions to search around.\n"                                             \
+    "@param points_row_splits Divides the points into batch items. None is one item.\n"            \
+    "@param queries_row_splits The same for the queries. A query sees only its item's points.\n"   \
+    "@param index_dtype The dtype of `neighbors_index`.\n"                                         \
+    "@param return_distances Whether to fill `neighbors_distance`.\n"                              \
+    "@return neighbors_index The neighbours of all queries, row after row, as rows of `points`.\n" \
+    "@return neighbors_row_splits Query i owns the entries from splits[i] up to splits[i + 1].\n"  \
+    "@return neighbors_distance The distance of each neighbour. L2 distances are squared.\n"
+#define RADIUS_DOC                                                                                 \
+    "The order within a row is not by distance, but it is the same on every run. A point or "      \
+    "query with a NaN or infinite coordinate has no neighbours and is nobody's.\n"                 \
+    "@param ignore_query_point Leave out each point that has the query's "                         \
+    "coordinates.\n" SEARCH_DOC
+
+O3L_NAMES(knn_search,
+          (points, queries, k, points_row_splits, queries_row_splits, index_dtype, metric,
+           ignore_query_point, return_distances),
+          (neighbors_index, neighbors_row_splits, neighbors_distance));
+
+static int knn_search(o3l_call *call)
+{
+    struct knn_search_args args = knn_search_args(call);
+    struct search search = {.k = args.k->integer};
+    return start_search(call, &search, SHARED(knn_search, args)) ||
+           allocate_nearest(call, &search) ||
+           PICK_VARIANT(find_nearest, call, search.points->dtype)(call, &search);
+}
+
+const o3l_op knn_search_op = {
+    .signature = "open3dlike::knn_search(Tensor points, Tensor queries, int k, "
+                 "Tensor? points_row_splits=None, Tensor? queries_row_splits=None, "
+                 "ScalarType index_dtype=int32, str metric='L2', bool ignore_query_point=False, "
+                 "bool return_distances=False) -> "
+                 "(Tensor neighbors_index, Tensor neighbors_row_splits, Tensor neighbors_distance)",
+    .contract = "T: f32 | f64\n"
+                "points: T[N, 3] finite\n"
+                "queries: T[Q, 3] finite\n"
+                "k: >= 1\n"
+                "metric: 'L1' | 'L2'\n" SEARCH_CONTRACT,
+    .doc = "Find the k nearest points of each query.\n"
+           "\n"
+           "A row has k neighbours, or all points of the item if those are fewer. It is sorted by "
+           "distance, and ties go to the lower index. Where all rows are full, reshape the results "
+           "to (Q, k).\n"
+           "@param k How many neighbours to find.\n"
+           "@param metric The sum of absolute differences, or of squared differences.\n"
+           "@param ignore_query_point Drop, from the k found, each point that has the query's "
+           "coordinates. Nothing takes its place.\n" SEARCH_DOC "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> points = [[0, 0, 0], [1, 0, 0], [3, 0, 0]]\n"
+           ">>> found = ops.knn_search(points, [[2.5, 0, 0]], k=2, return_distances=True)\n"
+           ">>> found.neighbors_index\n"
+           "array([2, 1], dtype=int32)\n"
+           ">>> found.neighbors_distance\n"
+           "array([0.25, 2.25])\n",
+    .run = knn_search,
+    .names = knn_search_names,
+    .choices = {metric_choices},
+};
+
+O3L_NAMES(radius_search,
+          (points, queries, radii, points_row_splits, queries_row_splits, index_dtype, metric,
+           ignore_query_point, return_distances, normalize_distances),
+          (neighbors_index, neighbors_row_splits, neighbors_distance));
+
+static int radius_search(o3l_call *call)
+{
+    struct radius_search_args args = radius_search_args(call);
+    struct search search = {.radii = args.radii->array->data,
+                            .normalize_distances = args.normalize_distances->integer};
+    return start_search(call, &search, SHARED(radius_search, args)) ||
+           PICK_VARIANT(find_within, call, search.points->dtype)(call, &search);
+}
+
+const o3l_op radius_search_op = {
+    .signature = "open3dlike::radius_search(Tensor points, Tensor queries, Tensor radii, "
+                 "Tensor? points_row_splits=None, Tensor? queries_row_splits=None, "
+                 "ScalarType index_dtype=int32, str metric='L2', bool ignore_query_point=False, "
+                 "bool return_distances=False, bool normalize_distances=False) -> "
+                 "(Tensor neighbors_index, Tensor neighbors_row_splits, Tensor neighbors_distance)",
+    .contract = "T: f32 | f64\n"
+                "points: T[N, 3]\n"
+                "queries: T[Q, 3]\n"
+                "radii: T[Q] setting >= 0\n"
+                "metric: 'L1' | 'L2'\n" SEARCH_CONTRACT,
+    .doc = "Find all points closer to each query than that query's own radius.\n"
+           "\n"
+           "A point exactly on the radius is left out. " RADIUS_DOC
+           "@param radii The radius of each query, not squared. It may be infinite.\n"
+           "@param metric The sum of absolute differences, or the Euclidean distance.\n"
+           "@param normalize_distances Divide each distance by the radius, squared for L2.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> points = [[0, 0, 0], [1, 0, 0], [3, 0, 0]]\n"
+           ">>> found = ops.radius_search(points, [[0, 0, 0], [2, 0, 0]], radii=[1, 1.5])\n"
+           ">>> found.neighbors_index\n"
+           "array([0, 1, 2], dtype=int32)\n"
+           ">>> found.neighbors_row_splits\n"
+           "array([0, 1, 3])\n",
+    .run = radius_search,
+    .names = radius_search_names,
+    .choices = {metric_choices},
+};
+
+O3L_NAMES(fixed_radius_search,
+          (points, queries, radius, points_row_splits, queries_row_splits, hash_table_splits,
+           hash_table_index, hash_table_cell_splits, index_dtype, metric, ignore_query_point,
+           return_distances),
+          (neighbors_index, neighbors_row_splits, neighbors_distance));
+
+static int fixed_radius_search(o3l_call *call)
+{
+    struct fixed_radius_search_args args = fixed_radius_search_args(call);
+    struct search search = {.radius = args.radius->real, .include_boundary = true};
+    return start_search(call, &search, SHARED(fixed_radius_search, args)) ||
+           PICK_VARIANT(find_within, call, search.points->dtype)(call, &search);
+}
+
+const o3l_op fixed_radius_search_op = {
+    .signature = "open3dlike::fixed_radius_search(Tensor points, Tensor queries, float radius, "
+                 "Tensor? points_row_splits=None, Tensor? queries_row_splits=None, "
+                 "Tensor? hash_table_splits=None, Tensor? hash_table_index=None, "
+                 "Tensor? hash_table_cell_splits=None, "
+                 "ScalarType index_dtype=int32, str metric='L2', bool ignore_query_point=False, "
+                 "bool return_distances=False) -> "
+                 "(Tensor neighbors_index, Tensor neighbors_row_splits, Tensor neighbors_distance)",
+    .contract = "T: f32 | f64\n"
+                "points: T[N, 3]\n"
+                "queries: T[Q, 3]\n"
+                "radius: T >= 0\n"
+                "hash_table_splits: i32 | i64 [_]\n"
+                "hash_table_index: i32 | i64 [_]\n"
+                "hash_table_cell_splits: i32 | i64 [_]\n"
+                "metric: 'L1' | 'L2' | 'Linf'\n" SEARCH_CONTRACT,
+    .doc = "Find all points within one radius of each query.\n"
+           "\n"
+           "A point exactly on the radius is included. " RADIUS_DOC
+           "@param radius Not squared. It may be infinite.\n"
+           "@param hash_table_splits Ignored: the search needs no table.\n"
+           "@param hash_table_index Ignored.\n"
+           "@param hash_table_cell_splits Ignored.\n"
+           "@param metric The sum of absolute differences, the Euclidean distance, or the largest "
+           "absolute difference.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> points = [[0, 0, 0], [1, 0, 0], [3, 0, 0]]\n"
+           ">>> found = ops.fixed_radius_search(points, points, radius=1)\n"
+           ">>> found.neighbors_index\n"
+           "array([0, 1, 0, 1, 2], dtype=int32)\n"
+           ">>> found.neighbors_row_splits\n"
+           "array([0, 2, 4, 5])\n",
+    .run = fixed_radius_search,
+    .names = fixed_radius_search_names,
+    .choices = {metric_choices},
+};
