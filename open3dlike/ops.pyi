@@ -39,6 +39,7 @@ __all__ = [
     "furthest_points",
     "invert_neighbors_list",
     "knn_search",
+    "neighbor_graph",
     "nms",
     "points_in_boxes",
     "radius_search",
@@ -194,6 +195,10 @@ class return_types:
         indices: _Out
         row_splits: _Out
         cells: _Out
+
+    class _search_padded(NamedTuple, Generic[_Out]):
+        indices: _Out
+        distances: _Out
 
     class _subsample(NamedTuple, Generic[_Out]):
         points: _Out
@@ -1173,6 +1178,9 @@ class _op_eigen_features(_Typed):
         queries: _Array | None = None,
         row_splits: _Array | None = None,
         queries_row_splits: _Array | None = None,
+        *,
+        viewpoint: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> return_types.eigen_features[_Tensor]: ...
     @overload
     def __call__(
@@ -1183,6 +1191,9 @@ class _op_eigen_features(_Typed):
         queries: _Array | None = None,
         row_splits: _Array | None = None,
         queries_row_splits: _Array | None = None,
+        *,
+        viewpoint: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> return_types.eigen_features:
         """Find the normal and the local shape around each point.
 
@@ -1194,27 +1205,34 @@ class _op_eigen_features(_Typed):
         Parameters
         ----------
         points : array_like of T, shape (N, 3)
-            The points to search among. Must be finite.
+            The points to search among. Must be finite unless ``nan_policy == 'omit'``.
         k : int, or None, default None
             Take the k nearest points. Ties go to the lower index. Must be >= 1.
         radius : float, or None, default None
             Take only points up to this far away. Give `k`, `radius` or both. Must be >= 0.
         queries : array_like of T, shape (Q, 3), or None, default None
-            The positions to describe. None is the points themselves. Must be finite.
+            The positions to describe. None is the points themselves. Must be finite unless
+            ``nan_policy == 'omit'``.
         row_splits : array_like of int64, shape (B + 1,), or None, default None
             Divides the points into batch items. None is one item. Row splits of N items.
         queries_row_splits : array_like of int64, shape (B + 1,), or None, default None
             The same for `queries`, if they are given. Row splits of Q items.
+        viewpoint : array_like of float32 or float64, shape (3,) or (_, 3), or None, default None
+            Where the sensor was, for all queries or for each. Must be finite.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
 
         Returns
         -------
         normals : ndarray of T, shape (Q, 3) if given(queries) else (N, 3)
-            The unit eigenvector of the least eigenvalue, with z >= 0.
+            The unit eigenvector of the least eigenvalue. It faces `viewpoint`, or without one
+            has z >= 0.
         eigenvalues : ndarray of T, shape (Q, 3) if given(queries) else (N, 3)
             l1 >= l2 >= l3 >= 0. Zeros without neighbours.
         features : ndarray of T, shape (Q, 4) if given(queries) else (N, 4)
             Linearity (l1 - l2) / l1, planarity (l2 - l3) / l1, scattering l3 / l1, and
-            verticality 1 - z of the normal.
+            verticality 1 - |z| of the normal.
         counts : ndarray of int64, shape (Q,) if given(queries) else (N,)
             The number of neighbours.
 
@@ -1316,6 +1334,8 @@ class _op_fixed_radius_search(_Typed):
         metric: Literal["L1", "L2", "Linf"] = "L2",
         ignore_query_point: _Bool = False,
         return_distances: _Bool = False,
+        *,
+        sort: _Bool = False,
     ) -> return_types.fixed_radius_search[_Tensor]: ...
     @overload
     def __call__(
@@ -1332,6 +1352,8 @@ class _op_fixed_radius_search(_Typed):
         metric: Literal["L1", "L2", "Linf"] = "L2",
         ignore_query_point: _Bool = False,
         return_distances: _Bool = False,
+        *,
+        sort: _Bool = False,
     ) -> return_types.fixed_radius_search:
         """Find all points within one radius of each query.
 
@@ -1367,6 +1389,8 @@ class _op_fixed_radius_search(_Typed):
             Leave out each point that has the query's coordinates.
         return_distances : bool, default False
             Whether to fill `neighbors_distance`.
+        sort : bool, default False
+            Order each row by distance after all, with ties by lower index.
 
         Returns
         -------
@@ -1654,6 +1678,85 @@ class _op_knn_search(_Typed):
         """
 
 knn_search: _op_knn_search
+
+class _op_neighbor_graph(_Typed):
+    """Connect each point to its neighbours: a k-nearest-neighbour or radius graph."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        k: _Int | None = None,
+        radius: _Float | None = None,
+        *,
+        queries: _Array | None = None,
+        loop: _Bool = False,
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        k: _Int | None = None,
+        radius: _Float | None = None,
+        *,
+        queries: _Array | None = None,
+        loop: _Bool = False,
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> NDArray[Any]:
+        """Connect each point to its neighbours: a k-nearest-neighbour or radius graph.
+
+        The neighbours are the `k` nearest points, those within `radius`, or the `k` nearest
+        within it. With `k` they come nearest first, and ties go to the lower index.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, D)
+            The points to search among, in any number of dimensions. Must be finite unless
+            ``nan_policy == 'omit'``.
+        k : int, or None, default None
+            How many neighbours to take. Must be >= 1.
+        radius : float, or None, default None
+            Take only points up to this Euclidean distance away. Must be >= 0.
+        queries : array_like of T, shape (Q, D), or None, default None
+            The positions to search around. None is the points themselves. Must be finite unless
+            ``nan_policy == 'omit'``.
+        loop : bool, default False
+            Without `queries`, whether a point is its own neighbour. If not, it gets `k` others,
+            which may be its duplicates.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items. None is one item. Row splits of N items.
+        queries_row_splits : array_like of int64, shape (B + 1,), or None, default None
+            The same for `queries`, if they are given. Row splits of Q items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        edges : ndarray of int64, shape (2, E)
+            PyTorch Geometric's `edge_index`: the neighbour in row 0, and the query, ascending,
+            in row 1.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(k) or
+        given(radius)``. Requires ``given(queries) or not given(queries_row_splits)``. Requires
+        ``D >= 1 and D <= 1048576 and N < 2147483648``. Requires ``Q < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops.neighbor_graph([[0, 0], [1, 0], [5, 0]], k=1)
+        array([[1, 0, 1],
+               [0, 1, 2]])
+        """
+
+neighbor_graph: _op_neighbor_graph
 
 class _op_nms(_Typed):
     """Keep the best of turned rectangles that overlap, in Open3D's layout."""
@@ -3349,15 +3452,23 @@ voxelize: _op_voxelize
 class _op_index_build(_Typed):
     """Build a search index that holds a copy of the points."""
 
-    def __call__(self, points: _Array, row_splits: _Array | None = None) -> Handle:
+    def __call__(
+        self,
+        points: _Array,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> Handle:
         """Build a search index that holds a copy of the points.
 
         Parameters
         ----------
         points : array_like of T, shape (N, D)
-            The points to search among. Must be finite.
+            The points to search among. Must be finite unless ``nan_policy == 'omit'``.
         row_splits : array_like of int64, shape (B + 1,), or None, default None
             Divides the points into batch items. None is one item. Row splits of N items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
 
         Returns
         -------
@@ -3385,6 +3496,7 @@ class _op_index_count(_Typed):
         queries: _Tensor,
         radius: _Array,
         row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> _Tensor: ...
     @overload
     def __call__(
@@ -3393,6 +3505,7 @@ class _op_index_count(_Typed):
         queries: _Array,
         radius: _Array,
         row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> NDArray[Any]:
         """Count the points of an index within a radius of each query, or on it.
 
@@ -3400,12 +3513,16 @@ class _op_index_count(_Typed):
         ----------
         index : Handle(Index)
             From `index_build`.
-        queries : array_like of T, shape (Q, D) or (D,)
-            The positions to search around, or a single one. Must be finite.
-        radius : array_like of T, shape () or (Q,)
+        queries : array_like of float32 or float64, shape (Q, D) or (_,)
+            The positions to search around, or a single one. Must be finite unless ``nan_policy
+            == 'omit'``.
+        radius : array_like of float32 or float64, shape () or (Q,)
             One for all queries, or one for each. Must be >= 0.
         row_splits : array_like of int64, shape (B + 1,), or None, default None
             Divides the queries into the index's batch items. Row splits of Q items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
 
         Returns
         -------
@@ -3435,6 +3552,7 @@ class _op_index_knn(_Typed):
         k: _Int,
         max_distance: _Float = 1e999,
         row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> return_types._index_knn[_Tensor]: ...
     @overload
     def __call__(
@@ -3444,6 +3562,7 @@ class _op_index_knn(_Typed):
         k: _Int,
         max_distance: _Float = 1e999,
         row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> return_types._index_knn:
         """Find the k nearest points of each query in an index.
 
@@ -3451,14 +3570,18 @@ class _op_index_knn(_Typed):
         ----------
         index : Handle(Index)
             From `index_build`.
-        queries : array_like of T, shape (Q, D) or (D,)
-            The positions to search around, or a single one. Must be finite.
+        queries : array_like of float32 or float64, shape (Q, D) or (_,)
+            The positions to search around, or a single one. Must be finite unless ``nan_policy
+            == 'omit'``.
         k : int
             How many neighbours to find. Must be >= 1.
         max_distance : float, default inf
             Leave out points that are further away. Must be >= 0.
         row_splits : array_like of int64, shape (B + 1,), or None, default None
             Divides the queries into the index's batch items. Row splits of Q items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
 
         Returns
         -------
@@ -3493,7 +3616,7 @@ class _op_index_points(_Typed):
         Returns
         -------
         points : ndarray of T, shape (N, D)
-            In their first order.
+            In their first order. Rows that were left out are NaN.
         row_splits : ndarray of int64, shape (B + 1,)
             Divides the points into batch items. Row splits of N items.
 
@@ -3522,6 +3645,7 @@ class _op_index_radius(_Typed):
         sort: _Bool = False,
         return_distances: _Bool = False,
         row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> return_types._index_radius[_Tensor]: ...
     @overload
     def __call__(
@@ -3533,6 +3657,7 @@ class _op_index_radius(_Typed):
         sort: _Bool = False,
         return_distances: _Bool = False,
         row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> return_types._index_radius:
         """Find the points of an index within a radius of each query, or on it.
 
@@ -3540,9 +3665,10 @@ class _op_index_radius(_Typed):
         ----------
         index : Handle(Index)
             From `index_build`.
-        queries : array_like of T, shape (Q, D) or (D,)
-            The positions to search around, or a single one. Must be finite.
-        radius : array_like of T, shape () or (Q,)
+        queries : array_like of float32 or float64, shape (Q, D) or (_,)
+            The positions to search around, or a single one. Must be finite unless ``nan_policy
+            == 'omit'``.
+        radius : array_like of float32 or float64, shape () or (Q,)
             One for all queries, or one for each. Must be >= 0.
         max_neighbors : int, or None, default None
             Keep only this many of each row: the nearest. Must be >= 0.
@@ -3552,6 +3678,9 @@ class _op_index_radius(_Typed):
             Whether to fill `distances`.
         row_splits : array_like of int64, shape (B + 1,), or None, default None
             Divides the queries into the index's batch items. Row splits of Q items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
 
         Returns
         -------
@@ -3832,6 +3961,156 @@ class _op_roi_cells(_Typed):
         roi_cells(indices=array([1, 0]), row_splits=array([0, 1, 2]), cells=array([1, 3]))
         """
 
+class _op_search_edges(_Typed):
+    """Find neighbours as edges, by the rules of other packages."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        queries: _Array,
+        k: _Int | None = None,
+        radius: _Float | None = None,
+        *,
+        metric: Literal["L1", "L2", "cosine"] = "L2",
+        keep: Literal["nearest", "first"] = "nearest",
+        same_index: Literal["keep", "skip", "drop"] = "keep",
+        query_first: _Bool = False,
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        queries: _Array,
+        k: _Int | None = None,
+        radius: _Float | None = None,
+        *,
+        metric: Literal["L1", "L2", "cosine"] = "L2",
+        keep: Literal["nearest", "first"] = "nearest",
+        same_index: Literal["keep", "skip", "drop"] = "keep",
+        query_first: _Bool = False,
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+    ) -> NDArray[Any]:
+        """Find neighbours as edges, by the rules of other packages.
+
+        A row with a NaN or infinite coordinate has no neighbours and is nobody's.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, D)
+            The points to search among.
+        queries : array_like of T, shape (Q, D)
+            The positions to search around.
+        k : int, or None, default None
+            The most neighbours of a query. Must be >= 0.
+        radius : float, or None, default None
+            Take only points closer than this. The boundary is left out. Must be >= 0.
+        metric : {'L1', 'L2', 'cosine'}, default 'L2'
+            'cosine' is L2 between the rows scaled to unit length.
+        keep : {'nearest', 'first'}, default 'nearest'
+            The nearest, in that order if `k` is given, or the lowest indices, ascending.
+        same_index : {'keep', 'skip', 'drop'}, default 'keep'
+            Whether query i keeps point i, skips it before `k` applies, or drops it afterwards.
+        query_first : bool, default False
+            Put the queries in row 0, and the neighbours in row 1.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items. None is one item. Row splits of N items.
+        queries_row_splits : array_like of int64, shape (B + 1,), or None, default None
+            The same for the queries. Row splits of Q items.
+
+        Returns
+        -------
+        edges : ndarray of int64, shape (2, E)
+            The neighbour in row 0, and the query, ascending, in row 1.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``keep == 'nearest' or
+        (given(radius) and metric == 'L2')``. Requires ``D >= 1 and D <= 1048576 and N <
+        2147483648 and Q < 2147483648``. Requires ``given(k) or given(radius)``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.search_edges([[0], [3], [2]], [[2]], 2, 9, keep='first')[0]
+        array([0, 1])
+        """
+
+class _op_search_padded(_Typed):
+    """Find neighbours in rows of one length, by the rules of other packages."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        queries: _Array,
+        k: _Int,
+        radius: _Float | None = None,
+        *,
+        metric: Literal["L1", "L2", "cosine"] = "L2",
+        keep: Literal["nearest", "first"] = "nearest",
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+    ) -> return_types._search_padded[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        queries: _Array,
+        k: _Int,
+        radius: _Float | None = None,
+        *,
+        metric: Literal["L1", "L2", "cosine"] = "L2",
+        keep: Literal["nearest", "first"] = "nearest",
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+    ) -> return_types._search_padded:
+        """Find neighbours in rows of one length, by the rules of other packages.
+
+        A row with a NaN or infinite coordinate has no neighbours and is nobody's.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, D)
+            The points to search among.
+        queries : array_like of T, shape (Q, D)
+            The positions to search around.
+        k : int
+            The most neighbours of a query. Must be >= 0.
+        radius : float, or None, default None
+            Take only points closer than this. The boundary is left out. Must be >= 0.
+        metric : {'L1', 'L2', 'cosine'}, default 'L2'
+            'cosine' is L2 between the rows scaled to unit length.
+        keep : {'nearest', 'first'}, default 'nearest'
+            The nearest, in that order if `k` is given, or the lowest indices, ascending.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items. None is one item. Row splits of N items.
+        queries_row_splits : array_like of int64, shape (B + 1,), or None, default None
+            The same for the queries. Row splits of Q items.
+
+        Returns
+        -------
+        indices : ndarray of int64, shape (Q, k)
+            Rows of `points`, padded with -1. Always in [-1, N).
+        distances : ndarray of T, shape (Q, k)
+            Squared, except for L1, and padded with inf.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``keep == 'nearest' or
+        (given(radius) and metric == 'L2')``. Requires ``D >= 1 and D <= 1048576 and N <
+        2147483648 and Q < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.search_padded([[0], [3]], [[2]], 3).distances
+        array([[ 1.,  4., inf]])
+        """
+
 class _op_subsample(_Typed):
     """The op behind contrib.subsample."""
 
@@ -4043,6 +4322,8 @@ class _internal:
     padded_furthest_points: _op_padded_furthest_points
     points_in_rois: _op_points_in_rois
     roi_cells: _op_roi_cells
+    search_edges: _op_search_edges
+    search_padded: _op_search_padded
     subsample: _op_subsample
     subsample_batch: _op_subsample_batch
     voxel_query: _op_voxel_query

@@ -233,6 +233,19 @@ def test_overflowing_and_subnormal_distances(dtype):
                     check(op, points, points[:20], size, metric=metric, ignore_query_point=True)
 
 
+@pytest.mark.parametrize("metric", ["L1", "L2", "Linf"])
+@pytest.mark.parametrize(("dtype", "index_dtype"), [("f4", "i8"), ("f8", "i4")])
+def test_sorted_rows(metric, dtype, index_dtype):
+    points = make_cloud(np.random.default_rng(0), "lattice", 900, dtype)
+    arguments = points, points[:99] * 2, 3
+    options = {"metric": metric, "ignore_query_point": True, "index_dtype": index_dtype}
+    index, splits, distances = ops.fixed_radius_search(*arguments, return_distances=True, **options)
+    order = np.lexsort([index, distances, np.repeat(np.arange(99), np.diff(splits))])
+    for wanted in True, False:
+        got = ops.fixed_radius_search(*arguments, return_distances=wanted, sort=True, **options)
+        assert_same(got, (index[order], splits, distances[order if wanted else order[:0]]))
+
+
 def test_negative_zero_is_the_query_position():
     found = ops.fixed_radius_search(
         [[0.0, -0.0, 0], [1, 0, 0]], [[-0.0, 0, 0]], 2, ignore_query_point=True

@@ -6,6 +6,8 @@
 
 /* Fills row_splits, allocates, and fills the rows with up to k each, nearest first. */
 DECLARE_VARIANTS(search_kernel, find_sorted);
+/* Sorts each row that find_within has filled, with distances, by distance and then index. */
+DECLARE_VARIANTS(search_kernel, sort_rows);
 /* Sets one count a query, in `indices`. */
 DECLARE_VARIANTS(search_kernel, find_counts);
 

@@ -40,6 +40,41 @@ int VARIANT(find_sorted)(o3l_call *call, struct search *search)
     return VARIANT(for_each_distinct_run)(call, &trees, grain, fill_sorted, copy_sorted, &trees);
 }
 
+static int sort_some_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct search *search = context;
+    struct nearest nearest = {.call = call};
+    const int64_t *splits = search->row_splits;
+    for (int64_t query = begin; query < end; query++)
+        nearest.k = larger(nearest.k, splits[query + 1] - splits[query]);
+    int64_t mark = o3l_mark(call);
+    struct candidates row;
+    if (VARIANT(candidates_allocate)(call, &row, nearest.k) != O3L_OK)
+        return O3L_FAILED;
+    for (int64_t query = begin; query < end; query++) {
+        int64_t start = splits[query];
+        if ((row.count = splits[query + 1] - start) < 2)
+            continue;
+        memcpy(row.distances, entry_of(search->distances, start), (size_t)row.count * sizeof(real));
+        for (int64_t i = 0; i < row.count; i++)
+            row.indices[i] = search->index_dtype == O3L_I32
+                                 ? ((const int32_t *)search->indices->data)[start + i]
+                                 : (lane_int)((const int64_t *)search->indices->data)[start + i];
+        if (VARIANT(keep_nearest)(&nearest, &row) || o3l_poll_after(call, &nearest.work, row.count))
+            return O3L_FAILED;
+        write_row(search, start, (struct row){query, row.count, 1, row.distances, row.indices});
+    }
+    o3l_release(call, mark);
+    return O3L_OK;
+}
+
+int VARIANT(sort_rows)(o3l_call *call, struct search *search)
+{
+    int64_t count = search->queries->shape[0];
+    return o3l_parallel_for(call, count, grain_for_rows(search->indices->size / (count + 1)),
+                            sort_some_rows, search);
+}
+
 int VARIANT(find_counts)(o3l_call *call, struct search *search)
 {
     struct trees trees;

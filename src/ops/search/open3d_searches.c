@@ -1,5 +1,5 @@
 /* Open3D's three searches. */
-#include "core/neighbors/search.h"
+#include "find_sorted.h"
 
 /* The arguments and results that the three have in common. */
 struct shared {
@@ -157,15 +157,22 @@ const o3l_op radius_search_op = {
 O3L_NAMES(fixed_radius_search,
           (points, queries, radius, points_row_splits, queries_row_splits, hash_table_splits,
            hash_table_index, hash_table_cell_splits, index_dtype, metric, ignore_query_point,
-           return_distances),
+           return_distances, sort),
           (neighbors_index, neighbors_row_splits, neighbors_distance));
 
 static int fixed_radius_search(o3l_call *call)
 {
     struct fixed_radius_search_args args = fixed_radius_search_args(call);
     struct search search = {.radius = args.radius->real, .include_boundary = true};
-    return start_search(call, &search, SHARED(fixed_radius_search, args)) ||
-           PICK_VARIANT(find_within, call, search.points->dtype)(call, &search);
+    if (start_search(call, &search, SHARED(fixed_radius_search, args)) != O3L_OK)
+        return O3L_FAILED;
+    o3l_dtype dtype = search.points->dtype;
+    if (!args.sort->integer)
+        return PICK_VARIANT(find_within, call, dtype)(call, &search);
+    search.return_distances = true;
+    return PICK_VARIANT(find_within, call, dtype)(call, &search) ||
+           PICK_VARIANT(sort_rows, call, dtype)(call, &search) ||
+           (!args.return_distances->integer && o3l_shrink(call, search.distances, 0));
 }
 
 const o3l_op fixed_radius_search_op = {
@@ -174,7 +181,7 @@ const o3l_op fixed_radius_search_op = {
                  "Tensor? hash_table_splits=None, Tensor? hash_table_index=None, "
                  "Tensor? hash_table_cell_splits=None, "
                  "ScalarType index_dtype=int32, str metric='L2', bool ignore_query_point=False, "
-                 "bool return_distances=False) -> "
+                 "bool return_distances=False, *, bool sort=False) -> "
                  "(Tensor neighbors_index, Tensor neighbors_row_splits, Tensor neighbors_distance)",
     .contract = "T: f32 | f64\n"
                 "points: T[N, 3]\n"
@@ -193,6 +200,7 @@ const o3l_op fixed_radius_search_op = {
            "@param hash_table_cell_splits Ignored.\n"
            "@param metric The sum of absolute differences, the Euclidean distance, or the largest "
            "absolute difference.\n"
+           "@param sort Order each row by distance after all, with ties by lower index.\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> points = [[0, 0, 0], [1, 0, 0], [3, 0, 0]]\n"

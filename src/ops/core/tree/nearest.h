@@ -39,6 +39,8 @@ struct candidates {
 };
 
 int VARIANT(candidates_allocate)(o3l_call *call, struct candidates *candidates, int64_t k);
+/* Keeps the k nearest of one or more candidates, in order. */
+int VARIANT(keep_nearest)(struct nearest *nearest, struct candidates *candidates);
 /* For one query, given in all lanes. Leaves the k nearest within its limit in `candidates`, nearest
  * first. */
 int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,

@@ -93,8 +93,7 @@ ALWAYS_INLINE int32_t bucket_of(struct buckets buckets, real distance)
     return (int32_t)(place < buckets.last ? place : buckets.last); /* NaN too goes last. */
 }
 
-/* Keeps the k nearest, in order. */
-static int keep_nearest(struct nearest *nearest, struct candidates *candidates)
+int VARIANT(keep_nearest)(struct nearest *nearest, struct candidates *candidates)
 {
     int64_t count = candidates->count, k = nearest->k < count ? nearest->k : count;
     struct buckets buckets = fit_buckets(candidates->distances, count);
@@ -180,7 +179,7 @@ static int scan_leaf(struct nearest *nearest, struct vec3 query, const struct no
         if ((candidates->count += lane_count(near)) < candidates->capacity ||
             discard_furthest(candidates, nearest->k, bound))
             continue;
-        if (keep_nearest(nearest, candidates) != O3L_OK)
+        if (VARIANT(keep_nearest)(nearest, candidates) != O3L_OK)
             return O3L_FAILED;
         *bound = candidates->sorted[nearest->k - 1];
     }
@@ -225,5 +224,5 @@ int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,
     }
     if (candidates->count > nearest->k + nearest->k / 4)
         discard_furthest(candidates, nearest->k, &bound);
-    return candidates->count ? keep_nearest(nearest, candidates) : O3L_OK;
+    return candidates->count ? VARIANT(keep_nearest)(nearest, candidates) : O3L_OK;
 }
