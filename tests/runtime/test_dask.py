@@ -13,6 +13,10 @@ from open3dlike import OpError, ops
 
 da = pytest.importorskip("dask.array")
 map_tiles = pytest.importorskip("open3dlike.dask").map_tiles
+dd = pytest.importorskip("dask.dataframe")
+pd = pytest.importorskip("pandas")
+address = pytest.importorskip("open3dlike.dask._shuffle")._address
+FAN_OUTS = []
 Local = namedtuple("Local", "counts fingerprint")
 
 
@@ -26,6 +30,12 @@ def local_shape(rows, radius=2):
 def labelled_cloud(kind, count, dtype):
     rng = np.random.default_rng(0)
     return np.column_stack([make_cloud(rng, kind, count, dtype), rng.random(count).astype(dtype)])
+
+
+def address_and_count(parcels, width, count, partition_info=None):
+    addressed = address(parcels, width, count, partition_info)
+    FAN_OUTS.append(addressed["via"].nunique())
+    return addressed
 
 
 def compute(arrays):
@@ -72,6 +82,73 @@ def test_no_points():
     assert [each.shape for each in compute(result)] == [(0,), (0, 2)]
 
 
+def test_a_partition_sends_to_few_others_however_many_there_are(monkeypatch):
+    monkeypatch.setattr("open3dlike.dask._BLOCK_ROWS", 100)
+    monkeypatch.setattr("open3dlike.dask._shuffle._MAX_FAN_OUT", 3)
+    monkeypatch.setattr("open3dlike.dask._shuffle._address", address_and_count)
+    cloud = labelled_cloud("uniform", 1100, np.float32)
+    result = map_tiles(local_shape, da.from_array(cloud, (100, 4)), 2, halo=2)
+    assert_same(compute(result), local_shape(cloud))
+    assert max(FAN_OUTS) == 3
+
+
+def test_small_chunks_cost_no_shuffle():
+    cloud = labelled_cloud("uniform", 2000, np.float32)
+    result = map_tiles(local_shape, da.from_array(cloud, (10, 4)), 5, halo=2)
+    assert len(result.counts.dask) < 3 * 200
+    assert_same(compute(result), local_shape(cloud))
+
+
+def test_unknown_chunk_sizes():
+    cloud = labelled_cloud("uniform", 900, np.float32)
+    cloud[300:600, -1] = 0
+    points = da.from_array(cloud, (300, 2))
+    result = map_tiles(local_shape, points[points[:, -1] > 0.5], 4, halo=2)
+    assert_same(compute(result), local_shape(cloud[cloud[:, -1] > 0.5]))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Float64", "float64[pyarrow]", "Int32"])
+def test_a_data_frame_gets_its_results_as_columns(dtype):
+    cloud = np.round(labelled_cloud("uniform", 600, np.float64))
+    frame = pd.DataFrame(cloud, columns=list("xyzw"), index=np.arange(600) * 2).astype(dtype)
+    frame.iloc[7, 2] = None
+    frame = dd.from_pandas(frame, npartitions=2)
+    counts = map_tiles(local_shape, frame, 4, halo=2, nan_policy="omit").counts
+    got = frame.assign(counts=counts).compute(scheduler="synchronous")["counts"].to_numpy()
+    assert_same(got, np.insert(local_shape(np.delete(cloud, 7, 0)).counts, 7, 0))
+
+
+def test_a_data_frame_with_text_is_refused():
+    with pytest.raises(OpError, match="in column 'name'"):
+        map_tiles(local_shape, dd.from_pandas(pd.DataFrame({"x": [1], "name": ["a"]})), 4, 2)
+
+
+@pytest.mark.parametrize(("fill_value", "filled"), [(None, (0, np.nan)), ((-1, 9), (-1, 9))])
+def test_rows_that_are_not_finite_are_omitted(fill_value, filled, monkeypatch):
+    monkeypatch.setattr("open3dlike.dask._BLOCK_ROWS", 200)
+    cloud = labelled_cloud("uniform", 600, np.float32)
+    cloud[:200, 0], cloud[300, 2], cloud[599, 1] = np.nan, np.nan, np.inf
+    finite = np.isfinite(cloud).all(axis=1)
+    points = da.from_array(cloud, (200, 4))
+    result = map_tiles(local_shape, points, 4, 2, nan_policy="omit", fill_value=fill_value)
+    for got, wanted, fill in zip(compute(result), local_shape(cloud[finite]), filled, strict=True):
+        assert_same(got[finite], wanted)
+        assert_same(got[~finite], np.full_like(got[~finite], fill))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"nan_policy": "skip"}, "nan_policy must be"),
+        ({"nan_policy": "omit", "fill_value": np.nan}, "fill_value nan does not fit"),
+        ({"nan_policy": "omit", "fill_value": (1, 2, 3)}, "fill_value must be one number or 2"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(OpError, match=message):
+        map_tiles(local_shape, POINTS, 4, 2, **options)
+
+
 POINTS = da.ones((8, 3), chunks=4)
 
 
@@ -79,9 +156,11 @@ POINTS = da.ones((8, 3), chunks=4)
     ("arguments", "message"),
     [
         ((local_shape, POINTS[0], 4, 2), "points has invalid shape"),
-        ((local_shape, POINTS[POINTS[:, 0] > 0], 4, 2), "unknown chunk sizes"),
+        ((local_shape, POINTS[:, POINTS[0] > 0], 4, 2), "points has invalid shape"),
+        ((lambda rows: (np.ma.masked_equal(rows, 1),), POINTS, 4, 2), "func returned masked"),
+        ((lambda rows: (list(np.ma.masked_equal(rows, 1)),), POINTS, 4, 2), "func returned masked"),
         ((local_shape, POINTS * 1j, 4, 2), "points must be real numbers"),
-        ((local_shape, POINTS * np.nan, 4, 2), "points must be finite"),
+        ((local_shape, POINTS * np.nan, 4, 2), "points must be finite unless nan_policy == 'omit'"),
         ((local_shape, da.ma.masked_equal(POINTS, 1), 4, 2), "masked entries"),
         ((local_shape, POINTS, 0, 0), "tile_size must be finite and > 0"),
         ((local_shape, POINTS, [1] * 4, 0), "tile_size has invalid shape"),
@@ -105,7 +184,9 @@ def die_once(flag, rows):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_a_cluster_survives_a_killed_worker(tmp_path):
+def test_a_cluster_survives_a_killed_worker(tmp_path, monkeypatch):
+    monkeypatch.setattr("open3dlike.dask._BLOCK_ROWS", 4000)
+    monkeypatch.setattr("open3dlike.dask._shuffle._MAX_FAN_OUT", 3)
     distributed = pytest.importorskip("distributed")
     cloud, flag = labelled_cloud("far", 20_000, np.float64), tmp_path / "kill"
     wanted = local_shape(cloud)
