@@ -56,8 +56,8 @@ def build_library(
 ) -> ModuleType:
     """Compile C files into an op library, and load it.
 
-    A build is cached by the contents of its sources and their headers, so calling this again is
-    quick, and gives the new code after an edit.
+    Calling this again compiles only what has changed, and gives the new code after an edit to a
+    source, a header or a static library.
 
     Parameters
     ----------

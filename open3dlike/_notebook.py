@@ -5,7 +5,7 @@ import os
 import shlex
 from typing import Any, NoReturn
 
-from open3dlike._build.cache import cache_folder, digest
+from open3dlike._build.cache import digest, store
 from open3dlike._library import build_library
 from open3dlike._open3dlike import LibraryError
 
@@ -32,13 +32,8 @@ def add_magic(shell: Any) -> None:
         given = parser.parse_args(shlex.split(line))
         if given.name and not given.name.isidentifier():
             parser.error(f"{given.name!r} is not a Python name")
-        source = cache_folder() / digest(cell) / f"{given.name or 'cell'}.c"
-        if not source.exists():
-            cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-            source.parent.mkdir(exist_ok=True)
-            draft = source.with_suffix(f".{os.getpid()}")
-            draft.write_text("\n" + cell, "utf-8")  # Lines count as in the cell.
-            draft.replace(source)
+        text = ("\n" + cell).encode()  # Lines count as in the cell.
+        source = store(digest(text), f"{given.name or 'cell'}.c", text)
         flags = ["-iquote", os.getcwd(), *shlex.split(given.flags)]
         module = build_library(source, *given.source, flags=flags, overlay=given.overlay)
         ops = {name: op for name, op in vars(module).items() if hasattr(op, "_field_names")}

@@ -1,25 +1,30 @@
-"""The cache of built op libraries."""
+"""The cache of built op libraries.
+
+No list of files can tell that a build is stale, since a new file or a variable may change what the
+compiler finds. So every call asks the tools. It preprocesses each source, and compiles it only if
+that text or the compiler is new. It always links, and files the library under its own contents.
+"""
 
 import hashlib
-import json
 import os
 import re
-import shlex
 import shutil
-import subprocess
 import tempfile
-import time
-import warnings
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from open3dlike._modules import INCLUDE_DIR, LIBRARY_DIR
+from open3dlike._build.compiler import (
+    Sources,
+    check_sources,
+    compile_library,
+    compile_object,
+    run_tool,
+)
 from open3dlike._open3dlike import LibraryError
-from open3dlike._build import flags as usual
-from open3dlike._files import read_bytes
 
-from open3dlike._build.compiler import COMPILE_FLAGS, Sources, check_sources, compile_library, find_compiler
+# The assembler reads these files after the preprocessor has run.
+_ASSEMBLER_INPUT = re.compile(rb"\.(incbin|include)\b")
 
 
 def cache_folder() -> Path:
@@ -27,52 +32,90 @@ def cache_folder() -> Path:
     return Path(os.environ.get("OPEN3DLIKE_CACHE") or Path(caches, "open3dlike")).absolute()
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
-def _contents(files: Iterable[str]) -> list[tuple[str, str]]:
-    return sorted(
-        (os.path.basename(file), hashlib.sha256(Path(file).read_bytes()).hexdigest())
-        for file in files
-    )
-
-
-def build_cached(sources: Sources, flags: Sequence[str] = ()) -> Path:
-    """The path of the library, which differs whenever its code may: a process loads a path once.
-
-    Which headers a source reads is known only after compiling it, so the cache keeps that list.
-    """
-    paths, compiler, cache = check_sources(sources, flags), find_compiler(), cache_folder()
-    program = os.stat(shutil.which(compiler[0]) or "")
-    settings = [compiler, program.st_size, program.st_mtime_ns, COMPILE_FLAGS, usual.LEVELS, list(flags)]
-    places = [list(map(str, paths)), os.getcwd() if flags else "", LIBRARY_DIR]
-    listing = cache / f"{digest(settings, places, _contents(map(str, paths)))}.json"
-    name = (re.sub(r"\W", "_", paths[0].name.partition(".")[0]) or "ops") + ".so"
+def _read(path: Path) -> bytes | None:
     try:
-        library = cache / digest(settings, name, _contents(json.loads(listing.read_bytes()))) / name
-        if library.exists():
-            return library
-    except (OSError, ValueError):
-        pass  # Never built, or a header has gone.
+        return path.read_bytes()
+    except OSError:
+        return None
+
+
+@contextmanager
+def _draft_folder() -> Iterator[Path]:
+    """A new folder in the cache, from which finished files move to their places in one step."""
+    cache = cache_folder()
     try:
         cache.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            built, start = Path(scratch, "built"), time.time()
-            built.mkdir()
-            used = compile_library(paths, built / name, flags)
-            # A file saved during the build may not be what was compiled.
-            edited = any(start < os.path.getmtime(file) <= time.time() for file in used)
-            library = cache / digest(settings, name, scratch if edited else _contents(used)) / name
-            try:
-                built.rename(library.parent)
-            except OSError:
-                if not library.exists():  # Else another process was first, and may have loaded it.
-                    raise
-            Path(scratch, "listing").write_text(json.dumps(used))
-            Path(scratch, "listing").replace(listing)
+            Path(scratch, "draft").mkdir()
+            yield Path(scratch, "draft")
     except OSError as error:
         raise LibraryError(
             f"{cache}: cannot hold the build ({error.strerror}); set OPEN3DLIKE_CACHE to a folder"
         ) from None
-    return library
+
+
+def store(key: str, name: str, content: bytes) -> Path:
+    """The path of a file with this content. A damaged one is replaced.
+
+    A sound one never is, even by a process that comes at the same time, since it may be loaded.
+    """
+    path = cache_folder() / key / name
+    if _read(path) != content:
+        with _draft_folder() as draft:
+            (draft / name).write_bytes(content)
+            try:
+                draft.rename(path.parent)
+            except OSError:
+                if _read(path) != content:
+                    (draft / name).replace(path)
+    return path
+
+
+def _named_files(command: Sequence[str]) -> Iterator[tuple[str, int, int, int]]:
+    """The state of each program or file that a command names, such as a plugin or a profile."""
+    for word in command:
+        for name in shutil.which(word), re.split("[=@,]", word)[-1]:
+            if name and os.path.isfile(name):
+                status = os.stat(name)
+                yield name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _object_key(command: list[str], source: Path) -> str | None:
+    """A digest of all that decides the object file, or None if that cannot be known.
+
+    With -v the real compiler, behind any launcher, reports its version and its whole command.
+    """
+    status, text, report = run_tool([*command, "-E", "-v", str(source)])
+    if status or _ASSEMBLER_INPUT.search(text):
+        return None
+    return digest(repr((command, list(_named_files(command)), report)).encode() + text)
+
+
+def _cached_object(command: list[str], source: Path, target: Path) -> str:
+    """An entry is the digest of an object file, a line break and the file."""
+    key = _object_key(command, source)
+    entry = _read(cache_folder() / key / "object") if key else None
+    checksum, _, content = (entry or b"").partition(b"\n")
+    if checksum == digest(content).encode():
+        target.write_bytes(content)
+        return ""
+    said = compile_object(command, source, target)
+    # A file that was saved meanwhile may not be what was compiled.
+    if key and key == _object_key(command, source):
+        content = target.read_bytes()
+        store(key, "object", digest(content).encode() + b"\n" + content)
+    return said
+
+
+def build_cached(sources: Sources, flags: Sequence[str] = ()) -> Path:
+    """The path of the library, which differs whenever its code does: a process loads a path once."""
+    stem = check_sources(sources, flags)[0].name.partition(".")[0]
+    name = (re.sub(r"\W", "_", stem) or "ops") + ".so"
+    with tempfile.TemporaryDirectory() as folder:
+        compile_library(sources, Path(folder, name), flags, _cached_object)
+        content = Path(folder, name).read_bytes()
+    return store(digest(content), name, content)

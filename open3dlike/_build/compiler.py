@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,6 +23,9 @@ from open3dlike._files import read_bytes
 _FATAL = ["implicit-function-declaration", "incompatible-pointer-types", "int-conversion"]
 COMPILE_FLAGS = ["-std=gnu11", "-fPIC", *usual.CODE, *usual.MATH, "-Wall", "-Werror=return-type"]
 COMPILE_FLAGS += [f"-Werror={warning}" for warning in _FATAL]
+# Linking with fast math adds start-up code that flushes denormals in the whole process. These come
+# last, so they undo it wherever it was asked for: in CC, among the flags or in a response file.
+_NO_FAST_MATH = ["-O3", "-fno-fast-math", "-fno-unsafe-math-optimizations"]
 
 Sources = Sequence[str | os.PathLike[str]]
 
@@ -34,10 +37,17 @@ def find_compiler() -> list[str]:
     return command
 
 
+def run_tool(command: list[str]) -> tuple[int, bytes, bytes]:
+    """The exit status, the output and the error output."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        output, errors = process.communicate()
+    return process.returncode, output, errors
+
+
 def _run(command: list[str], failure: str) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    said = (done.stdout + done.stderr).strip()
-    if done.returncode:
+    status, output, errors = run_tool(command)
+    said = (output + errors).decode(errors="replace").strip()
+    if status:
         raise LibraryError(f"{failure}:\n{said}")
     return said
 
@@ -67,15 +77,17 @@ def _split_flags(flags: Sequence[str]) -> list[str]:
     return kept
 
 
-def _read_dependencies(rule: Path) -> list[str]:
-    """The files in a Makefile rule, as the compiler's -MMD writes one."""
-    text = os.fsdecode(rule.read_bytes()).replace("\\\n", " ").partition(":")[2]
-    words = re.findall(r"(?:\\ |[^ \n])+", text)
-    return [os.path.abspath(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word)) for word in words]
+def compile_object(command: list[str], source: Path, target: Path) -> str:
+    """Returns the compiler's warnings."""
+    return _run([*command, "-c", str(source), "-o", str(target)], f"{source}: does not compile")
 
 
-def compile_library(sources: Sources, output: Path, flags: Sequence[str] = ()) -> list[str]:
-    """Returns the files that went into it, but for the system's."""
+def compile_library(
+    sources: Sources,
+    output: Path,
+    flags: Sequence[str] = (),
+    make_object: Callable[[list[str], Path, Path], str] = compile_object,
+) -> None:
     paths, compiler = check_sources(sources, flags), find_compiler()
     # The vector layer lies beside the binaries, which a checkout may take from elsewhere.
     include = Path(LIBRARY_DIR, "include")
@@ -89,18 +101,14 @@ def compile_library(sources: Sources, output: Path, flags: Sequence[str] = ()) -
         objects = [Path(folder, f"{number}.o") for number in range(len(jobs))]
 
         def compile_one(job: tuple[Path, list[str]], target: Path) -> str:
-            rule = ["-MMD", "-MT", "object", "-MF", str(target.with_suffix(".d"))]
-            files = ["-c", str(job[0]), "-o", str(target)]
-            command = [*common, *job[1], *_split_flags(flags), *rule, *files]
-            return _run(command, f"{job[0]}: does not compile")
+            return make_object([*common, *job[1], *_split_flags(flags)], job[0], target)
 
         said = list(pool.map(compile_one, jobs, objects))
-        link = [*compiler, "-shared", "-Wl,--no-undefined", *map(str, objects), *flags, "-lm"]
-        said.append(_run([*link, "-o", str(output.absolute())], f"{paths[0]}: does not link"))
-        used = {name for each in objects for name in _read_dependencies(each.with_suffix(".d"))}
+        link = [*compiler, "-shared", "-Wl,--no-undefined", *map(str, objects), *flags]
+        link += [*_NO_FAST_MATH, "-lm", "-o", str(output.absolute())]
+        said.append(_run(link, f"{paths[0]}: does not link"))
     if any(said):
         warnings.warn("\n".join(dict.fromkeys(filter(None, said))), RuntimeWarning, stacklevel=4)
-    return sorted(used | {os.path.abspath(flag) for flag in flags if os.path.isfile(flag)})
 
 
 def install(library: Path, output: Path) -> None:

@@ -29,3 +29,16 @@ def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, "utf-8")
     return path
+
+
+#: A library of one op, `answer()`. Fill in the lines that define the macro ANSWER.
+ANSWER = """
+#include <open3dlike/op.h>
+%s
+static int run(o3l_call *call)
+{
+    return o3l_emit(call, 0, &(o3l_value){.kind = O3L_KIND_INT, .integer = ANSWER});
+}
+static const o3l_op op = {.signature = "answer() -> int", .run = run};
+O3L_LIBRARY(&op)
+"""

@@ -3,26 +3,14 @@
 import doctest
 import os
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from support import run_python
-from support.toolchain import EXAMPLES, command, write
+from support.toolchain import ANSWER, EXAMPLES, command, write
 
 from open3dlike import LibraryError, build_library, load_library
-
-ANSWER = """
-#include <open3dlike/op.h>
-%s
-static int run(o3l_call *call)
-{
-    return o3l_emit(call, 0, &(o3l_value){.kind = O3L_KIND_INT, .integer = ANSWER});
-}
-static const o3l_op op = {.signature = "answer() -> int", .run = run};
-O3L_LIBRARY(&op)
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -36,18 +24,6 @@ def test_one_step_gives_a_documented_and_checked_op():
     assert doctest.testmod(library) == (0, 1)
     with pytest.raises(ValueError, match="x must be finite"):
         library.scale([np.nan])
-
-
-def test_a_build_is_kept_until_its_contents_change(tmp_path, monkeypatch):
-    folder = tmp_path / "a b#$é;'"
-    source = write(folder / "my ops.c", ANSWER % '#include "value.h"')
-    write(folder / "value.h", "#define ANSWER 1")
-    first = build_library(source)
-    write(folder / "value.h", "#define ANSWER 2")
-    assert (first.answer(), build_library(source).answer()) == (1, 2)
-    write(folder / "value.h", "#define ANSWER 1")
-    monkeypatch.setattr(subprocess, "run", lambda *_, **__: pytest.fail("it compiled again"))
-    assert build_library(source) is first
 
 
 def test_flags_and_several_sources(tmp_path):
