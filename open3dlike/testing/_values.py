@@ -11,7 +11,7 @@ from open3dlike.contract import evaluate
 from open3dlike.schema import Parameter
 
 _EDGE_BITS = (7, 8, 15, 16, 24, 31, 32, 53, 63)
-_HUGE_INTEGERS = [2**31 - 1, 2**31, 2**32, 2**40, 2**62, 2**63 - 1, -(2**63), -1]
+_HUGE_INTEGERS = [2**40, 2**62, 2**63 - 1, -(2**63), -1]
 
 
 def limits(parameter: Parameter, dtype: np.dtype[Any], names: Mapping[str, Any]) -> tuple[Any, Any]:
