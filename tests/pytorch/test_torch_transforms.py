@@ -1,0 +1,333 @@
+"""Every op, internal ones too, under every transform and mode of PyTorch: right, or refused.
+
+The calls are drawn from the contracts, so a new op is covered with no change here.
+"""
+
+import contextlib
+import functools
+from random import Random
+
+import numpy as np
+import pytest
+from support import ALL_OPS
+
+from open3dlike import OpError
+from open3dlike.testing._draw import draw_call
+
+torch = pytest.importorskip("torch")
+ml3d = pytest.importorskip("open3dlike.torch")
+from torch import func  # noqa: E402
+from torch._subclasses import FakeTensorMode  # noqa: E402
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+from torch.fx.experimental.symbolic_shapes import ShapeEnv  # noqa: E402
+from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+OPS = {op.__name__: op for op in ALL_OPS}
+DIFFERENTIABLE = [name for name, op in OPS.items() if op.schema.gradients]
+
+
+def listed(result):
+    return list(result) if isinstance(result, tuple | list) else [result]
+
+
+def is_tame(array):
+    if array.dtype.kind == "f":
+        sizes = abs(array[array != 0])
+        return array.itemsize > 2 and ((sizes > 1e-4) & (sizes < 1e3)).all()
+    return array.dtype.kind in "bi" or array.dtype == np.uint8
+
+
+class Case:
+    """A call as a function from its tensors to its tensor results."""
+
+    def __init__(self, op, arguments):
+        self.op, self.arguments = op, arguments
+        self.names = [
+            name
+            for name, each in zip(op._argument_names, op.schema.arguments, strict=True)
+            if each.kind == "Tensor" and isinstance(arguments.get(name), np.ndarray)
+        ]
+        arrays = [arguments[name] for name in self.names]
+        self.tensors = [torch.tensor(each.astype(each.dtype.name, order="C")) for each in arrays]
+
+    def call(self, *tensors):
+        results = listed(self.op(**self.arguments | dict(zip(self.names, tensors, strict=True))))
+        return tuple(each for each in results if isinstance(each, torch.Tensor))
+
+    def other_tensors(self):
+        """Other values of the same shapes, as far as the contract allows, to expose baked results."""
+        tensors = list(self.tensors)
+        for place, tensor in enumerate(self.tensors):
+            changed = tensor.flip(0) if tensor.dim() else tensor
+            changed = changed * 0.75 if changed.is_floating_point() else changed
+            with contextlib.suppress(OpError):
+                self.call(*tensors[:place], changed, *tensors[place + 1 :])
+                tensors[place] = changed
+        return tensors
+
+
+def tame_cases(op):
+    """Drawn calls that succeed, with moderate numbers and some results."""
+    for seed in range(3000):
+        call = draw_call(op, Random(seed), 6)
+        arrays = [each for each in call.arguments.values() if hasattr(each, "ndim")] if call else []
+        if not call or not all(is_tame(np.asarray(each)) for each in arrays):
+            continue
+        try:
+            results = [each for each in listed(call()) if isinstance(each, np.ndarray)]
+        except (OpError, MemoryError):
+            continue
+        case = Case(op, call.arguments)
+        is_small = all(each.size < 3000 for each in results + arrays)
+        if is_small and case.tensors and (not results or any(each.size > 1 for each in results)):
+            yield case
+
+
+@functools.cache
+def case_of(name):
+    if not any(each.kind == "Tensor" for each in OPS[name].schema.arguments):
+        pytest.skip("it takes no array")
+    return next(tame_cases(OPS[name]))
+
+
+def assert_equal(got, wanted):
+    torch.testing.assert_close(tuple(got), tuple(wanted), rtol=0, atol=0, equal_nan=True)
+
+
+class Watching(TorchDispatchMode):
+    namespaces = frozenset()
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        self.namespaces |= {operator.namespace}
+        return operator(*args, **kwargs or {})
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+class Wrapper(torch.Tensor):
+    """Has no memory of its own."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, inner):
+        self = cls._make_wrapper_subclass(
+            cls, inner.shape, inner.stride(), inner.storage_offset(), dtype=inner.dtype
+        )
+        self.inner = inner
+        return self
+
+    @classmethod
+    def __torch_dispatch__(cls, operator, types, args=(), kwargs=None):
+        return operator(*(getattr(each, "inner", each) for each in args), **kwargs or {})
+
+
+def at_an_offset(tensor):
+    return torch.stack([tensor, tensor])[1]
+
+
+def inside(manager):
+    def run(case, tensors):
+        with manager():
+            return case.call(*tensors)
+
+    return run
+
+
+def watched(case, tensors):
+    with Watching() as mode:
+        results = case.call(*tensors)
+    assert "open3dlike" in mode.namespaces
+    return results
+
+
+def as_subclass(case, tensors):
+    results = case.call(*(each.as_subclass(Tagged) for each in tensors))
+    assert all(type(each) is Tagged for each in results)
+    return [each.as_subclass(torch.Tensor) for each in results]
+
+
+def inside_func(transform):
+    def run(case, tensors):
+        def function(x):
+            return x.sum(), case.call(*map(at_an_offset, tensors))
+
+        return transform(function, torch.ones(1))
+
+    return run
+
+
+def mapped(case, tensors):
+    batches = [torch.stack(pair) for pair in zip(case.tensors, tensors, strict=True)]
+    if [each.shape for each in case.call(*case.tensors)] != [e.shape for e in case.call(*tensors)]:
+        with pytest.raises(RuntimeError, match="equal shapes|Batching rule"):
+            func.vmap(case.call)(*batches)
+        batches = [torch.stack([each, each]) for each in tensors]
+    return [each[1] for each in func.vmap(case.call)(*batches)]
+
+
+def traced(**options):
+    def run(case, tensors):
+        def function(given):
+            return case.call(*given)
+
+        return make_fx(function, **options)(case.tensors)(list(tensors))
+
+    return run
+
+
+ALWAYS_WORK = {
+    "inference_mode": inside(torch.inference_mode),
+    "autocast": inside(lambda: torch.autocast("cpu")),
+    "default device": inside(lambda: torch.device("meta")),
+    "dual level": inside(torch.autograd.forward_ad.dual_level),
+    "dispatch mode": watched,
+    "subclass": as_subclass,
+    "functionalize": lambda case, tensors: func.functionalize(
+        lambda *given: case.call(*map(at_an_offset, given))
+    )(*tensors),
+    "grad": inside_func(lambda f, x: func.grad(f, has_aux=True)(x)[1]),
+    "jvp": inside_func(lambda f, x: func.jvp(f, (x,), (x,), has_aux=True)[2]),
+}
+NEED_AN_OPERATOR = {
+    "vmap": mapped,
+    "wrapper": lambda case, tensors: case.call(*(Wrapper(at_an_offset(e)) for e in tensors)),
+    "make_fx": traced(),
+    "make_fx before dispatch": traced(pre_dispatch=True),
+    "jit.trace": lambda case, tensors: torch.jit.trace(
+        lambda *given: case.call(*given),
+        tuple(case.tensors),
+        check_trace=False,
+    )(*tensors),
+}
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_right_or_refused(name):
+    case = case_of(name)
+    tensors = case.other_tensors()
+    wanted = case.call(*tensors)
+    for label, run in (ALWAYS_WORK | NEED_AN_OPERATOR).items():
+        try:
+            if label in ALWAYS_WORK or ml3d_operator(name):
+                assert_equal(run(case, tensors), wanted)
+            else:
+                with pytest.raises(RuntimeError, match="cannot be traced|Batching rule"):
+                    run(case, tensors)
+        except BaseException as error:
+            error.add_note(f"under {label}, with {case.arguments}")
+            raise
+
+
+def ml3d_operator(name):
+    return ml3d.wrap(OPS[name]).operator
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_fake_tensors_predict_the_results(name):
+    case = case_of(name)
+    wanted = case.call(*case.tensors)
+    with FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True) as mode:
+        fakes = [at_an_offset(mode.from_tensor(each, static_shapes=True)) for each in case.tensors]
+        if not ml3d_operator(name):
+            with pytest.raises(NotImplementedError, match="cannot be traced"):
+                case.call(*fakes)
+            return
+        results = case.call(*fakes)
+    for fake, real in zip(results, wanted, strict=True):
+        lengths = zip(fake.shape, real.shape, strict=True)
+        assert fake.dtype == real.dtype
+        assert all(guess == length for guess, length in lengths if isinstance(guess, int))
+
+
+def differentiable_cases(name, count):
+    """Functions from the differentiated arguments to one number, each with such arguments."""
+    op, generator = OPS[name], torch.Generator().manual_seed(0)
+    differentiated = {each.argument for each in op.schema.gradients}
+    for case in tame_cases(op):
+        places = [place for place, each in enumerate(case.names) if each in differentiated]
+        if not places or not all(1 < case.tensors[place].numel() < 100 for place in places):
+            continue
+        values = [
+            torch.randn(case.tensors[place].shape, dtype=torch.float64, generator=generator)
+            for place in places
+        ]
+
+        def loss(*given, case=case, places=places):
+            changed = dict(zip(places, given, strict=True))
+            results = case.call(*(changed.get(*each) for each in enumerate(case.tensors)))
+            return sum(each.sin().sum() for each in results if each.is_floating_point())
+
+        # Some calls have no gradient, or only zeros.
+        with contextlib.suppress(OpError):
+            if all(each.any() for each in func.grad(loss, tuple(range(len(values))))(*values)):
+                yield loss, values
+                if not (count := count - 1):
+                    return
+    pytest.fail("too few calls with a gradient were drawn")
+
+
+def differences(function, values, directions):
+    """The derivative of each result along the directions."""
+    ends = [
+        listed(function(*(x + step * d for x, d in zip(values, directions, strict=True))))
+        for step in (1e-6, -1e-6)
+    ]
+    return tuple((high - low) / 2e-6 for high, low in zip(*ends, strict=True))
+
+
+def eager_gradient(loss, *values, **options):
+    leaves = [each if each.requires_grad else each.clone().requires_grad_() for each in values]
+    return torch.autograd.grad(loss(*leaves), leaves, **options)
+
+
+def dual(function, values, directions):
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level():
+        results = listed(function(*map(forward_ad.make_dual, values, directions)))
+        return tuple(forward_ad.unpack_dual(each).tangent for each in results)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_derivatives_on_every_route(name):
+    close = functools.partial(torch.testing.assert_close, rtol=1e-4, atol=1e-5)
+    is_declared = bool(OPS[name].schema.linear or OPS[name].schema.reduces)
+    for loss, values in differentiable_cases(name, 4):
+        values, every = tuple(values), tuple(range(len(values)))
+        along = tuple(each.flip(0).cos() for each in values)
+        gradient, functional = functools.partial(eager_gradient, loss), func.grad(loss, every)
+
+        def dot(parts, along=along):
+            return sum((part * each).sum() for part, each in zip(parts, along, strict=True))
+
+        def slope(*given, loss=loss, along=along):
+            return func.jvp(loss, given, along)[1]
+
+        first, [first_along] = gradient(*values), differences(loss, values, along)
+        close(dot(first), first_along)
+        close(functional(*values), first)
+        if ml3d_operator(name):
+            batches = [torch.stack(pair) for pair in zip(along, values, strict=True)]
+            close([each[1] for each in func.vmap(functional)(*batches)], first)
+            close(make_fx(lambda given: gradient(*given))(along)(values), first)
+
+        second = differences(gradient, values, along)
+        hvp = torch.autograd.functional.hvp
+        routes = [
+            (lambda: slope(*values), first_along),
+            (lambda: dual(loss, values, along)[0], first_along),
+            (lambda: hvp(loss, values, along)[1], second),
+            (lambda: dual(gradient, values, along), second),
+            (lambda: func.grad(lambda *x: dot(functional(*x)), every)(*values), second),
+            (lambda: func.jvp(functional, values, along)[1], second),
+            (lambda: func.grad(slope, every)(*values), second),
+            (lambda: func.jvp(slope, values, along)[1], dot(second)),
+        ]
+        for route, wanted in routes:
+            if is_declared:
+                close(route(), wanted)
+            else:
+                with pytest.raises(NotImplementedError, match=f"{name} has no"):
+                    route()
