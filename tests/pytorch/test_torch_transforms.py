@@ -1,17 +1,20 @@
 """Every op, internal ones too, under every transform and mode of PyTorch: right, or refused.
 
-The calls are drawn from the contracts, so a new op is covered with no change here.
+The calls come from the ops' examples, the workload and the contracts, so a new op is covered too.
 """
 
 import contextlib
+import doctest
 import functools
+import inspect
 from random import Random
+from unittest import mock
 
 import numpy as np
 import pytest
-from support import ALL_OPS
+from support import ALL_OPS, workload
 
-from open3dlike import OpError
+from open3dlike import OpError, ops
 from open3dlike.testing._draw import draw_call
 
 torch = pytest.importorskip("torch")
@@ -31,13 +34,6 @@ def listed(result):
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
-def is_tame(array):
-    if array.dtype.kind == "f":
-        sizes = abs(array[array != 0])
-        return array.itemsize > 2 and ((sizes > 1e-4) & (sizes < 1e3)).all()
-    return array.dtype.kind in "bi" or array.dtype == np.uint8
-
-
 class Case:
     """A call as a function from its tensors to its tensor results."""
 
@@ -46,10 +42,12 @@ class Case:
         self.names = [
             name
             for name, each in zip(op._argument_names, op.schema.arguments, strict=True)
-            if each.kind == "Tensor" and isinstance(arguments.get(name), np.ndarray)
+            if each.kind == "Tensor" and not each.is_list and arguments.get(name) is not None
         ]
-        arrays = [arguments[name] for name in self.names]
-        self.tensors = [torch.tensor(each.astype(each.dtype.name, order="C")) for each in arrays]
+        self.tensors = [
+            op._convert_argument(op._argument_names.index(name), arguments[name])
+            for name in self.names
+        ]
 
     def call(self, *tensors):
         results = listed(self.op(**self.arguments | dict(zip(self.names, tensors, strict=True))))
@@ -67,28 +65,43 @@ class Case:
         return tensors
 
 
-def tame_cases(op):
-    """Drawn calls that succeed, with moderate numbers and some results."""
-    for seed in range(3000):
-        call = draw_call(op, Random(seed), 6)
-        arrays = [each for each in call.arguments.values() if hasattr(each, "ndim")] if call else []
-        if not call or not all(is_tame(np.asarray(each)) for each in arrays):
-            continue
-        try:
-            results = [each for each in listed(call()) if isinstance(each, np.ndarray)]
-        except (OpError, MemoryError):
-            continue
-        case = Case(op, call.arguments)
-        is_small = all(each.size < 3000 for each in results + arrays)
-        if is_small and case.tensors and (not results or any(each.size > 1 for each in results)):
-            yield case
+def recorded_calls(name, run):
+    op, calls = OPS[name], []
+
+    def record(*args, **options):
+        calls.append(inspect.signature(op).bind(*args, **options).arguments)
+        return op(*args, **options)
+
+    with mock.patch.object(ops._internal if op.schema.internal else ops, name, record):
+        run()
+    return calls
 
 
 @functools.cache
 def case_of(name):
-    if not any(each.kind == "Tensor" for each in OPS[name].schema.arguments):
+    def run_example():
+        scope = {}
+        for line in doctest.DocTestParser().get_examples(OPS[name].schema.example):
+            exec(line.source, scope)
+
+    calls = recorded_calls(name, run_example) or recorded_calls(name, workload.digest)
+    case = Case(OPS[name], calls[-1])
+    if not case.tensors:
         pytest.skip("it takes no array")
-    return next(tame_cases(OPS[name]))
+    return case
+
+
+def drawn_cases(op):
+    """Calls with all sorts of options, and moderate numbers."""
+    rng = np.random.default_rng(0)
+    for seed in range(500):
+        call = draw_call(op, Random(seed), 6)
+        arguments = dict(call.arguments) if call else {}
+        for name, value in arguments.items():
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+                arguments[name] = rng.uniform(0.1, 1, value.shape)
+        if call and all(np.size(each) < 300 for each in arguments.values()):
+            yield Case(op, arguments)
 
 
 def assert_equal(got, wanted):
@@ -245,8 +258,8 @@ def test_fake_tensors_predict_the_results(name):
 def differentiable_cases(name, count):
     """Functions from the differentiated arguments to one number, each with such arguments."""
     op, generator = OPS[name], torch.Generator().manual_seed(0)
-    differentiated = {each.argument for each in op.schema.gradients}
-    for case in tame_cases(op):
+    differentiated, found = {each.argument for each in op.schema.gradients}, []
+    for case in drawn_cases(op):
         places = [place for place, each in enumerate(case.names) if each in differentiated]
         if not places or not all(1 < case.tensors[place].numel() < 100 for place in places):
             continue
@@ -261,11 +274,12 @@ def differentiable_cases(name, count):
             return sum(each.sin().sum() for each in results if each.is_floating_point())
 
         # Some calls have no gradient, or only zeros.
-        with contextlib.suppress(OpError):
-            if all(each.any() for each in func.grad(loss, tuple(range(len(values))))(*values)):
-                yield loss, values
-                if not (count := count - 1):
-                    return
+        with contextlib.suppress(OpError, MemoryError):
+            first = func.grad(loss, tuple(range(len(values))))(*values)
+            if all(1e-3 < each.abs().max() < 1e2 for each in first):
+                found.append((loss, values))
+        if len(found) == count:
+            return found
     pytest.fail("too few calls with a gradient were drawn")
 
 
