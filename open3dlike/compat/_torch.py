@@ -15,6 +15,7 @@ from torch import Tensor
 
 import open3dlike
 import open3dlike.torch
+from open3dlike.torch.classes import RaggedTensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -27,13 +28,13 @@ ops: Any = types.SimpleNamespace(
 )
 
 
-def _other_device(values: Any) -> torch.device | None:
+def other_device(values: Any) -> torch.device | None:
     """The first device among the values that is not the CPU, and that holds data."""
     for value in values:
         if isinstance(value, Tensor):
             if not value.is_cpu and not value.is_meta:
                 return value.device
-        elif isinstance(value, (list, tuple)) and (device := _other_device(value)):
+        elif (isinstance(value, (list, tuple)) and (device := other_device(value))) or (isinstance(value, RaggedTensor) and (device := other_device([value.values]))):
             return device
     return None
 
@@ -41,6 +42,11 @@ def _other_device(values: Any) -> torch.device | None:
 def _moved(value: Any, device: torch.device | str) -> Any:
     if isinstance(value, Tensor):
         return value.to(device)
+    if isinstance(value, RaggedTensor):
+        parts = value.values.to(device), value.row_splits.to(device)
+        return value.from_row_splits(*parts, validate=False, copy=False)
+    if isinstance(value, dict):
+        return {key: _moved(each, device) for key, each in value.items()}
     if not isinstance(value, list | tuple):
         return value
     items = [_moved(each, device) for each in value]
@@ -77,7 +83,7 @@ def on_cpu(function: _Function) -> _Function:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        device = _other_device(args) or _other_device(kwargs.values())
+        device = other_device(args) or other_device(kwargs.values())
         if device is None:
             return function(*args, **kwargs)
         return _call_with_copies(function, device, args, kwargs)

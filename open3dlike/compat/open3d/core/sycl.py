@@ -1,0 +1,7 @@
+from open3dlike.compat.open3d._missing import missing_from
+
+__getattr__ = missing_from(__name__)
+
+
+def is_available() -> bool:
+    return False
