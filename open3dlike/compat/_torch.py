@@ -34,7 +34,9 @@ def other_device(values: Any) -> torch.device | None:
         if isinstance(value, Tensor):
             if not value.is_cpu and not value.is_meta:
                 return value.device
-        elif (isinstance(value, (list, tuple)) and (device := other_device(value))) or (isinstance(value, RaggedTensor) and (device := other_device([value.values]))):
+        elif (isinstance(value, (list, tuple)) and (device := other_device(value))) or (
+            isinstance(value, RaggedTensor) and (device := other_device([value.values]))
+        ):
             return device
     return None
 

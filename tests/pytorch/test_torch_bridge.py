@@ -142,15 +142,8 @@ def test_torch_func():
     torch.testing.assert_close(torch.func.grad(total)(features.detach()), features.grad)
 
 
-def test_a_wrong_gradient_is_never_silent():
+def test_a_tensor_changed_before_the_backward_pass_is_noticed():
     features, weights = torch.ones(1, 2, 4, requires_grad=True), WEIGHTS.clone()
-    [gradient] = torch.autograd.grad(
-        interpolate(features).square().sum(), features, create_graph=True
-    )
-    with pytest.raises(RuntimeError, match="differentiate twice"):
-        gradient.sum().backward()
-    with pytest.raises(RuntimeError, match="jvp"):
-        torch.func.jvp(interpolate, (features.detach(),), (features.detach(),))
     out = ops.three_interpolate(features, INDEX, weights)
     weights += 1
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
@@ -238,6 +231,44 @@ def test_an_op_with_a_handle_gets_autograd(own_ops_path):
     handle = library.make_ruler(torch.ones(5))
     assert torch.autograd.gradcheck(lambda x: library.stretch(x, handle), [x])
     assert library.stretch(x, handle).tolist() == (5 * x).tolist()
+    assert torch.func.grad(lambda x: library.stretch(x, handle).sum())(x).tolist() == [5] * 3
+
+
+@pytest.mark.parametrize("has_operator", [False, True])
+def test_derivatives_that_are_not_declared_raise(declare, has_operator):
+    rules = "x: f64[N]; -> out: f64[N]; " * has_operator
+    copy = declare(
+        ("copy(Tensor x) -> Tensor", rules + "gradient x: back(x=grad(out))"),
+        ("back(Tensor x) -> Tensor", rules),
+        echoed=1,
+    ).copy
+    x = POINTS[0].double().requires_grad_()
+    # The incoming gradient is a constant, and the gradient op reads nothing else.
+    [gradient] = torch.autograd.grad(copy(x).sum() + x.square().sum(), x, create_graph=True)
+    for attempt in (
+        lambda: torch.autograd.grad(gradient.sum(), x),
+        lambda: torch.func.jvp(copy, (x,), (x,)),
+        lambda: torch.func.grad(lambda y: torch.func.grad(lambda z: copy(z).sum())(y).sum())(x),
+    ):
+        with pytest.raises(NotImplementedError, match=r"copy has no \S+ derivative"):
+            attempt()
+
+
+def test_one_gradient_op_for_several_arguments(declare):
+    results = "-> (Tensor first, Tensor second)"
+    rules = "a: f64[N]; b: f64[N]; -> first: f64[N]; -> second: f64[N]"
+    pair = declare(
+        (
+            f"pair(Tensor a, Tensor b) {results}",
+            f"{rules}; gradient b, a: back(a=grad(second), b=grad(first))",
+        ),
+        (f"back(Tensor a, Tensor b) {results}", rules),
+        echoed=2,
+    ).pair
+    a, b = (each.double().requires_grad_() for each in POINTS[:2])
+    assert torch.autograd.gradcheck(pair, [a, b])
+    assert torch.autograd.gradcheck(lambda b: pair(a.detach(), b).second, [b])
+    torch.library.opcheck(ml3d.wrap(pair).operator, (a, b))
 
 
 def test_an_overlaid_op_keeps_its_gradient_and_gets_its_own_operator():

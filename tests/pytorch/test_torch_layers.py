@@ -164,6 +164,49 @@ def test_layers_copy_and_pickle_after_a_call(cls):
         assert_close(twin(*arguments), wanted)
 
 
+@pytest.mark.parametrize("cls", CONVOLUTIONS)
+def test_results_have_the_dtype_of_the_features_or_of_autocast(cls):
+    layer = make(cls, activation=torch.nn.PReLU())
+    points, features = voxels(20), torch.randint(9, (20, 2)).float()
+    wanted = layer(features, points, points, 2.0)
+    for dtype in torch.float16, torch.bfloat16, torch.float32:
+        for positions in points, points.double(), points.long():
+            given = features.to(dtype, copy=True).requires_grad_()
+            got = layer(given, positions, positions, 2.0)
+            assert_close(got, wanted.to(dtype))
+            assert torch.autograd.grad(got.sum(), given)[0].dtype == dtype
+        assert layers.VoxelPooling()(points, features.to(dtype), 2.0).pooled_features.dtype == dtype
+    with torch.autocast("cpu"):
+        assert layer(features, points, points, 2.0).dtype == torch.bfloat16
+    wide = make(cls, dtype=torch.float64, use_dense_layer_for_center=True)
+    assert {each.dtype for each in wide.state_dict().values()} == {torch.float64}
+    assert wide(features.half(), points, points, 2.0).dtype == torch.float16
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("cls", CONVOLUTIONS)
+def test_a_traced_layer_follows_other_sizes(cls):
+    layer = make(cls)
+    example, other = (
+        (torch.randn(count, 2), voxels(count), voxels(count // 2), torch.tensor(size))
+        for count, size in [(20, 1.0), (50, 2.0)]
+    )
+    assert_close(torch.jit.trace(layer, example)(*other), layer(*other))
+
+
+@pytest.mark.parametrize("cls", CONVOLUTIONS)
+def test_a_gradient_penalty_reaches_the_kernel(cls):
+    layer, points = make(cls, 2).double(), voxels(8, 3)
+
+    def penalty(kernel, features):
+        out = torch.func.functional_call(layer, {"kernel": kernel}, (features, points, points, 2.0))
+        return torch.autograd.grad(out.sum(), features, create_graph=True)[0].square().sum()
+
+    features = torch.randn(8, 2, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(penalty, [layer.kernel, features])
+    assert torch.autograd.grad(penalty(layer.kernel, features), layer.kernel)[0].any()
+
+
 def test_the_keys_of_a_checkpoint():
     modules = {"activation": torch.nn.PReLU(), "window_function": torch.nn.PReLU()}
     layer = layers.ContinuousConv(2, 3, [4, 5, 6], use_dense_layer_for_center=True, **modules)

@@ -54,7 +54,7 @@ class Case:
         return tuple(each for each in results if isinstance(each, torch.Tensor))
 
     def other_tensors(self):
-        """Other values of the same shapes, as far as the contract allows, to expose baked results."""
+        """Other valid values of the same shapes, which expose a result that was baked in."""
         tensors = list(self.tensors)
         for place, tensor in enumerate(self.tensors):
             changed = tensor.flip(0) if tensor.dim() else tensor
@@ -175,7 +175,7 @@ def inside_func(transform):
 def mapped(case, tensors):
     batches = [torch.stack(pair) for pair in zip(case.tensors, tensors, strict=True)]
     if [each.shape for each in case.call(*case.tensors)] != [e.shape for e in case.call(*tensors)]:
-        with pytest.raises(RuntimeError, match="equal shapes|Batching rule"):
+        with pytest.raises(RuntimeError, match=r"equal shapes|Batching rule"):
             func.vmap(case.call)(*batches)
         batches = [torch.stack([each, each]) for each in tensors]
     return [each[1] for each in func.vmap(case.call)(*batches)]
@@ -227,7 +227,7 @@ def test_right_or_refused(name):
             if label in ALWAYS_WORK or ml3d_operator(name):
                 assert_equal(run(case, tensors), wanted)
             else:
-                with pytest.raises(RuntimeError, match="cannot be traced|Batching rule"):
+                with pytest.raises(RuntimeError, match=r"cannot be traced|Batching rule"):
                     run(case, tensors)
         except BaseException as error:
             error.add_note(f"under {label}, with {case.arguments}")
@@ -304,44 +304,48 @@ def dual(function, values, directions):
         return tuple(forward_ad.unpack_dual(each).tangent for each in results)
 
 
-@pytest.mark.parametrize("name", DIFFERENTIABLE)
-def test_derivatives_on_every_route(name):
+def check_derivatives(name, loss, values):
     close = functools.partial(torch.testing.assert_close, rtol=1e-4, atol=1e-5)
     is_declared = bool(OPS[name].schema.linear or OPS[name].schema.reduces)
+    values, every = tuple(values), tuple(range(len(values)))
+    along = tuple(each.flip(0).cos() for each in values)
+    gradient, functional = functools.partial(eager_gradient, loss), func.grad(loss, every)
+
+    def dot(parts):
+        return sum((part * each).sum() for part, each in zip(parts, along, strict=True))
+
+    def slope(*given):
+        return func.jvp(loss, given, along)[1]
+
+    first, [first_along] = gradient(*values), differences(loss, values, along)
+    close(dot(first), first_along)
+    close(functional(*values), first)
+    if ml3d_operator(name):
+        batches = [torch.stack(pair) for pair in zip(along, values, strict=True)]
+        close([each[1] for each in func.vmap(functional)(*batches)], first)
+        close(make_fx(lambda given: gradient(*given))(along)(values), first)
+
+    second = differences(gradient, values, along)
+    hvp = torch.autograd.functional.hvp
+    routes = [
+        (lambda: slope(*values), first_along),
+        (lambda: dual(loss, values, along)[0], first_along),
+        (lambda: hvp(loss, values, along)[1], second),
+        (lambda: dual(gradient, values, along), second),
+        (lambda: func.grad(lambda *x: dot(functional(*x)), every)(*values), second),
+        (lambda: func.jvp(functional, values, along)[1], second),
+        (lambda: func.grad(slope, every)(*values), second),
+        (lambda: func.jvp(slope, values, along)[1], dot(second)),
+    ]
+    for route, wanted in routes:
+        if is_declared:
+            close(route(), wanted)
+        else:
+            with pytest.raises(NotImplementedError, match=f"{name} has no"):
+                route()
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_derivatives_on_every_route(name):
     for loss, values in differentiable_cases(name, 4):
-        values, every = tuple(values), tuple(range(len(values)))
-        along = tuple(each.flip(0).cos() for each in values)
-        gradient, functional = functools.partial(eager_gradient, loss), func.grad(loss, every)
-
-        def dot(parts, along=along):
-            return sum((part * each).sum() for part, each in zip(parts, along, strict=True))
-
-        def slope(*given, loss=loss, along=along):
-            return func.jvp(loss, given, along)[1]
-
-        first, [first_along] = gradient(*values), differences(loss, values, along)
-        close(dot(first), first_along)
-        close(functional(*values), first)
-        if ml3d_operator(name):
-            batches = [torch.stack(pair) for pair in zip(along, values, strict=True)]
-            close([each[1] for each in func.vmap(functional)(*batches)], first)
-            close(make_fx(lambda given: gradient(*given))(along)(values), first)
-
-        second = differences(gradient, values, along)
-        hvp = torch.autograd.functional.hvp
-        routes = [
-            (lambda: slope(*values), first_along),
-            (lambda: dual(loss, values, along)[0], first_along),
-            (lambda: hvp(loss, values, along)[1], second),
-            (lambda: dual(gradient, values, along), second),
-            (lambda: func.grad(lambda *x: dot(functional(*x)), every)(*values), second),
-            (lambda: func.jvp(functional, values, along)[1], second),
-            (lambda: func.grad(slope, every)(*values), second),
-            (lambda: func.jvp(slope, values, along)[1], dot(second)),
-        ]
-        for route, wanted in routes:
-            if is_declared:
-                close(route(), wanted)
-            else:
-                with pytest.raises(NotImplementedError, match=f"{name} has no"):
-                    route()
+        check_derivatives(name, loss, values)
