@@ -1,5 +1,6 @@
-"""Array arguments that NumPy alone would misread. src/python/convert calls these."""
+"""Arrays that NumPy alone would misread or cannot hold. src/python/convert calls these."""
 
+import importlib
 from typing import Any
 
 import numpy as np
@@ -55,3 +56,12 @@ def advice_for_dtype(name: str, dtype: np.dtype[Any]) -> str:
     coordinates = [field for field in dtype.names if field.lower() in ("x", "y", "z")]
     columns = ", ".join(f"{name}[{field!r}]" for field in coordinates or dtype.names[:3])
     return f"; pass the fields of a structured array as columns: np.column_stack([{columns}])"
+
+
+def bfloat16_dtype(op_name: str) -> Any:
+    try:
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    except ModuleNotFoundError:
+        raise TypeError(
+            f"{op_name}: a result is bfloat16, which NumPy lacks; pass tensors or install ml_dtypes"
+        ) from None

@@ -1,5 +1,6 @@
 """An op as a node of autograd's graph: what it saves, and how it hands that to `Gradients`."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,8 @@ import torch
 from torch import Tensor
 
 from open3dlike import Op
+from open3dlike.contract import parse_shape
+from open3dlike.shapes import Sizes
 from open3dlike.torch._gradients import Gradients, Record, Run
 from open3dlike.torch._internals import (
     SingleLevelFunction,
@@ -15,11 +18,25 @@ from open3dlike.torch._internals import (
     is_transformed,
     without_tangent,
 )
-from open3dlike.torch._sizes import size_reader
 from open3dlike.torch._tensors import is_tracked
 
 #: Gives the results as PyTorch wants them: one bare, and several in a plain tuple.
 Compute = Callable[..., Any]
+
+
+def _find_axis(op: Op, size: str) -> tuple[int, int, int] | None:
+    """An argument that always shows the size: its place, the axis and its declared rank.
+
+    Reading that is far quicker than binding all shapes, which a tiny call would notice.
+    """
+    for place, each in enumerate(op.schema.arguments):
+        is_plain = each.kind == "Tensor" and not (each.optional or each.is_list)
+        axes = parse_shape(each.shapes[0]) if is_plain and len(each.shapes) == 1 else ()
+        fixed = list(itertools.takewhile(lambda axis: not axis.is_group, axes))
+        for position, axis in enumerate(fixed):
+            if axis.size == size and not axis.offset and not each.may_be_absent:
+                return place, position, len(fixed)
+    return None
 
 
 class Autograd:
@@ -27,7 +44,7 @@ class Autograd:
         schema = op.schema
         self._name = schema.name
         self.gradients = gradients = Gradients(op, run)
-        self._read_sizes = size_reader(op, gradients.sizes) if gradients.sizes else None
+        self._size_axes = [_find_axis(op, name) for name in gradients.sizes]
         self._result_count = len(schema.returns)
         self._constant = [at for at in range(self._result_count) if at not in gradients.outputs]
         self._needs_link = not (gradients.is_linear or gradients.is_reduction)
@@ -72,7 +89,7 @@ class Autograd:
         gradients = self.gradients
         ctx.unsaved = (
             [known[slot] for slot in self._unsaved],
-            self._read_sizes(values, results) if self._read_sizes else (),
+            self._sizes(known) if self._size_axes else (),
             {at: values[at].shape for at in gradients.places if values[at] is not None},
             {
                 at: (results[at].shape, results[at].dtype)
@@ -89,6 +106,22 @@ class Autograd:
             ctx.mark_non_differentiable(*constants)
         ctx.set_materialize_grads(False)
         return output
+
+    def _sizes(self, known: Sequence[Any]) -> list[Any]:
+        """The sizes that gradient ops ask for, from the arguments and the results."""
+        gradients, found = self.gradients, []
+        for each in self._size_axes:
+            if each is None or known[each[0]].dim() <= 1 < each[2]:  # [] is an array of no rows.
+                break
+            found.append(known[each[0]].shape[each[1]])
+        else:
+            return found
+        sizes = Sizes(gradients.op, known[: gradients.first_result])
+        results = known[gradients.first_result :]
+        for declared, value in zip(gradients.op.schema.returns, results, strict=True):
+            if isinstance(value, Tensor) and declared.shapes:
+                sizes.bind(declared, tuple(value.shape))
+        return [sizes.lengths.get(name) for name in gradients.sizes]
 
     def _record(self, ctx: Any) -> Record:
         unsaved, sizes, shapes, layouts = ctx.unsaved

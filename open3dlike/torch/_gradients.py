@@ -66,9 +66,9 @@ class Gradients:
 
         differentiated = {schema.arguments[place].name for place in self.places}
         reads_output = any(self.first_result + place in self.read for place in self.outputs)
-        self.is_linear = differentiated <= set(getattr(schema, "linear", ())) and not reads_output
+        self.is_linear = differentiated <= set(schema.linear) and not reads_output
         self.is_reduction = len(self.places) == len(self.outputs) == 1 and differentiated <= set(
-            getattr(schema, "reduces", ())
+            schema.reduces
         )
         if self.is_linear:  # Derivatives call the op again, with one argument replaced.
             replaced = self.places if len(self.places) == 1 else []
@@ -84,7 +84,7 @@ class Gradients:
                 for name in (each.name for each in op.schema.arguments)
             ]
             entry = found.setdefault((op, *sources), GradientOp(op, sources, {}))
-            entry.results[slots["argument", gradient.argument]] = getattr(gradient, "result", 0)
+            entry.results[slots["argument", gradient.argument]] = gradient.result
         return list(found.values())
 
     def backward(self, record: Record, wanted: Sequence[bool]) -> dict[int, Tensor]:

@@ -43,9 +43,11 @@ def register(op: Op, arguments: Arguments, autograd: Autograd | None, compute: C
         return arguments.convert(given + [DEFAULT] * (len(parameters) - len(given)))
 
     def fake_kernel(*given: Any) -> Any:
-        if any(each.device.type == "cpu" for each in _tensors_among(given)):
-            arguments.refuse_other_devices([*given, *[None] * (len(parameters) - len(given))])
-        results = fake_results(op, complete(given))
+        padded = [*given, *[None] * (len(parameters) - len(given))]
+        devices = [each.device for each in arguments.tensors_in(padded)] or [torch.device("cpu")]
+        if any(each.type == "cpu" for each in devices):  # One meta tensor leads a real call here.
+            arguments.refuse_other_devices(padded)
+        results = fake_results(op, complete(given), devices[0])
         return results if len(results) > 1 else results[0]
 
     def autograd_kernel(keys: Any, *values: Any) -> Any:
@@ -62,11 +64,6 @@ def register(op: Op, arguments: Arguments, autograd: Autograd | None, compute: C
     if hasattr(torch.library, "register_vmap"):  # Before 2.5, PyTorch loops by itself.
         torch.library.register_vmap(operator, functools.partial(_map, operator), lib=library)
     return operator
-
-
-def _tensors_among(values: Sequence[Any]) -> list[Tensor]:
-    items = [item for each in values for item in (each if isinstance(each, list) else [each])]
-    return [item for item in items if isinstance(item, Tensor)]
 
 
 def _map(operator: Any, info: Any, axes: Sequence[Any], *values: Any) -> tuple[Any, Any]:

@@ -53,8 +53,6 @@ def export_directly(tensor: torch.Tensor) -> object:
         if not is_zero_tensor(tensor):
             raise ValueError("it is a tensor without memory")
         tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
-    if tensor.dtype is torch.bfloat16:
-        tensor = tensor.float()
     if tensor.is_neg() or tensor.is_conj():
         tensor = tensor.resolve_conj().resolve_neg()
     return to_dlpack(tensor)

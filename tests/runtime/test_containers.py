@@ -93,6 +93,18 @@ def test_the_message_for_a_structured_array_can_be_run():
     assert_same(eval(str(caught.value).rpartition(": ")[2], {"np": np, "points": points}), CLEAN)
 
 
+def test_bfloat16_in_numpy(declare):
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    library = declare(
+        ("keep(Tensor x) -> Tensor", "x: bf16[N]; -> out: bf16[N]"),
+        "widen(Tensor x) -> Tensor",
+        echoed=1,
+    )
+    values = np.array([1e30, 2, -0.5], bfloat16)
+    assert_same(library.keep(values[::-1]), values[::-1])
+    assert_same(library.widen(values), values.astype(np.float32))
+
+
 def interrupt(*_):
     raise KeyboardInterrupt
 

@@ -70,6 +70,10 @@ static int convert_dtype(struct python_call *call, struct place place, PyObject 
     PyArray_Descr *descr = NULL;
     if (object == Py_None) /* NumPy would read it as float64. */
         return raise_wrong_kind(call, place, "a dtype", object);
+    if (PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, "bfloat16") == 0) {
+        value->dtype = O3L_BF16;
+        return 0;
+    }
     if (!PyArray_DescrConverter(object, &descr))
         return PyUnicode_Check(object) ? raise_about(call, place, op_error, "is not a dtype")
                                        : raise_unconvertible(call, place, "a dtype");

@@ -48,7 +48,7 @@ static int view_ndarray(struct python_call *call, struct place place, PyArrayObj
     int64_t item = o3l_item_bytes(dtype);
     if (!PyArray_ISNOTSWAPPED(ndarray) || !has_whole_strides(ndarray, item)) {
         ndarray = (PyArrayObject *)PyArray_FromArray(
-            ndarray, PyArray_DescrFromType(dtype_to_numpy(dtype)),
+            ndarray, PyArray_DescrNewByteorder(PyArray_DESCR(ndarray), NPY_NATIVE),
             NPY_ARRAY_CARRAY | NPY_ARRAY_ENSURECOPY | NPY_ARRAY_ENSUREARRAY);
         if (keep_for_call(call, (PyObject *)ndarray) < 0)
             return -1;

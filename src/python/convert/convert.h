@@ -7,6 +7,7 @@
 /* dtypes.c */
 /* 0 if we have no such type. */
 o3l_dtype dtype_from_numpy(const PyArray_Descr *descr);
+/* NumPy has no bfloat16, so its bits are held as uint16. */
 int dtype_to_numpy(o3l_dtype dtype);
 
 /* masks.c */

@@ -21,6 +21,8 @@ o3l_dtype dtype_from_numpy(const PyArray_Descr *descr)
         [NPY_CFLOAT] = O3L_C64,
         [NPY_CDOUBLE] = O3L_C128,
     };
+    if (descr->type_num >= NPY_USERDEF)
+        return strcmp(descr->typeobj->tp_name, "ml_dtypes.bfloat16") == 0 ? O3L_BF16 : 0;
     return descr->type_num >= 0 && descr->type_num <= NPY_HALF ? by_number[descr->type_num] : 0;
 }
 
@@ -28,7 +30,7 @@ int dtype_to_numpy(o3l_dtype dtype)
 {
     /* In the order of dtype_at. */
     static const int numbers[DTYPE_COUNT] = {
-        NPY_BOOL,   NPY_UINT8, NPY_INT8, NPY_UINT16, NPY_INT16,  NPY_UINT32, NPY_INT32,
-        NPY_UINT64, NPY_INT64, NPY_HALF, NPY_FLOAT,  NPY_DOUBLE, NPY_CFLOAT, NPY_CDOUBLE};
+        NPY_BOOL,  NPY_UINT8, NPY_INT8,  NPY_UINT16, NPY_INT16,  NPY_UINT32,  NPY_INT32, NPY_UINT64,
+        NPY_INT64, NPY_HALF,  NPY_FLOAT, NPY_DOUBLE, NPY_CFLOAT, NPY_CDOUBLE, NPY_UINT16};
     return numbers[__builtin_ctz(dtype_bit(dtype))];
 }

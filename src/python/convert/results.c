@@ -106,15 +106,35 @@ static PyObject *scalar_to_python(const o3l_value *value)
     }
 }
 
+/* That of the package ml_dtypes, which JAX uses too. */
+COLD static PyObject *numpy_bfloat16(const struct python_call *call)
+{
+    return call_in_module("open3dlike._containers", "bfloat16_dtype", "(s)",
+                          call->op->schema->name);
+}
+
+static PyObject *array_to_python(const struct python_call *call, const o3l_value *value)
+{
+    PyObject *ndarray = take_owner(value);
+    if (call->route != ROUTE_NUMPY)
+        return tensor_from_ndarray(call, ndarray, value->array->dtype);
+    if (value->array->dtype != O3L_BF16)
+        return ndarray;
+    PyObject *descr = numpy_bfloat16(call);
+    PyObject *view = descr ? PyObject_CallMethod(ndarray, "view", "N", descr) : NULL;
+    Py_DECREF(ndarray);
+    return view;
+}
+
 static PyObject *result_to_python(const struct python_call *call, const o3l_value *value)
 {
     switch (value->kind) {
     case O3L_KIND_ARRAY:
-        return call->route == ROUTE_NUMPY
-                   ? take_owner(value)
-                   : tensor_from_ndarray(call, take_owner(value), value->array->dtype);
+        return array_to_python(call, value);
     case O3L_KIND_DTYPE:
-        return (PyObject *)PyArray_DescrFromType(dtype_to_numpy(value->dtype));
+        return value->dtype == O3L_BF16
+                   ? numpy_bfloat16(call)
+                   : (PyObject *)PyArray_DescrFromType(dtype_to_numpy(value->dtype));
     case O3L_KIND_HANDLE:
         return wrap_handle(call->op, value);
     case O3L_KIND_LIST:

@@ -94,8 +94,8 @@ int replace_torch_value(struct python_call *call, struct place place, PyObject *
 
 PyObject *tensor_from_ndarray(const struct python_call *call, PyObject *ndarray, o3l_dtype dtype)
 {
-    (void)dtype;
-    PyObject *tensor = PyObject_CallOneArg(hook(call, FROM_NUMPY), ndarray);
+    PyObject *tensor = PyObject_CallOneArg(
+        hook(call, dtype == O3L_BF16 ? FROM_BFLOAT16_BITS : FROM_NUMPY), ndarray);
     Py_DECREF(ndarray);
     return tensor;
 }
