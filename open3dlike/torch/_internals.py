@@ -17,6 +17,8 @@ _native: Any = _C
 SingleLevelFunction: Any = _SingleLevelFunction
 
 has_storage: Callable[[torch.Tensor], bool] = _native._has_storage
+#: Autograd makes tensors of zeros that have no memory.
+is_zero_tensor: Callable[[torch.Tensor], bool] = torch.Tensor._is_zerotensor
 is_jit_tracing: Callable[[], bool] = _native._is_tracing
 is_transformed: Callable[[], bool] = _native._are_functorch_transforms_active
 _dispatch_mode_count: Callable[[], int] = _native._len_torch_dispatch_stack
@@ -45,11 +47,6 @@ def is_recording_graph() -> bool:
 def has_own_dispatch(tensor: torch.Tensor) -> bool:
     """Whether it is a fake tensor, a wrapper subclass or the like."""
     return bool(_native._dispatch_keys(tensor).has(_native.DispatchKey.Python))
-
-
-def is_zero_tensor(tensor: torch.Tensor) -> bool:
-    """Autograd makes tensors of zeros that have no memory."""
-    return tensor._is_zerotensor()
 
 
 def in_forward_mode() -> bool:

@@ -131,5 +131,5 @@ def call_while_jit_tracing(op: Op, operator: Any, values: Sequence[Any]) -> Any:
     if all(each.isidentifier() for each in passed):
         return operator(*values)
     packet = operator.name().replace("::", ".")
-    source = f"def call({', '.join(declared)}):\n  return torch.ops.{packet}({', '.join(passed)})"
+    source = f"def call({', '.join(declared)}):\n  return torch.ops.{packet}({', '.join(passed)})\n"
     return torch.jit.CompilationUnit(source).call(*given)

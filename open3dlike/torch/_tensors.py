@@ -48,11 +48,11 @@ def export_directly(tensor: torch.Tensor) -> object:
     """A DLPack capsule. `tensor.numpy()` would forbid resizing the caller's tensor from then on."""
     if not tensor.is_cpu:
         raise ValueError(wrong_device(tensor))
-    # A view of a tensor without memory would be exported as NULL plus its offset.
-    if not tensor.untyped_storage().data_ptr() and tensor.numel():
-        if not is_zero_tensor(tensor):
-            raise ValueError("it is a tensor without memory")
+    if is_zero_tensor(tensor):
         tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
+    elif not tensor.untyped_storage().data_ptr() and tensor.numel():
+        # A view of it would be exported as NULL plus its offset.
+        raise ValueError("it is a tensor without memory")
     if tensor.is_neg() or tensor.is_conj():
         tensor = tensor.resolve_conj().resolve_neg()
     return to_dlpack(tensor)
