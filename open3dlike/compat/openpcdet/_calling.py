@@ -1,0 +1,74 @@
+"""How OpenPCDet calls its extensions: by position, with the results allocated by the caller."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+from open3dlike import OpError
+from open3dlike.compat._torch import _warn_once
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+#: How far OpenPCDet's GPU kernels move the sides of a box outward.
+MARGIN = 1e-5
+
+
+def writes(*results: str) -> Callable[[_Function], _Function]:
+    """The function gets CPU tensors without autograd, and fills the named ones in place."""
+
+    def decorate(function: _Function) -> _Function:
+        names = list(inspect.signature(function).parameters)
+        places = [names.index(name) for name in results]
+
+        @functools.wraps(function)
+        def wrapper(*args: Any) -> Any:
+            on_cpu = [each.detach().cpu() if isinstance(each, Tensor) else each for each in args]
+            returned = function(*on_cpu)
+            for place in places:
+                if not args[place].is_cpu:
+                    _warn_once()
+                    args[place].detach().copy_(on_cpu[place])
+            return returned
+
+        return cast(_Function, wrapper)
+
+    return decorate
+
+
+def check_shape(name: str, tensor: Tensor, *shape: int | None) -> None:
+    """None stands for any length."""
+    if tensor.dim() != len(shape) or any(
+        wanted not in (None, given) for wanted, given in zip(shape, tensor.shape, strict=True)
+    ):
+        spelled = ", ".join("_" if each is None else str(each) for each in shape)
+        raise OpError(f"{name} has invalid shape {tuple(tensor.shape)}, expected ({spelled})")
+
+
+def fill(name: str, result: Tensor, values: Tensor) -> None:
+    check_shape(name, result, *values.shape)
+    result.copy_(values)
+
+
+def checked_indices(idx: Tensor, limit: int | Tensor) -> Tensor:
+    """As int64. The limit may differ from row to row."""
+    if ((idx < 0) | (idx >= limit)).any():
+        raise OpError(f"idx is out of range: it runs from {int(idx.min())} to {int(idx.max())}")
+    return idx.long()
+
+
+def splits_of(name: str, counts: Tensor, total: int) -> Tensor:
+    check_shape(name, counts, None)
+    splits = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+    if (counts < 0).any() or splits[-1] != total:
+        raise OpError(f"{name} must be lengths that add up to {total}, got {counts.tolist()}")
+    return splits
+
+
+def rows_and_ranks(splits: Tensor) -> tuple[Tensor, Tensor]:
+    """For each entry of ragged rows: its row, and its place in that row."""
+    rows = torch.repeat_interleave(splits.diff())
+    return rows, torch.arange(len(rows)) - splits[rows]
