@@ -10,9 +10,31 @@ from collections.abc import Callable
 from typing import Any
 
 # Those with a `device` argument that torch.utils._device does not list as constructors.
-_FUNCTIONS = ["empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like", "randint_like", "normal", "from_file", "range", "tril_indices", "triu_indices", "sparse_coo_tensor"]
-_METHODS = ["new", "new_empty", "new_empty_strided", "new_full", "new_ones", "new_tensor", "new_zeros"]
-_TENSOR_TYPES = ["BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short"]
+_FUNCTIONS = [
+    *(f"{name}_like" for name in ("empty", "full", "ones", "rand", "randint", "randn", "zeros")),
+    *("from_file", "normal", "range", "sparse_coo_tensor", "tril_indices", "triu_indices"),
+]
+_METHODS = [
+    "new",
+    "new_empty",
+    "new_empty_strided",
+    "new_full",
+    "new_ones",
+    "new_tensor",
+    "new_zeros",
+]
+_TENSOR_TYPES = [
+    "BFloat16",
+    "Bool",
+    "Byte",
+    "Char",
+    "Double",
+    "Float",
+    "Half",
+    "Int",
+    "Long",
+    "Short",
+]
 
 
 def _off_gpu(device: Any) -> Any:
@@ -63,6 +85,7 @@ def _patch_tensors(torch: Any) -> None:
     for name in _METHODS:
         setattr(torch.Tensor, name, _wrapped(getattr(torch.Tensor, name)))
     torch.Tensor.to = _wrapped(torch.Tensor.to, 1)
+    torch.nn.Module.to = _wrapped(torch.nn.Module.to, 1)
     torch.Tensor.cuda = torch.Tensor.pin_memory = torch.nn.Module.cuda = _itself
     for name in _TENSOR_TYPES:
         setattr(torch.cuda, f"{name}Tensor", getattr(torch, f"{name}Tensor"))

@@ -53,7 +53,8 @@ for place in None, "cuda", torch.device("cuda:0"), "cpu":
     assert torch.load(io.BytesIO(from_gpu.getvalue()), place)["w"].tolist() == [0, 1, 2]
 
 # What does not name a GPU is as it was.
-assert torch.ones(1).to("meta").is_meta and torch.ones(1).to(torch.ones(1).int()).dtype == torch.int32
+assert torch.ones(1).to("meta").is_meta
+assert torch.ones(1).to(torch.ones(1).int()).dtype == torch.int32
 with torch.device("meta"):
     assert torch.zeros(1).is_meta
 assert pickle.loads(pickle.dumps(torch.zeros)) is torch.zeros

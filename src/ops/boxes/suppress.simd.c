@@ -23,6 +23,7 @@ struct place {
 struct box_tree {
     const struct suppression *task;
     struct box *boxes; /* in the order of the tree */
+    double ratio;      /* a little under the root of the threshold */
     double *keys;      /* the points of the tree, row by row, until it is built */
     struct forest forest;
     struct place *places; /* of each row */
@@ -33,6 +34,12 @@ struct box_tree {
     int64_t slender_work, work;
     struct pairs pairs;
 };
+
+static bool is_slender(const struct bounds *bounds, double size)
+{
+    return (bounds->x_high - bounds->x_low) * (bounds->y_high - bounds->y_low) >
+           SLENDER * size * size;
+}
 
 static int read_keys(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
@@ -48,7 +55,9 @@ static int read_keys(o3l_call *call, void *context, int64_t begin, int64_t end)
         key[X_HIGH] = bounds.x_high;
         key[Y_HIGH] = bounds.y_high;
         key[SIZE] = lesser(2 * sqrt(box.half_length) * sqrt(box.half_width), DBL_MAX);
-        key[SLANT] = (box.half_length - box.half_width) * box.cos * box.sin;
+        key[SLANT] = is_slender(&bounds, key[SIZE])
+                         ? (box.half_length - box.half_width) * box.cos * box.sin
+                         : 0;
         tree->places[row].position = NOT_IN_TREE;
     }
     return O3L_OK;
@@ -147,36 +156,57 @@ static void remove_overlapping(struct box_tree *tree)
 /* A kept box, and what it asks of those that it might suppress. */
 struct kept {
     struct bounds bounds;
+    struct bounds core; /* Their bounds must reach this far in. It may be inside out. */
+    double size, least_size, most_size;
     int32_t position;
-    double size;
-    double ratio; /* a little under the root of the threshold */
+    bool is_slender;
 };
+
+ALWAYS_INLINE struct kept kept_at(const struct box_tree *tree, int32_t position)
+{
+    const double *key = tree->forest.columns + position;
+    int64_t stride = tree->forest.stride;
+    struct bounds own = {key[X_LOW * stride], key[Y_LOW * stride], key[X_HIGH * stride],
+                         key[Y_HIGH * stride]};
+    double size = key[SIZE * stride], least = tree->ratio * size;
+    double x = least * (least / (own.y_high - own.y_low));
+    double y = least * (least / (own.x_high - own.x_low));
+    return (struct kept){.bounds = own,
+                         .core = {own.x_low + x, own.y_low + y, own.x_high - x, own.y_high - y},
+                         .size = size,
+                         .least_size = least,
+                         .most_size = size / tree->ratio,
+                         .position = position,
+                         .is_slender = is_slender(&own, size)};
+}
 
 ALWAYS_INLINE bool may_suppress(const struct kept *kept, const struct node *node)
 {
     const double *low = node->box, *high = node->box + AXES;
-    double x = lesser(kept->bounds.x_high, high[X_HIGH]) - greater(kept->bounds.x_low, low[X_LOW]);
-    double y = lesser(kept->bounds.y_high, high[Y_HIGH]) - greater(kept->bounds.y_low, low[Y_LOW]);
-    double needed = kept->ratio * greater(kept->size, low[SIZE]);
-    return (lesser(x, y) >= 0) & (x * y + DBL_MIN >= needed * needed) &
-           (lesser(kept->size, high[SIZE]) >= needed);
+    return (low[X_LOW] <= kept->core.x_high) & (high[X_HIGH] >= kept->core.x_low) &
+           (low[Y_LOW] <= kept->core.y_high) & (high[Y_HIGH] >= kept->core.y_low) &
+           (low[SIZE] <= kept->most_size) & (high[SIZE] >= kept->least_size);
 }
 
-ALWAYS_INLINE void scan_leaf(struct box_tree *tree, const struct kept *kept, struct node *leaf)
+ALWAYS_INLINE void scan_leaf(struct box_tree *tree, struct kept kept, struct node *leaf)
 {
-    const struct forest *forest = &tree->forest;
+    const double *keys = tree->forest.columns;
+    int64_t stride = tree->forest.stride;
+    vec ratio = splat(tree->ratio);
     lane_set remaining = 0;
     for (int64_t i = leaf->begin, end = i + leaf->count; i < end; i += LANES) {
-        vec x = minimum(splat(kept->bounds.x_high), load(forest_column(forest, X_HIGH) + i)) -
-                maximum(splat(kept->bounds.x_low), load(forest_column(forest, X_LOW) + i));
-        vec y = minimum(splat(kept->bounds.y_high), load(forest_column(forest, Y_HIGH) + i)) -
-                maximum(splat(kept->bounds.y_low), load(forest_column(forest, Y_LOW) + i));
-        vec sizes = load(forest_column(forest, SIZE) + i);
-        vec needed = kept->ratio * maximum(splat(kept->size), sizes);
-        ivec near = (minimum(x, y) >= 0) & (x * y + DBL_MIN >= needed * needed) &
-                    (minimum(splat(kept->size), sizes) >= needed);
-        remaining |= lanes_at_most(splat(0), sizes) & lanes_below(end - i);
-        if (add_pairs(&tree->pairs, kept->position, i, lanes_of(near) & lanes_below(end - i)))
+        vec x = minimum(splat(kept.bounds.x_high), load(keys + X_HIGH * stride + i)) -
+                maximum(splat(kept.bounds.x_low), load(keys + X_LOW * stride + i));
+        vec y = minimum(splat(kept.bounds.y_high), load(keys + Y_HIGH * stride + i)) -
+                maximum(splat(kept.bounds.y_low), load(keys + Y_LOW * stride + i));
+        vec sizes = load(keys + SIZE * stride + i);
+        vec needed = ratio * maximum(splat(kept.size), sizes);
+        lane_set lanes = lanes_below(end - i) & lanes_at_most(splat(0), sizes);
+        remaining |= lanes;
+        lanes &= lanes_at_most(splat(0), minimum(x, y)) &
+                 lanes_at_most(needed * needed, x * y + DBL_MIN) &
+                 lanes_at_most(needed, minimum(splat(kept.size), sizes));
+        if (add_pairs(&tree->pairs, kept.position, i, lanes))
             remove_overlapping(tree);
     }
     if (!remaining)
@@ -186,28 +216,22 @@ ALWAYS_INLINE void scan_leaf(struct box_tree *tree, const struct kept *kept, str
 static int keep(o3l_call *call, struct box_tree *tree, struct place place)
 {
     const struct forest *forest = &tree->forest;
-    double *key = forest->columns + place.position;
-    struct kept kept = {{key[X_LOW * forest->stride], key[Y_LOW * forest->stride],
-                         key[X_HIGH * forest->stride], key[Y_HIGH * forest->stride]},
-                        place.position,
-                        key[SIZE * forest->stride],
-                        0.9999 * sqrt(tree->task->threshold)};
-    key[SIZE * forest->stride] = REMOVED;
-    bool is_slender = (kept.bounds.x_high - kept.bounds.x_low) / kept.size *
-                          ((kept.bounds.y_high - kept.bounds.y_low) / kept.size) >
-                      SLENDER;
-    if (is_slender && !tree->envelopes && tree->slender_work > 4 * tree->task->boxes->shape[0] &&
+    struct kept kept = kept_at(tree, place.position);
+    forest_column(forest, SIZE)[place.position] = REMOVED;
+    if (kept.is_slender && !tree->envelopes &&
+        tree->slender_work > 4 * tree->task->boxes->shape[0] &&
         make_envelopes(call, tree) != O3L_OK)
         return O3L_FAILED;
-    struct box box = lengthwise(tree->boxes[place.position]);
-    double needed_area = kept.ratio * kept.size * (kept.ratio * kept.size);
+    const struct box *box = &tree->boxes[place.position];
+    bool by_envelopes = kept.is_slender && tree->envelopes;
+    struct box own = by_envelopes ? lengthwise(*box) : (struct box){0};
+    double needed_area = kept.least_size * kept.least_size;
 
     struct node *stack[TREE_MAX_DEPTH + 2], **top = stack;
     *top++ = forest_root(forest, place.group);
     while (top > stack) {
         struct node *node = *--top;
-        if (is_slender && tree->envelopes &&
-            !may_share(&box, &tree->envelopes[node->lowest_index], needed_area))
+        if (by_envelopes && !may_share(&own, &tree->envelopes[node->lowest_index], needed_area))
             continue;
         if (node->children) {
             struct node *first = node->children, *second = second_child(node, AXES);
@@ -218,8 +242,8 @@ static int keep(o3l_call *call, struct box_tree *tree, struct place place)
             top += may_suppress(&kept, second);
             continue;
         }
-        scan_leaf(tree, &kept, node);
-        tree->slender_work += is_slender ? node->count : 0;
+        scan_leaf(tree, kept, node);
+        tree->slender_work += kept.is_slender ? node->count : 0;
         if (o3l_poll_after(call, &tree->work, node->count) != O3L_OK)
             return O3L_FAILED;
     }
@@ -240,7 +264,7 @@ ALWAYS_INLINE void prefetch_box(const struct box_tree *tree, int32_t row)
 
 int VARIANT(suppress)(o3l_call *call, const struct suppression *task, int64_t *kept_count)
 {
-    struct box_tree tree = {.task = task};
+    struct box_tree tree = {.task = task, .ratio = 0.9999 * sqrt(task->threshold)};
     if (build_trees(call, &tree) != O3L_OK)
         return O3L_FAILED;
     tree.pairs.a = tree.pairs.b = tree.boxes;

@@ -101,10 +101,10 @@ static int make_part(o3l_call *call, const struct forest *forest, const struct n
     return O3L_OK;
 }
 
-/* The lowest of the values that `lanes` marks, which is nearly always one. */
-ALWAYS_INLINE lane_int lowest_of(const lane_int *values, lane_set lanes)
+/* The lowest of the values that `lanes` marks, which is nearly always one, and after a NaN none. */
+ALWAYS_INLINE lane_int lowest_of(const lane_int *values, int count, lane_set lanes)
 {
-    lane_int least = values[__builtin_ctz(lanes | 1U << (WIDTH - 1))];
+    lane_int least = values[__builtin_ctz(lanes | 1U << (count - 1))];
     while (__builtin_expect(lanes &= lanes - 1, 0)) {
         lane_int value = values[__builtin_ctz(lanes)];
         least = value < least ? value : least;
@@ -112,9 +112,10 @@ ALWAYS_INLINE lane_int lowest_of(const lane_int *values, lane_set lanes)
     return least;
 }
 
-/* The latest pick. It is finite, so no distance is ever NaN. */
+/* The latest pick, in the caller's array. If another thread writes NaN there, no part is near it,
+ * and the next pick is still a row of the item. */
 struct pick {
-    real *position;
+    const real *position;
     int64_t dims, work;
 };
 
@@ -135,8 +136,8 @@ ALWAYS_INLINE struct furthest update_leaf(const struct part *leaf, const real *r
     real most = highest(best);
     lane_int each[LANES];
     store(each, (vec)best_places);
-    return (struct furthest){most,
-                             leaf->indices[lowest_of(each, lanes_at_most(splat(most), best))]};
+    return (struct furthest){
+        most, leaf->indices[lowest_of(each, LANES, lanes_at_most(splat(most), best))]};
 }
 
 typedef struct furthest wide_update(struct wide *wide, struct pick *pick);
@@ -156,7 +157,7 @@ ALWAYS_INLINE struct furthest update_wide(struct wide *wide, struct pick *pick, 
             gaps = axis ? gaps + step * step : step * step;
         }
         furthest[first / LANES] = load(wide->furthest + first);
-        near |= (ALL_LANES & ~lanes_at_most(furthest[first / LANES], gaps)) << first;
+        near |= lanes_of(gaps < furthest[first / LANES]) << first;
     }
     for (; near; near &= near - 1) {
         int i = __builtin_ctz(near);
@@ -179,7 +180,7 @@ ALWAYS_INLINE struct furthest update_wide(struct wide *wide, struct pick *pick, 
     lane_set tied = 0;
     UNROLLED_FOR (int v = 0; v < WIDTH_VECTORS; v++)
         tied |= lanes_at_most(splat(most), furthest[v]) << v * LANES;
-    return (struct furthest){most, lowest_of(wide->winners, tied)};
+    return (struct furthest){most, lowest_of(wide->winners, WIDTH, tied)};
 }
 
 static struct furthest update_in_3d(struct wide *wide, struct pick *pick)
@@ -193,21 +194,15 @@ static struct furthest update_in_any_dims(struct wide *wide, struct pick *pick)
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* Applies a pick, and finds the next. The point is read from the caller's array, where another
- * thread may have written since the tree was built. */
-ALWAYS_INLINE struct furthest update(const struct part *root, struct pick *pick, const real *point,
-                                     int64_t dims)
+/* Applies a pick, and finds the next. */
+ALWAYS_INLINE struct furthest update(const struct part *root, struct pick *pick)
 {
-    for (int64_t axis = 0; axis < dims; axis++) {
-        real value = ((const volatile real *)point)[axis];
-        pick->position[axis] = value;
-        if (__builtin_expect(!isfinite(value), 0))
-            return (struct furthest){0};
-    }
+    int64_t dims = pick->dims;
     pick->work = root->block_count;
-    if (!root->wide)
-        return update_leaf(root, pick->position, dims);
-    return dims == DIMS ? update_in_3d(root->wide, pick) : update_in_any_dims(root->wide, pick);
+    if (root->wide)
+        return dims == DIMS ? update_in_3d(root->wide, pick) : update_in_any_dims(root->wide, pick);
+    return dims == DIMS ? update_leaf(root, pick->position, DIMS)
+                        : update_leaf(root, pick->position, dims);
 }
 
 /* One item of a sampling. */
@@ -236,10 +231,9 @@ static int32_t first_pick(const struct item *item, int64_t start)
 static int pick_distinct(o3l_call *call, struct item *item, int64_t start)
 {
     int64_t dims = item->forest.dims, picked = 0, work = 0;
-    struct pick pick = {o3l_scratch(call, dims, sizeof(real)), dims, 0};
+    struct pick pick = {.dims = dims};
     struct part root;
-    if (!pick.position ||
-        make_part(call, &item->forest, forest_root(&item->forest, 0), &root) != O3L_OK)
+    if (make_part(call, &item->forest, forest_root(&item->forest, 0), &root) != O3L_OK)
         return O3L_FAILED;
     for (struct furthest next = {INFINITY, first_pick(item, start)}; next.distance > 0;) {
         if (item->distances) {
@@ -250,8 +244,8 @@ static int pick_distinct(o3l_call *call, struct item *item, int64_t start)
         item->picks[picked++] = (int32_t)next.index;
         if (picked == item->room)
             break;
-        const real *point = item->points + next.index * dims;
-        next = dims == DIMS ? update(&root, &pick, point, DIMS) : update(&root, &pick, point, dims);
+        pick.position = item->points + next.index * dims;
+        next = update(&root, &pick);
         if (o3l_poll_after(call, &work, (pick.work + 1) * dims) != O3L_OK)
             return O3L_FAILED;
     }

@@ -107,7 +107,8 @@ const o3l_op three_interpolate_op = {
                 "idx: i32[B, Q, 3] in [0, M)\n"
                 "weights: T[B, Q, 3]\n"
                 "-> out: T[B, C, Q]\n"
-                "gradient points: three_interpolate_grad(points=grad(out), N=M)\n",
+                "gradient points: three_interpolate_grad(points=grad(out), N=M)\n"
+                "linear points\n",
     .doc = "Give each query a weighted sum of the features of three points.\n"
            "\n"
            "`out[b, c, i]` is the sum over k of `weights[b, i, k] * points[b, c, idx[b, i, k]]`.\n"
@@ -158,6 +159,7 @@ const o3l_op trilinear_devoxelize_forward_op = {
                 "-> wgts: T[B, 8, N] if is_training else [1]\n"
                 "gradient features: trilinear_devoxelize_backward(grad_y=grad(outs), "
                 "indices=inds, weights=wgts)\n"
+                "linear features\n"
                 "list_result\n",
     .doc = "Interpolate a grid of features at points, as PVCNN does.\n"
            "\n"

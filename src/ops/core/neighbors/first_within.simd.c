@@ -3,7 +3,8 @@
  * list until it has k, and nothing is sorted.
  *
  * For the threads, the tree is cut into subtrees. First each chunk of the points is filtered down
- * to the subtrees, and then each subtree joins its shares of the chunks and goes on. */
+ * to the subtrees, and then each subtree joins its shares of the chunks and goes on. An item
+ * of few queries is one subtree, which takes chunk after chunk until all its rows are full. */
 #include "first_within.h"
 
 #include "core/result_size.h"
@@ -11,6 +12,8 @@
 
 enum {
     QUERIES_PER_LEAF = 32,
+    FEW_QUERIES = 128,
+    UNFILTERED_QUERIES = 4, /* Filtering a list costs about as much as scanning it for so many. */
     QUERIES_PER_SUBTREE = 2048,
     SUBTREES_PER_ITEM = 256,
     POINTS_PER_CHUNK = 4096,
@@ -30,7 +33,7 @@ struct plan {
     struct forest queries;
     real limit;     /* the greatest squared distance that counts */
     int64_t enough; /* So many points that are near a query give it a full row. */
-    /* Row splits over the items. An item of few points has no chunks. */
+    /* Row splits over the items. An item of few points or queries has no shared chunks. */
     int64_t *subtree_splits, *chunk_splits, *share_splits;
     const struct node **subtrees;
     struct share *shares;           /* by item, chunk and subtree */
@@ -43,7 +46,7 @@ struct descent {
     _Alignas(64) struct plan *plan;
     int64_t stop_size;        /* A node of up to so many queries ends the descent. */
     struct share *next_share; /* NULL below the subtrees */
-    int64_t first_point, work;
+    int64_t first_point, work, full_rows;
     real *point;
     lane_int *hits;
     struct point_list lists[MOST_LISTS];
@@ -57,6 +60,8 @@ static int64_t length_of(const int64_t *splits, int64_t item)
 static int64_t subtree_size(const struct first_within *search, int64_t item)
 {
     int64_t queries = length_of(search->query_splits, item);
+    if (queries <= FEW_QUERIES)
+        return FEW_QUERIES;
     int64_t size = QUERIES_PER_SUBTREE * queries / (length_of(search->point_splits, item) + 1);
     return larger(clamped(size, QUERIES_PER_LEAF, QUERIES_PER_SUBTREE),
                   queries / SUBTREES_PER_ITEM);
@@ -98,18 +103,25 @@ static int search_leaf(o3l_call *call, struct descent *descent, const struct nod
     struct plan *plan = descent->plan;
     const struct first_within *search = plan->search;
     int64_t dims = plan->queries.dims, end = (int64_t)leaf->begin + leaf->count, total = 0;
-    for (int64_t position = leaf->begin; search->rows && position < end; position++)
-        __builtin_prefetch(search->rows + row_start(search, plan->queries.indices[position]), 1);
+    for (int64_t position = leaf->begin; position < end; position++) {
+        int64_t query = plan->queries.indices[position];
+        __builtin_prefetch(search->counts + query, 1);
+        if (search->rows)
+            __builtin_prefetch(search->rows + row_start(search, query), 1);
+    }
     for (int64_t position = leaf->begin; position < end; position++) {
         int64_t query = plan->queries.indices[position], wanted = search->k;
         if (search->row_splits)
             wanted = smaller(wanted, length_of(search->row_splits, query));
+        int64_t found = search->counts[query];
+        wanted -= found;
         int64_t count = dims == DIMS ? scan_list(descent, list, position, wanted, DIMS)
                                      : scan_list(descent, list, position, wanted, dims);
-        search->counts[query] = (int32_t)count;
+        search->counts[query] = (int32_t)(found + count);
+        descent->full_rows += count && count == wanted;
         total += count;
         if (search->rows) {
-            int32_t *restrict row = search->rows + row_start(search, query);
+            int32_t *restrict row = search->rows + row_start(search, query) + found;
             const lane_int *restrict hits = descent->hits;
             for (int64_t i = 0; i < count; i++)
                 row[i] = (int32_t)hits[i];
@@ -158,6 +170,8 @@ static int descend(o3l_call *call, struct descent *descent, const struct node *n
 {
     int64_t dims = descent->plan->queries.dims;
     struct point_list *from = &descent->lists[level], *kept = from + 1;
+    if (!descent->next_share && node->count <= UNFILTERED_QUERIES)
+        return search_leaf(call, descent, node, *from);
     if (!kept->columns && list_allocate(call, kept, capacity, dims) != O3L_OK)
         return O3L_FAILED;
     filter(descent, kept, *from, node->box);
@@ -219,28 +233,39 @@ static int share_chunk(o3l_call *call, void *context, int64_t chunk, int64_t end
     return descend(call, descent, forest_root(&plan->queries, item), 0, POINTS_PER_CHUNK);
 }
 
-static int search_subtree(o3l_call *call, struct plan *plan, int64_t item, int64_t subtree)
+static int search_shares(o3l_call *call, struct plan *plan, int64_t item, int64_t subtree)
 {
     int64_t first = plan->search->point_splits[item], chunks = length_of(plan->chunk_splits, item);
-    int64_t step = length_of(plan->subtree_splits, item);
-    int64_t count = chunks ? 0 : length_of(plan->search->point_splits, item);
-    const struct share *shares = plan->shares + plan->share_splits[item] +
-                                 (chunks ? subtree - plan->subtree_splits[item] : 0);
+    int64_t step = length_of(plan->subtree_splits, item), count = 0;
+    const struct share *shares =
+        plan->shares + plan->share_splits[item] + (subtree - plan->subtree_splits[item]);
     for (int64_t chunk = 0; chunk < chunks; chunk++)
         count += shares[chunk * step].count;
-    if (!count)
-        return O3L_OK;
     struct descent descent;
     if (start_descent(call, &descent, plan, count) != O3L_OK)
         return O3L_FAILED;
-    if (!chunks)
-        load_points(&descent, 0, first, NULL, count);
     for (int64_t chunk = 0; chunk < chunks; chunk++) {
         struct share share = shares[chunk * step];
         load_points(&descent, descent.lists->count, first + chunk * POINTS_PER_CHUNK, share.offsets,
                     share.count);
     }
     return descend(call, &descent, plan->subtrees[subtree], 0, count);
+}
+
+static int search_chunks(o3l_call *call, struct plan *plan, int64_t item, int64_t subtree)
+{
+    const struct node *node = plan->subtrees[subtree];
+    int64_t first = plan->search->point_splits[item], end = plan->search->point_splits[item + 1];
+    int64_t capacity = smaller(end - first, POINTS_PER_CHUNK);
+    struct descent descent;
+    if (start_descent(call, &descent, plan, capacity) != O3L_OK)
+        return O3L_FAILED;
+    for (; first < end && descent.full_rows < node->count; first += POINTS_PER_CHUNK) {
+        load_points(&descent, 0, first, NULL, smaller(end - first, POINTS_PER_CHUNK));
+        if (descend(call, &descent, node, 0, capacity) != O3L_OK)
+            return O3L_FAILED;
+    }
+    return O3L_OK;
 }
 
 static int search_subtrees(o3l_call *call, void *context, int64_t begin, int64_t end)
@@ -251,7 +276,8 @@ static int search_subtrees(o3l_call *call, void *context, int64_t begin, int64_t
         while (plan->subtree_splits[item + 1] <= subtree)
             item++;
         int64_t mark = o3l_mark(call);
-        if (search_subtree(call, plan, item, subtree) != O3L_OK)
+        if (length_of(plan->chunk_splits, item) ? search_shares(call, plan, item, subtree)
+                                                : search_chunks(call, plan, item, subtree))
             return O3L_FAILED;
         o3l_release(call, mark);
     }
@@ -288,7 +314,7 @@ static int divide_work(o3l_call *call, struct plan *plan)
         int64_t subtrees = list_subtrees(plan, item, NULL);
         int64_t points = length_of(plan->search->point_splits, item);
         int64_t chunks =
-            subtrees && points > POINTS_PER_CHUNK ? (points - 1) / POINTS_PER_CHUNK + 1 : 0;
+            subtrees > 1 && points > POINTS_PER_CHUNK ? (points - 1) / POINTS_PER_CHUNK + 1 : 0;
         plan->subtree_splits[item + 1] = plan->subtree_splits[item] + subtrees;
         plan->chunk_splits[item + 1] = plan->chunk_splits[item] + chunks;
         plan->share_splits[item + 1] = plan->share_splits[item] + chunks * subtrees;
