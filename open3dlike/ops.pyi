@@ -174,6 +174,12 @@ class return_types:
         voxel_point_row_splits: _Out
         voxel_batch_splits: _Out
 
+    class _grid_pairs(NamedTuple, Generic[_Out]):
+        out_indices: _Out
+        index: _Out
+        kernel_index: _Out
+        row_splits: _Out
+
     class _index_knn(NamedTuple, Generic[_Out]):
         indices: _Out
         distances: _Out
@@ -530,6 +536,10 @@ class _op_continuous_conv(_Typed):
         out : ndarray of T, shape (M, Cout)
             One row for each output point; zeros if it has no pairs.
 
+        See Also
+        --------
+        fixed_radius_search, continuous_conv_transpose, sparse_conv
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``D * H * W > 0``.
@@ -881,6 +891,10 @@ class _op_continuous_conv_transpose(_Typed):
         -------
         out : ndarray of T, shape (M, Cout)
             One row for each output point; zeros if it has no pairs.
+
+        See Also
+        --------
+        continuous_conv, invert_neighbors_list
 
         Notes
         -----
@@ -2385,6 +2399,10 @@ class _op_sparse_conv(_Typed):
         out : ndarray of T, shape (M, Cout)
             One row for each output point; zeros if it has no pairs.
 
+        See Also
+        --------
+        sparse_conv_neighbors, sparse_conv_transpose, continuous_conv
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``First * Rest <
@@ -2630,6 +2648,10 @@ class _op_sparse_conv_neighbors(_Typed):
         neighbors_row_splits : ndarray of int64, shape (M + 1,)
             Where each output's pairs start and end. Row splits of E items.
 
+        See Also
+        --------
+        sparse_conv, voxel_sample
+
         Notes
         -----
         I is int32 or int64, the same throughout a call. Requires ``B < 2147483648``. Requires
@@ -2724,6 +2746,10 @@ class _op_sparse_conv_transpose(_Typed):
         -------
         out : ndarray of T, shape (M, Cout)
             One row for each output point; zeros if it has no pairs.
+
+        See Also
+        --------
+        sparse_conv, invert_neighbors_list
 
         Notes
         -----
@@ -3448,6 +3474,226 @@ class _op_voxelize(_Typed):
         """
 
 voxelize: _op_voxelize
+
+class _op_grid_conv(_Typed):
+    """sparse_conv for filters that have their output channels first."""
+
+    @overload
+    def __call__(
+        self,
+        weight: _Tensor,
+        features: _Array,
+        index: _Array,
+        kernel_index: _Array,
+        row_splits: _Array,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        weight: _Array,
+        features: _Array,
+        index: _Array,
+        kernel_index: _Array,
+        row_splits: _Array,
+    ) -> NDArray[Any]:
+        """sparse_conv for filters that have their output channels first.
+
+        Parameters
+        ----------
+        weight : array_like of T, shape (Cout, K, Cin)
+            A matrix for each kernel cell, with the cells on the middle axis.
+        features : array_like of T, shape (N, Cin)
+            One row for each input.
+        index : array_like of int32, shape (E,)
+            The input of each pair. Must be in [0, N).
+        kernel_index : array_like of int32, shape (E,)
+            The kernel cell of each pair. Must be in [0, K).
+        row_splits : array_like of int64, shape (M + 1,)
+            Where each output's pairs start and end. Row splits of E items.
+
+        Returns
+        -------
+        out : ndarray of T, shape (M, Cout)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and M <
+        2147483648 and K < 2147483648``. `grid_conv_backprop_filter` gives the gradient of
+        `weight`. `grid_conv_backprop_input` gives the gradient of `features`.
+        """
+
+class _op_grid_conv_backprop_filter(_Typed):
+    """The gradient of grid_conv with respect to its weight."""
+
+    @overload
+    def __call__(
+        self,
+        weight: _Tensor,
+        features: _Array,
+        index: _Array,
+        kernel_index: _Array,
+        row_splits: _Array,
+        out_gradient: _Array,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        weight: _Array,
+        features: _Array,
+        index: _Array,
+        kernel_index: _Array,
+        row_splits: _Array,
+        out_gradient: _Array,
+    ) -> NDArray[Any]:
+        """The gradient of grid_conv with respect to its weight.
+
+        Parameters
+        ----------
+        weight : array_like of T, shape (Cout, K, Cin)
+            A matrix for each kernel cell, with the cells on the middle axis.
+        features : array_like of T, shape (N, Cin)
+            One row for each input.
+        index : array_like of int32, shape (E,)
+            The input of each pair. Must be in [0, N).
+        kernel_index : array_like of int32, shape (E,)
+            The kernel cell of each pair. Must be in [0, K).
+        row_splits : array_like of int64, shape (M + 1,)
+            Where each output's pairs start and end. Row splits of E items.
+        out_gradient : array_like of T, shape (M, Cout)
+            The gradient of the result.
+
+        Returns
+        -------
+        out : ndarray of T, shape (Cout, K, Cin)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and M <
+        2147483648 and K < 2147483648``.
+        """
+
+class _op_grid_conv_backprop_input(_Typed):
+    """The gradient of grid_conv with respect to its features."""
+
+    @overload
+    def __call__(
+        self,
+        weight: _Tensor,
+        features: _Array,
+        index: _Array,
+        kernel_index: _Array,
+        row_splits: _Array,
+        out_gradient: _Array,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        weight: _Array,
+        features: _Array,
+        index: _Array,
+        kernel_index: _Array,
+        row_splits: _Array,
+        out_gradient: _Array,
+    ) -> NDArray[Any]:
+        """The gradient of grid_conv with respect to its features.
+
+        Parameters
+        ----------
+        weight : array_like of T, shape (Cout, K, Cin)
+            A matrix for each kernel cell, with the cells on the middle axis.
+        features : array_like of T, shape (N, Cin)
+            One row for each input.
+        index : array_like of int32, shape (E,)
+            The input of each pair. Must be in [0, N).
+        kernel_index : array_like of int32, shape (E,)
+            The kernel cell of each pair. Must be in [0, K).
+        row_splits : array_like of int64, shape (M + 1,)
+            Where each output's pairs start and end. Row splits of E items.
+        out_gradient : array_like of T, shape (M, Cout)
+            The gradient of the result.
+
+        Returns
+        -------
+        out : ndarray of T, shape (N, Cin)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and M <
+        2147483648 and K < 2147483648``.
+        """
+
+class _op_grid_pairs(_Typed):
+    """The pairs of a sparse convolution on a grid with bounds, as grid_conv takes them."""
+
+    @overload
+    def __call__(
+        self,
+        indices: _Tensor,
+        shape: _Array,
+        out_shape: _Array,
+        kernel_size: _Array,
+        stride: _Array,
+        padding: _Array,
+        dilation: _Array,
+        batch_size: _Int,
+        kind: Literal["submanifold", "strided", "transposed"],
+    ) -> return_types._grid_pairs[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        indices: _Array,
+        shape: _Array,
+        out_shape: _Array,
+        kernel_size: _Array,
+        stride: _Array,
+        padding: _Array,
+        dilation: _Array,
+        batch_size: _Int,
+        kind: Literal["submanifold", "strided", "transposed"],
+    ) -> return_types._grid_pairs:
+        """The pairs of a sparse convolution on a grid with bounds, as grid_conv takes them.
+
+        On each axis, 'strided' output o reads input o * stride - padding + cell * dilation, and
+        'transposed' swaps the two. A 'submanifold' kernel is centred on each input, and ignores
+        out_shape, stride and padding.
+
+        Parameters
+        ----------
+        indices : array_like of int32, shape (N, 1 + D)
+            The batch item of each input, then its coordinates. Rows may repeat.
+        shape : array_like of int64, shape (D,)
+            The size of the inputs' grid. Must be in [1, 2147483648).
+        out_shape : array_like of int64, shape (D,)
+            The size of the outputs' grid. Must be in [1, 2147483648).
+        kernel_size : array_like of int64, shape (D,)
+            How many cells the kernel has on each axis. Must be in [1, 32768).
+        stride : array_like of int64, shape (D,)
+            The step of the kernel. Must be in [1, 2147483648).
+        padding : array_like of int64, shape (D,)
+            How far the kernel is moved back. Must be in [0, 2147483648).
+        dilation : array_like of int64, shape (D,)
+            The distance between the kernel's cells. Must be in [1, 2147483648).
+        batch_size : int
+            The number of items. Must be >= 1.
+        kind : {'submanifold', 'strided', 'transposed'}
+            How outputs and inputs meet.
+
+        Returns
+        -------
+        out_indices : ndarray of int32, shape (New, 1 + D)
+            The outputs, sorted. None are listed for 'submanifold', whose outputs are the
+            inputs.
+        index : ndarray of int32, shape (E,)
+            The input of each pair. Always in [0, N).
+        kernel_index : ndarray of int32, shape (E,)
+            Its cell of the kernel, in C order. Always >= 0.
+        row_splits : ndarray of int64, shape (M + 1,)
+            Where each output's pairs start and end. Row splits of E items.
+
+        Notes
+        -----
+        Requires ``D >= 1 and D <= 4``. Requires ``N < 2147483648``.
+        """
 
 class _op_index_build(_Typed):
     """Build a search index that holds a copy of the points."""
@@ -4312,6 +4558,10 @@ class _op_voxel_query(_Typed):
 class _internal:
     """Ops that serve other functions."""
 
+    grid_conv: _op_grid_conv
+    grid_conv_backprop_filter: _op_grid_conv_backprop_filter
+    grid_conv_backprop_input: _op_grid_conv_backprop_input
+    grid_pairs: _op_grid_pairs
     index_build: _op_index_build
     index_count: _op_index_count
     index_knn: _op_index_knn

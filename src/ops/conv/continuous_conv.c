@@ -43,6 +43,7 @@ const o3l_op continuous_conv_op = {
                 "require N < 2147483648 and M < 2147483648\n"
                 "inp_importance: T[N] | absent\n"
                 "-> out: T[M, Cout]\n"
+                "linear filters, inp_features\n"
                 "gradient filters: "
                 "continuous_conv_backprop_filter(out_features_gradient=grad(out))\n"
                 "gradient inp_features: "
@@ -52,6 +53,7 @@ const o3l_op continuous_conv_op = {
            "\n"
            "Each pair adds its input's features, times the filter's value at the input's "
            "position less the output's, to its output. Only the list decides which pairs exist.\n"
+           "@see fixed_radius_search, continuous_conv_transpose, sparse_conv\n"
            "@return out One row for each output point; zeros if it has no "
            "pairs.\n" PAIR_DOC PLAIN_SCALING_DOC
            "@param extents The full width of the filter: for all points or for each output "

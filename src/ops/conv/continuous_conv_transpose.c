@@ -52,6 +52,7 @@ const o3l_op continuous_conv_transpose_op = {
                 "given(neighbors_importance))\n"
                 "inp_neighbors_index: i32 | i64 [E]\n"
                 "-> out: T[M, Cout]\n"
+                "linear filters, inp_features\n"
                 "gradient filters: "
                 "continuous_conv_transpose_backprop_filter(out_features_gradient=grad(out))\n"
                 "gradient inp_features: "
@@ -61,6 +62,7 @@ const o3l_op continuous_conv_transpose_op = {
            "Each pair adds its input's features, times the filter's value at the output's "
            "position less the input's, to its output. For an adjoint, swap the last two axes of "
            "filters.\n"
+           "@see continuous_conv, invert_neighbors_list\n"
            "@return out One row for each output point; zeros if it has no pairs.\n" PAIR_DOC
                TRANSPOSE_SCALING_DOC INVERSE_INDEX_DOC
            "@param extents The full width of the filter: for all points or for each input "

@@ -1,12 +1,13 @@
-/* The search behind sparse_conv_neighbors. Inputs and outputs are both sorted by cell. The inputs
- * that an output reads on one line of the kernel then lie side by side, and those of the next
- * output lie further on. So one cursor for each line finds all pairs, and never goes back. */
+/* The search for submanifold pairs. The sites are sorted, so those that an output reads on one line
+ * of the kernel lie side by side, and those of the next output lie further on. One cursor for each
+ * line therefore finds all pairs, and never goes back. */
 #ifndef KERNEL_LINES_H
 #define KERNEL_LINES_H
 
-#include "core/cells/grid.h"
+#include "core/integers.h"
+#include "core/simd/variants.h"
 
-/* How many items the search may read past the inputs, or write past the pairs. */
+/* How many items the search may read past the sites, or write past the pairs. */
 enum { LINE_MARGIN = 16 };
 
 struct pair_list {
@@ -14,18 +15,22 @@ struct pair_list {
     int64_t count;
 };
 
-/* Axis 0 is the least significant, and the lines run along it. */
+/* A plane is a run of sites that differ only in x and y. The lines run along x. */
 struct line_search {
-    int64_t size[3], stride[3], padding[3];
-    int32_t *inputs[4]; /* sorted: a column for each axis, and one of indices */
-    const int32_t *outputs[3];
+    int64_t width, height; /* of the kernel, in x and y */
+    int32_t *x, *y, *rows; /* for each sorted site; `rows` is its place among the caller's */
 };
 
-/* Appends the pairs of the outputs from `begin` to `end` with the inputs from `first` to `last`.
- * `ends` gets the count after each output. `cursors` is room for each line. */
+/* The sites from `begin` to `end` meet the plane of the kernel that starts at `first_cell`. */
+struct kernel_plane {
+    int32_t begin, end, first_cell;
+};
+
+/* Appends the pairs of the sites from `begin` to `end`, which lie on one plane. `ends` gets the
+ * count after each. `cursors` is room for each line of the planes. */
 typedef void line_kernel(const struct line_search *search, int64_t begin, int64_t end,
-                         int64_t first, int64_t last, int64_t *cursors, struct pair_list *pairs,
-                         int64_t *ends);
+                         const struct kernel_plane *planes, int64_t plane_count, int64_t *cursors,
+                         struct pair_list *pairs, int64_t *ends);
 line_kernel VARIANTS_OF(search_lines, f32);
 
 #endif

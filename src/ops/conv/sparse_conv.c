@@ -32,12 +32,14 @@ const o3l_op sparse_conv_op = {
                 "require N < 2147483648 and M < 2147483648\n"
                 "inp_importance: T[N] | absent\n"
                 "-> out: T[M, Cout]\n"
+                "linear filters, inp_features\n"
                 "gradient filters: sparse_conv_backprop_filter(out_features_gradient=grad(out))\n"
                 "gradient inp_features: "
                 "sparse_conv_backprop_input(out_features_gradient=grad(out))\n",
     .doc = "Convolve features over a list of pairs that each name a kernel cell.\n"
            "\n"
            "Each pair adds its input's features, times the matrix of its cell, to its output.\n"
+           "@see sparse_conv_neighbors, sparse_conv_transpose, continuous_conv\n"
            "@return out One row for each output point; zeros if it has no pairs.\n" PAIR_DOC
                PLAIN_SCALING_DOC SPARSE_FILTER_DOC SPARSE_EXAMPLE
            ">>> ops.sparse_conv(filters, features, None, *pairs).tolist()\n"

@@ -41,6 +41,7 @@ const o3l_op sparse_conv_transpose_op = {
                 "given(neighbors_importance))\n"
                 "inp_neighbors_index: i32 | i64 [E]\n"
                 "-> out: T[M, Cout]\n"
+                "linear filters, inp_features\n"
                 "gradient filters: "
                 "sparse_conv_transpose_backprop_filter(out_features_gradient=grad(out))\n"
                 "gradient inp_features: "
@@ -49,6 +50,7 @@ const o3l_op sparse_conv_transpose_op = {
            "\n"
            "The sum is that of sparse_conv, with no mirroring of the kernel. It differs in "
            "which side has an importance, and which is normalised.\n"
+           "@see sparse_conv, invert_neighbors_list\n"
            "@return out One row for each output point; zeros if it has no pairs.\n" PAIR_DOC
                TRANSPOSE_SCALING_DOC INVERSE_INDEX_DOC SPARSE_FILTER_DOC SPARSE_EXAMPLE
            ">>> by_input = [0, 0, 1], None, [0, 1, 3]\n"

@@ -1,5 +1,6 @@
 import numpy as np
 
+from open3dlike import ops
 from support.conv_reference import all_passes, random_case
 
 CASES = [
@@ -16,3 +17,24 @@ def results(dtype):
         sizes = pairs // 15, pairs // 10, pairs
         given, gradient = random_case(rng, name, dtype, (2, 2, 2, *channels), *sizes, weighted=True)
         yield from all_passes(name, given | {"normalize": True}, gradient)
+    yield from grid_results(rng, dtype)
+
+
+def grid_results(rng, dtype):
+    internal, shape, ones = ops._internal, [40, 50, 60], [1, 1, 1]
+    indices = rng.integers(0, [2, *shape], (20000, 4), np.int32)
+    yield from ops.sparse_conv_neighbors(np.unique(indices[:, 1:], axis=0), 3, 2, 1, False)
+    yield from internal.grid_pairs(
+        indices, shape, shape, [3] * 3, ones, ones, [1, 2, 1], 2, "submanifold"
+    )
+    pile = np.zeros((40000, 2), np.int32)
+    yield from internal.grid_pairs(pile, [1], [1], [3], [1], [0], [1], 1, "submanifold")
+    far, most = indices[:300] << 24, [2**31 - 1] * 3
+    yield from internal.grid_pairs(far, most, most, [2] * 3, ones, ones, ones, 2**25, "transposed")
+    _, *pairs = internal.grid_pairs(
+        indices, shape, shape, [2] * 3, [2] * 3, ones, ones, 2, "strided"
+    )
+    weight, features = rng.random((20, 8, 5), dtype), rng.random((20000, 5), dtype)
+    yield (out := internal.grid_conv(weight, features, *pairs))
+    yield internal.grid_conv_backprop_filter(weight, features, *pairs, out)
+    yield internal.grid_conv_backprop_input(weight, features, *pairs, out)

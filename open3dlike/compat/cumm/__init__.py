@@ -1,0 +1,3 @@
+"""Stands in for the little of cumm that callers of spconv's voxel generator touch."""
+
+__version__ = "0.7.11"

@@ -1,0 +1,128 @@
+"""What convolutions and pooling share: a kernel that moves over the grid, and its pairs."""
+
+import operator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from open3dlike import OpError
+from open3dlike.compat._torch import ops
+from open3dlike.compat.spconv.core import ConvAlgo
+from open3dlike.compat.spconv.pytorch.core import IndiceData, Pairs, SparseConvTensor, _require
+from open3dlike.compat.spconv.pytorch.modules import SparseModule
+from open3dlike.compat.spconv.pytorch.ops import get_conv_output_size
+
+#: An int, or one for each axis.
+Size = Any
+
+
+def sizes_of(name: str, value: Size, ndim: int, least: int) -> list[int]:
+    sizes = [operator.index(each) for each in (value if np.ndim(value) else [value] * ndim)]
+    _require(len(sizes) == ndim, f"{name} must be an int or {ndim} of them, got {value}")
+    _require(min(sizes) >= least, f"{name} must be at least {least}, got {value}")
+    return sizes
+
+
+def find_pairs(
+    caller: str, x: SparseConvTensor, kind: str, out_shape: list[int], *kernel: list[int]
+) -> IndiceData:
+    """`kernel` is the size, the stride, the padding and the dilation."""
+    shape = [int(size) for size in x.spatial_shape]
+    if min(*shape, *out_shape) < 1:
+        raise ValueError(
+            f"{caller}: spatial_shape {shape} gives the empty output shape {out_shape}"
+        )
+    try:
+        out_indices, *pairs = ops.grid_pairs(
+            x.indices.cpu(),
+            *torch.tensor([shape, out_shape, *kernel], device="cpu"),
+            int(x.batch_size),
+            kind,
+        )
+    except OpError as error:
+        raise ValueError(f"{caller}: {str(error).removeprefix('grid_pairs: ')}") from None
+    is_subm = kind == "submanifold"
+    out_indices = x.indices if is_subm else out_indices.to(x.indices.device)
+    size, stride, padding, dilation = kernel
+    return IndiceData(
+        x.indices,
+        out_indices,
+        shape,
+        out_shape,
+        size,
+        stride,
+        padding,
+        dilation,
+        is_subm,
+        Pairs(*pairs),
+    )
+
+
+class KernelLayer(SparseModule):
+    """A layer whose outputs each read the inputs under a kernel."""
+
+    max_num_voxels_during_training: Tensor
+
+    def __init__(
+        self,
+        ndim: int,
+        kernel_size: Size,
+        stride: Size,
+        padding: Size,
+        dilation: Size,
+        indice_key: str | None,
+        algo: ConvAlgo | None,
+        record_voxel_count: bool,
+        name: str | None,
+    ) -> None:
+        super().__init__(name)
+        self.ndim = ndim
+        self.kernel_size = sizes_of("kernel_size", kernel_size, ndim, 1)
+        self.stride = sizes_of("stride", stride, ndim, 1)
+        self.padding = sizes_of("padding", padding, ndim, 0)
+        self.dilation = sizes_of("dilation", dilation, ndim, 1)
+        self.indice_key = indice_key
+        self.algo = ConvAlgo.Native if algo is None else algo
+        self.record_voxel_count = record_voxel_count
+        if record_voxel_count:
+            self.register_buffer(
+                "max_num_voxels_during_training", torch.zeros(1, dtype=torch.int32)
+            )
+
+    def extra_repr(self) -> str:
+        names = "kernel_size", "stride", "padding", "dilation", "indice_key"
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+
+    def _check_input(self, x: SparseConvTensor) -> None:
+        caller = type(self).__name__
+        _require(
+            isinstance(x, SparseConvTensor),
+            f"{caller} takes a SparseConvTensor, got {type(x).__name__}",
+        )
+        _require(
+            len(x.spatial_shape) == self.ndim,
+            f"{caller} takes {self.ndim} axes, got spatial_shape {x.spatial_shape}",
+        )
+        x._check_rows(caller)
+
+    def _find_pairs(
+        self, x: SparseConvTensor, kind: str = "strided", out_shape: list[int] | None = None
+    ) -> IndiceData:
+        kernel = self.kernel_size, self.stride, self.padding, self.dilation
+        if out_shape is None:
+            out_shape = get_conv_output_size(x.spatial_shape, *kernel)
+        return find_pairs(type(self).__name__, x, kind, [int(size) for size in out_shape], *kernel)
+
+    def _output(self, x: SparseConvTensor, features: Tensor, entry: IndiceData) -> SparseConvTensor:
+        """The features at the entry's outputs. The input's `indice_dict` is left as it is."""
+        out = x.replace_feature(features)
+        out.indice_dict = dict(x.indice_dict)
+        if not entry.is_subm:
+            out.indices, out.spatial_shape = entry.out_indices, list(entry.out_spatial_shape)
+        if self.indice_key is not None:
+            out.indice_dict.setdefault(self.indice_key, entry)
+        if self.record_voxel_count and self.training:
+            self.max_num_voxels_during_training.clamp_(min=len(features))
+        return out
