@@ -32,8 +32,10 @@ if _typing.TYPE_CHECKING:
     from open3dlike import contrib as contrib
     from open3dlike import dispatch as dispatch
     from open3dlike import ops, return_types
+    from open3dlike._align import align
     from open3dlike._index import Index
     from open3dlike._progress import progress
+    from open3dlike._view import view
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,6 +44,7 @@ __all__ = [
     "LibraryError",
     "Op",
     "OpError",
+    "align",
     "build_library",
     "get_include",
     "get_library_dir",
@@ -52,6 +55,7 @@ __all__ = [
     "return_types",
     "set_num_threads",
     "simd_level",
+    "view",
 ]
 
 if not _typing.TYPE_CHECKING:  # Type checkers read ops.pyi and return_types.pyi.
@@ -60,7 +64,7 @@ if not _typing.TYPE_CHECKING:  # Type checkers read ops.pyi and return_types.pyi
     _sys.modules[ops.__name__] = ops
     _sys.modules[return_types.__name__] = return_types
 
-_LAZY_NAMES = {"Index": "_index", "progress": "_progress"}
+_LAZY_NAMES = {"Index": "_index", "align": "_align", "progress": "_progress", "view": "_view"}
 
 
 def __getattr__(name: str) -> object:

@@ -32,16 +32,24 @@ __all__ = [
     "continuous_conv_transpose",
     "continuous_conv_transpose_backprop_filter",
     "continuous_conv_transpose_backprop_input",
+    "dbscan",
     "eigen_features",
     "fit_boxes",
+    "fit_plane",
+    "fit_transform",
     "fixed_radius_search",
+    "fpfh",
     "furthest_point_sampling",
     "furthest_points",
+    "height_above_ground",
+    "icp",
     "invert_neighbors_list",
     "knn_search",
     "neighbor_graph",
     "nms",
+    "orient_normals",
     "points_in_boxes",
+    "radius_inliers",
     "radius_search",
     "ragged_to_dense",
     "reduce_subarrays_sum",
@@ -57,6 +65,7 @@ __all__ = [
     "sparse_conv_transpose",
     "sparse_conv_transpose_backprop_filter",
     "sparse_conv_transpose_backprop_input",
+    "statistical_inliers",
     "three_interpolate",
     "three_interpolate_grad",
     "three_nn",
@@ -99,11 +108,23 @@ class return_types:
         hash_table_cell_splits: _Out
         hash_table_splits: _Out
 
+    class dbscan(NamedTuple, Generic[_Out]):
+        labels: _Out
+        sizes: _Out
+
     class eigen_features(NamedTuple, Generic[_Out]):
         normals: _Out
         eigenvalues: _Out
         features: _Out
         counts: _Out
+
+    class fit_plane(NamedTuple, Generic[_Out]):
+        plane: _Out
+        inliers: _Out
+
+    class fit_transform(NamedTuple, Generic[_Out]):
+        transform: _Out
+        inliers: _Out
 
     class fixed_radius_search(NamedTuple, Generic[_Out]):
         neighbors_index: _Out
@@ -114,6 +135,14 @@ class return_types:
         indices: _Out
         row_splits: _Out
         distances: _Out
+
+    class icp(NamedTuple, Generic[_Out]):
+        transform: _Out
+        fitness: float
+        rmse: float
+        iterations: int
+        converged: bool
+        information: _Out
 
     class invert_neighbors_list(NamedTuple, Generic[_Out]):
         neighbors_index: _Out
@@ -1180,6 +1209,79 @@ class _op_continuous_conv_transpose_backprop_input(_Typed):
 
 continuous_conv_transpose_backprop_input: _op_continuous_conv_transpose_backprop_input
 
+class _op_dbscan(_Typed):
+    """Cluster points by density (DBSCAN), or by distance alone (Euclidean clustering)."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        radius: _Float,
+        min_points: _Int = 1,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.dbscan[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        radius: _Float,
+        min_points: _Int = 1,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.dbscan:
+        """Cluster points by density (DBSCAN), or by distance alone (Euclidean clustering).
+
+        Core points within `radius` of each other share a cluster. Any other point joins the
+        lowest cluster that has a core point within `radius` of it, or else is noise. The labels
+        are scikit-learn's. Memory is linear in the points, whatever the radius.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, D)
+            In any dimension. Two and three are the fastest. Must be finite unless ``nan_policy
+            == 'omit'``.
+        radius : float
+            The boundary is included. Must be >= 0.
+        min_points : int, default 1
+            A core point has this many within `radius`, itself included. With 1, every point is
+            one. Must be >= 1.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items, which are kept apart. None is one item. Row
+            splits of N items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        labels : ndarray of int64, shape (N,)
+            Clusters are numbered by their first core point, across the batch. Noise is -1.
+            Always in [-1, N).
+        sizes : ndarray of int64, shape (K,)
+            The number of points in each cluster.
+
+        See Also
+        --------
+        fit_boxes, height_above_ground
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D >= 1``. Requires ``N <
+        2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> labels, sizes = ops.dbscan([[0], [1], [2], [9], [20], [21]], 1.0, min_points=2)
+        >>> labels.tolist(), sizes.tolist()
+        ([0, 0, 0, -1, 1, 1], [3, 2])
+        """
+
+dbscan: _op_dbscan
+
 class _op_eigen_features(_Typed):
     """Find the normal and the local shape around each point."""
 
@@ -1330,6 +1432,160 @@ class _op_fit_boxes(_Typed):
 
 fit_boxes: _op_fit_boxes
 
+class _op_fit_plane(_Typed):
+    """Segment the largest plane, such as a floor, a wall or a table, by RANSAC."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        threshold: _Float,
+        *,
+        iterations: _Int = 1000,
+        seed: _Int = 0,
+        axis: _Array | None = None,
+        max_angle: _Float | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.fit_plane[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        threshold: _Float,
+        *,
+        iterations: _Int = 1000,
+        seed: _Int = 0,
+        axis: _Array | None = None,
+        max_angle: _Float | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.fit_plane:
+        """Segment the largest plane, such as a floor, a wall or a table, by RANSAC.
+
+        Least squares refines it. With fewer than three points, points on a line, or no admitted
+        normal, the plane is NaN and has no inliers.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The scan. Must be finite unless ``nan_policy == 'omit'``.
+        threshold : float
+            The greatest distance of an inlier from the plane. Must be finite and >= 0.
+        iterations : int, default 1000
+            The most planes to try. The search stops once a better one is less likely than 1e-8.
+            Must be >= 1.
+        seed : int, default 0
+            Fixes the result.
+        axis : array_like of float64, shape (3,), or None, default None
+            Admits only normals near this direction or its opposite. Must be finite.
+        max_angle : float, or None, default None
+            How near, in radians. Give it together with `axis`. Must be finite and >= 0.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        plane : ndarray of float64, shape (4,)
+            (a, b, c, d) with a x + b y + c z + d = 0. The normal has length 1, and its last
+            component that is not zero is positive.
+        inliers : ndarray of bool, shape (N,)
+            The points within `threshold` of the returned plane.
+
+        See Also
+        --------
+        height_above_ground, eigen_features
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(axis) ==
+        given(max_angle)``. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> table = [[x, y, 2] for x in range(3) for y in range(3)]
+        >>> plane, inliers = ops.fit_plane([*table, [1, 1, 5]], 0.1)
+        >>> plane.tolist(), int(inliers.sum())
+        ([0.0, 0.0, 1.0, -2.0], 9)
+        """
+
+fit_plane: _op_fit_plane
+
+class _op_fit_transform(_Typed):
+    """Find the rotation and shift between matched points (Kabsch), by RANSAC if asked."""
+
+    @overload
+    def __call__(
+        self,
+        source: _Tensor,
+        target: _Array,
+        threshold: _Float | None = None,
+        *,
+        iterations: _Int = 100000,
+        seed: _Int = 0,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.fit_transform[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        source: _Array,
+        target: _Array,
+        threshold: _Float | None = None,
+        *,
+        iterations: _Int = 100000,
+        seed: _Int = 0,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.fit_transform:
+        """Find the rotation and shift between matched points (Kabsch), by RANSAC if asked.
+
+        It never mirrors. Where the points leave the rotation free, as on a line, it is the
+        smallest that fits. No rows give the identity.
+
+        Parameters
+        ----------
+        source : array_like of T, shape (N, 3)
+            The points to move. Must be finite unless ``nan_policy == 'omit'``.
+        target : array_like of T, shape (N, 3)
+            Where each of them should go. Must be finite unless ``nan_policy == 'omit'``.
+        threshold : float, or None, default None
+            None fits all rows by least squares. Otherwise it is the greatest distance of a
+            right match after the motion, and nine in ten may be wrong. Must be >= 0.
+        iterations : int, default 100000
+            The most triples of rows to try. The search stops once a better motion is less
+            likely than 1e-8. Must be >= 1.
+        seed : int, default 0
+            Fixes the result.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        transform : ndarray of float64, shape (4, 4)
+            Rigid, with target near `source @ transform[:3, :3].T + transform[:3, 3]`.
+        inliers : ndarray of bool, shape (N,)
+            The rows that the returned transform brings within `threshold`.
+
+        See Also
+        --------
+        icp, fpfh, open3dlike.align
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> source = [[0, 0, 0], [1, 0, 0], [0, 2, 0], [0, 0, 3], [1, 1, 1]]
+        >>> target = [[5, 1, 1], [6, 1, 1], [5, 3, 1], [5, 1, 4], [9, 9, 9]]
+        >>> transform, inliers = ops.fit_transform(source, target, 0.1)
+        >>> transform[:3, 3].round(6).tolist(), inliers.tolist()
+        ([5.0, 1.0, 1.0], [True, True, True, True, False])
+        """
+
+fit_transform: _op_fit_transform
+
 class _op_fixed_radius_search(_Typed):
     """Find all points within one radius of each query."""
 
@@ -1432,6 +1688,79 @@ class _op_fixed_radius_search(_Typed):
         """
 
 fixed_radius_search: _op_fixed_radius_search
+
+class _op_fpfh(_Typed):
+    """Describe the surface around each point by a Fast Point Feature Histogram."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        normals: _Array,
+        radius: _Float,
+        max_neighbors: _Int = 100,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        normals: _Array,
+        radius: _Float,
+        max_neighbors: _Int = 100,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> NDArray[Any]:
+        """Describe the surface around each point by a Fast Point Feature Histogram.
+
+        The rows do not change when the cloud is turned or moved, so they match points between
+        scans. They are Open3D's, transposed.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            Usually thinned to one a voxel. Must be finite unless ``nan_policy == 'omit'``.
+        normals : array_like of T, shape (N, 3)
+            One for each point, of length 1 and consistently oriented. A point whose normal is
+            not finite is left out.
+        radius : float
+            Usually five voxels. The boundary is included. Must be >= 0.
+        max_neighbors : int, default 100
+            Only so many nearest count, the point itself among them. Ties go to the lower index.
+            Must be >= 1.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items, which are kept apart. None is one item. Row
+            splits of N items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        features : ndarray of T, shape (N, 33)
+            Three histograms of 11 bins, of the angles theta, alpha and phi. Zeros without
+            neighbours, and NaN for a point that is left out.
+
+        See Also
+        --------
+        eigen_features, fit_transform, open3dlike.align
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> floor = [[0, 0, 0], [1, 0, 0], [0, 1, 0]]
+        >>> ops.fpfh(floor, [[0, 0, 1]] * 3, 2.0)[0, [5, 16, 27]].round(6).tolist()
+        [200.0, 200.0, 200.0]
+        """
+
+fpfh: _op_fpfh
 
 class _op_furthest_point_sampling(_Typed):
     """Pick points that are spread evenly over each cloud."""
@@ -1545,6 +1874,191 @@ class _op_furthest_points(_Typed):
         """
 
 furthest_points: _op_furthest_points
+
+class _op_height_above_ground(_Typed):
+    """Find each point's height above the terrain, to remove the ground or measure trees."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        cell_size: _Float = 1.0,
+        max_object_size: _Float = 18.0,
+        max_slope: _Float = 0.15,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        cell_size: _Float = 1.0,
+        max_object_size: _Float = 18.0,
+        max_slope: _Float = 0.15,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> NDArray[Any]:
+        """Find each point's height above the terrain, to remove the ground or measure trees.
+
+        z is up. The terrain runs through the lowest point of each cell, except where that is
+        part of an object or a stray point below the ground; there it is interpolated. On a
+        car's sweep in metres, `heights < 0.2` is the ground. Time and memory follow the
+        occupied cells.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The scan. Must be finite unless ``nan_policy == 'omit'``.
+        cell_size : float, default 1.0
+            The side of a cell. Most cells on open ground should hold a point. Must be finite
+            and > 0.
+        max_object_size : float, default 18.0
+            The width of the widest building or other object. Must be finite and >= 0.
+        max_slope : float, default 0.15
+            A patch is an object if it rises above its surroundings by more than this times its
+            radius. An even slope is ground however steep it is. Must be finite and >= 0.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items, which are kept apart. None is one item. Row
+            splits of N items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        heights : ndarray of T, shape (N,)
+            Negative below the terrain, and NaN for a row that is left out.
+
+        See Also
+        --------
+        fit_plane, dbscan
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> floor = [[x, y, 5] for x in range(9) for y in range(9) if (x, y) != (4, 4)]
+        >>> ops.height_above_ground([[4, 4, 7], *floor])[:3]
+        array([2., 0., 0.])
+        """
+
+height_above_ground: _op_height_above_ground
+
+class _op_icp(_Typed):
+    """Register one cloud to another by iterative closest points, from a rough start."""
+
+    @overload
+    def __call__(
+        self,
+        source: _Tensor,
+        target: _Array,
+        max_distance: _Float,
+        *,
+        method: Literal["point", "plane", "gicp"] = "gicp",
+        initial: _Array | None = None,
+        source_normals: _Array | None = None,
+        target_normals: _Array | None = None,
+        max_iterations: _Int = 30,
+        tolerance: _Float = 0.001,
+        huber: _Float | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.icp[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        source: _Array,
+        target: _Array,
+        max_distance: _Float,
+        *,
+        method: Literal["point", "plane", "gicp"] = "gicp",
+        initial: _Array | None = None,
+        source_normals: _Array | None = None,
+        target_normals: _Array | None = None,
+        max_iterations: _Int = 30,
+        tolerance: _Float = 0.001,
+        huber: _Float | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.icp:
+        """Register one cloud to another by iterative closest points, from a rough start.
+
+        A pair is a moved source point and its nearest target within `max_distance`. One that
+        needs a normal which is NaN or zero is skipped. Directions that the pairs leave free
+        keep their initial value. No pairs give the initial transform, a fitness of 0 and a NaN
+        rmse. Without a start, use `open3dlike.align`.
+
+        Parameters
+        ----------
+        source : array_like of T, shape (N, 3)
+            The points to move. Must be finite unless ``nan_policy == 'omit'``.
+        target : array_like of T, shape (M, 3)
+            The points to move them onto. Must be finite unless ``nan_policy == 'omit'``.
+        max_distance : float
+            About the error of the start. Must be finite and > 0.
+        method : {'point', 'plane', 'gicp'}, default 'gicp'
+            With e a pair's difference, 'point' minimises the sum of |e|^2, 'plane' of (n . e)^2
+            with the target's normal, and 'gicp' of e' (Ct + R Cs R')^-1 e with C = I - 0.999 n
+            n' on each side.
+        initial : array_like of float64, shape (4, 4), or None, default None
+            The rigid transform to start from. None is the identity. Must be finite.
+        source_normals : array_like of T, shape (N, 3), or None, default None
+            For 'gicp'. None finds them from 20 neighbours.
+        target_normals : array_like of T, shape (M, 3), or None, default None
+            The same for 'plane' and 'gicp'.
+        max_iterations : int, default 30
+            0 only evaluates `initial`. Must be >= 0.
+        tolerance : float, default 0.001
+            It has converged once a step moves the paired source points by less than this times
+            `max_distance`, in root mean square. Must be finite and >= 0.
+        huber : float, or None, default None
+            The residual, which is the root of a pair's cost, beyond which that cost grows
+            linearly. With 'gicp', a residual is about 22 times the distance across the surface.
+            Must be > 0.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        transform : ndarray of float64, shape (4, 4)
+            Rigid, with target near `source @ transform[:3, :3].T + transform[:3, 3]`.
+        fitness : float
+            The share of the source's points that are in a pair, at `transform`.
+        rmse : float
+            The root mean square distance within those pairs.
+        iterations : int
+            The number of steps taken.
+        converged : bool
+            Whether the last step was within the tolerance.
+        information : ndarray of float64, shape (6, 6)
+            The matrix of the last step's equations, on the target's axes: a rotation about the
+            centre of the paired points, then a shift. A small eigenvalue is a direction that
+            the scene does not fix, as along a corridor.
+
+        See Also
+        --------
+        open3dlike.align, fit_transform, voxel_sample
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+        Requires ``M < 2147483648``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from open3dlike import ops
+        >>> cloud = np.random.default_rng(0).random((500, 3))
+        >>> found = ops.icp(cloud, cloud + [0.01, 0.02, 0.03], 0.2)
+        >>> found.transform[:3, 3].round(4).tolist(), found.converged
+        ([0.01, 0.02, 0.03], True)
+        """
+
+icp: _op_icp
 
 class _op_invert_neighbors_list(_Typed):
     """Turn the neighbours of each query into the queries of each point."""
@@ -1817,6 +2331,73 @@ class _op_nms(_Typed):
 
 nms: _op_nms
 
+class _op_orient_normals(_Typed):
+    """Flip normals so that neighbours agree, and closed surfaces face outward."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        normals: _Array,
+        k: _Int = 15,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        normals: _Array,
+        k: _Int = 15,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> NDArray[Any]:
+        """Flip normals so that neighbours agree, and closed surfaces face outward.
+
+        Signs spread along a minimum spanning tree of the neighbour graph, weighted by 1 - |n .
+        m|. In each connected part, the highest point's normal gets z >= 0. If the sensor's
+        position is known, `eigen_features(viewpoint=...)` is the simpler way.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The scan. Must be finite unless ``nan_policy == 'omit'``.
+        normals : array_like of T, shape (N, 3)
+            One for each point, of length 1. A point whose normal is not finite is left out.
+        k : int, default 15
+            Each point is joined to this many nearest others. Must be >= 1.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items, which are kept apart. None is one item. Row
+            splits of N items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        oriented : ndarray of T, shape (N, 3)
+            Each normal or its opposite. NaN for a point that is left out.
+
+        See Also
+        --------
+        eigen_features, fpfh
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 1073741824``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> floor = [[0, 0, 0], [1, 0, 0], [0, 1, 0]]
+        >>> ops.orient_normals(floor, [[0, 0, -1], [0, 0, 1], [0, 0, -1]])[:, 2]
+        array([1., 1., 1.])
+        """
+
+orient_normals: _op_orient_normals
+
 class _op_points_in_boxes(_Typed):
     """List the points inside each turned box."""
 
@@ -1879,6 +2460,72 @@ class _op_points_in_boxes(_Typed):
         """
 
 points_in_boxes: _op_points_in_boxes
+
+class _op_radius_inliers(_Typed):
+    """Remove radius outliers: mark the points that have enough neighbours."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        radius: _Array,
+        min_points: _Int,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        radius: _Array,
+        min_points: _Int,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> NDArray[Any]:
+        """Remove radius outliers: mark the points that have enough neighbours.
+
+        Counting stops at `min_points`, so a wide radius costs no more than a narrow one.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The scan. Must be finite unless ``nan_policy == 'omit'``.
+        radius : array_like of T, shape () or (N,)
+            One for all points, or one for each. A sweep thins out with range, so let it grow,
+            as in `np.maximum(0.3, 0.03 * ranges)`. The boundary is included. Must be >= 0
+            unless ``nan_policy == 'omit'``.
+        min_points : int
+            How many must lie within the radius, the point itself included. Must be >= 0.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items, which are kept apart. None is one item. Row
+            splits of N items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        inliers : ndarray of bool, shape (N,)
+            True for the points to keep.
+
+        See Also
+        --------
+        statistical_inliers, dbscan
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops.radius_inliers([[0, 0, 0], [1, 0, 0], [5, 0, 0]], 1.0, 2).tolist()
+        [True, True, False]
+        """
+
+radius_inliers: _op_radius_inliers
 
 class _op_radius_search(_Typed):
     """Find all points closer to each query than that query's own radius."""
@@ -2973,6 +3620,74 @@ class _op_sparse_conv_transpose_backprop_input(_Typed):
         """
 
 sparse_conv_transpose_backprop_input: _op_sparse_conv_transpose_backprop_input
+
+class _op_statistical_inliers(_Typed):
+    """Remove statistical outliers: mark the points whose neighbours are not unusually far."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        k: _Int = 20,
+        std_ratio: _Float = 2.0,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        k: _Int = 20,
+        std_ratio: _Float = 2.0,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> NDArray[Any]:
+        """Remove statistical outliers: mark the points whose neighbours are not unusually far.
+
+        With m the mean distance to the k nearest points, a point is kept if m <= mean(m) +
+        std_ratio * std(m) over its batch item. The deviation divides by n - 1. A lone point is
+        kept.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The scan. Must be finite unless ``nan_policy == 'omit'``.
+        k : int, default 20
+            The number of neighbours, the point itself among them. A smaller item uses all its
+            points. Must be >= 1.
+        std_ratio : float, default 2.0
+            Lower values remove more. Must be finite and >= 0.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items, which are kept apart. None is one item. Row
+            splits of N items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        inliers : ndarray of bool, shape (N,)
+            True for the points to keep.
+
+        See Also
+        --------
+        radius_inliers, voxel_sample
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> line = [[x, 0, 0] for x in (0, 1, 2, 3, 50)]
+        >>> ops.statistical_inliers(line, k=2, std_ratio=1).tolist()
+        [True, True, True, True, False]
+        """
+
+statistical_inliers: _op_statistical_inliers
 
 class _op_three_interpolate(_Typed):
     """Give each query a weighted sum of the features of three points."""

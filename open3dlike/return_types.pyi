@@ -3,9 +3,13 @@
 from .ops import return_types as _types
 
 build_spatial_hash_table = _types.build_spatial_hash_table
+dbscan = _types.dbscan
 eigen_features = _types.eigen_features
+fit_plane = _types.fit_plane
+fit_transform = _types.fit_transform
 fixed_radius_search = _types.fixed_radius_search
 furthest_points = _types.furthest_points
+icp = _types.icp
 invert_neighbors_list = _types.invert_neighbors_list
 knn_search = _types.knn_search
 points_in_boxes = _types.points_in_boxes

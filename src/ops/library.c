@@ -5,6 +5,7 @@
 #include "conv/ops.h"
 #include "ragged/ops.h"
 #include "sampling/ops.h"
+#include "scans/ops.h"
 #include "search/ops.h"
 #include "voxel/ops.h"
 
@@ -14,6 +15,7 @@
     family("conv", CONV_OPS)                                                                       \
     family("ragged", RAGGED_OPS)                                                                   \
     family("sampling", SAMPLING_OPS)                                                               \
+    family("scans", SCAN_OPS)                                                                      \
     family("search", SEARCH_OPS)                                                                   \
     family("voxel", VOXEL_OPS)
 // clang-format on

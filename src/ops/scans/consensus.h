@@ -1,0 +1,49 @@
+/* RANSAC and least squares, for a plane through points or a motion between matched points. Both
+ * come from three rows, and are refitted from the same sums. All arithmetic is in doubles, so the
+ * kernels have only f64 variants. */
+#ifndef CONSENSUS_H
+#define CONSENSUS_H
+
+#include <stdbool.h>
+
+#include "core/simd/variants.h"
+#include "geometry.h"
+
+/* A plane is the first row of the motion: its residual is the x of a moved point. */
+struct model {
+    struct motion motion;
+    struct xyz from, to; /* A place among its inliers, on each side. */
+};
+
+struct consensus {
+    const o3l_array *from, *to; /* `to` is NULL for a plane. */
+    double threshold;           /* Infinity fits all finite rows. */
+    int64_t iterations;
+    uint64_t seed;
+    struct xyz axis;   /* A plane's normal is admitted if its product with this is */
+    double min_cosine; /* at least this, in size. */
+
+    bool *inliers; /* These are the results. */
+    struct model model;
+    bool has_model;
+};
+
+/* Over the inliers of a model and relative to its places. For a plane, `to` repeats `from`. */
+struct moments {
+    double count;
+    struct xyz from, to;
+    struct matrix3 products; /* to times the transpose of from */
+};
+
+typedef int consensus_kernel(o3l_call *call, struct consensus *consensus);
+consensus_kernel VARIANTS_OF(find_consensus, f64);
+
+/* Both return whether they set the model: not if the rows are degenerate or it is not admitted. */
+typedef bool propose_kernel(const struct consensus *consensus, const struct xyz from[3],
+                            const struct xyz to[3], struct model *model);
+propose_kernel VARIANTS_OF(model_of_triple, f64);
+typedef bool refit_kernel(const struct consensus *consensus, const struct moments *moments,
+                          struct model *model);
+refit_kernel VARIANTS_OF(refit_model, f64);
+
+#endif

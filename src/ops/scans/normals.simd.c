@@ -1,0 +1,38 @@
+#include "normals.h"
+
+#include "core/neighbors/trees.h"
+
+enum { ROWS_PER_TASK = 1 << 15 };
+
+struct masking {
+    const real *points, *normals;
+    real *masked;
+};
+
+static int mask_points(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct masking masking = *(const struct masking *)context;
+    for (int64_t i = DIMS * begin; i < DIMS * end; i++)
+        masking.masked[i] = masking.points[i] + (masking.normals[i] - masking.normals[i]);
+    return O3L_OK;
+}
+
+/* The tree leaves out a point with a NaN coordinate, so those with a bad normal are given one. */
+int VARIANT(trees_with_normals)(o3l_call *call, struct trees *trees, const struct search *search,
+                                const void *normals)
+{
+    struct masked_search {
+        struct search search;
+        o3l_array points;
+    } *copy = o3l_scratch(call, 1, sizeof *copy);
+    struct masking masking = {search->points->data, normals,
+                              o3l_scratch(call, search->points->size, sizeof(real))};
+    if (!copy || !masking.masked ||
+        o3l_parallel_for(call, search->points->shape[0], ROWS_PER_TASK, mask_points, &masking))
+        return O3L_FAILED;
+    *copy = (struct masked_search){*search, *search->points};
+    copy->points.data = masking.masked;
+    copy->search.points = copy->search.queries = &copy->points;
+    return VARIANT(trees_build)(call, trees, &copy->search);
+}

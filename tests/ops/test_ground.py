@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+from support import FLOATS, assert_same
+from support.scan_reference import MAP, unit
+
+from open3dlike import OpError, ops
+
+pytestmark = pytest.mark.kernels
+
+
+def land(side=60.0, count=15000, slope=(0.05, -0.08), seed=0):
+    xy = np.random.default_rng(seed).uniform(0, side, (count, 2))
+    return np.column_stack([xy, xy @ slope])
+
+
+def raise_block(points, center, width, height):
+    """Puts a roof in place of the ground, and returns the true heights."""
+    heights = height * (abs(points[:, :2] - center) < np.divide(width, 2)).all(axis=1)
+    points[:, 2] += heights
+    return heights
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("slope", [(0, 0), (0.05, -0.08), (0.1, 0)])
+def test_buildings_and_cars_on_a_slope(slope, dtype):
+    points = land(slope=slope)
+    wanted = raise_block(points, (20, 20), 17, 5.0) + raise_block(points, (45, 40), (4, 2), 1.5)
+    heights = ops.height_above_ground(points.astype(dtype))
+    assert heights.dtype == dtype
+    np.testing.assert_allclose(heights[wanted == 0], 0, atol=0.08)
+    np.testing.assert_allclose(heights, wanted, atol=0.25)
+
+
+def test_steep_slopes_and_hills_are_ground():
+    points = land(slope=(0.6, 0))
+    inner = (abs(points[:, :2] - 30) < 22).all(axis=1)
+    assert abs(ops.height_above_ground(points)[inner]).max() < 0.15
+    points[:, 2] = 3 * np.sin(points[:, 0] / 8) * np.cos(points[:, 1] / 11)
+    assert abs(ops.height_above_ground(points)[inner]).max() < 0.15
+
+
+def test_the_size_and_the_slope_decide_what_is_an_object():
+    points = land(slope=(0, 0))
+    roof = raise_block(points, (30, 30), 12, 2.0) > 0
+    middle = (abs(points[:, :2] - 30) < 2).all(axis=1)
+    np.testing.assert_allclose(ops.height_above_ground(points, 1, 12)[roof], 2, atol=1e-9)
+    for size, slope in (7, 0.15), (0, 0.15), (12, 0.5):
+        assert abs(ops.height_above_ground(points, 1, size, slope)[middle]).max() < 1e-9
+
+
+@pytest.mark.parametrize(("cell", "count"), [(0.4, 60000), (0.1, 9000), (0.002, 3000)])
+def test_tiles_and_coarser_grids_leave_no_seams(cell, count):
+    points = land(side=120.0, count=count, slope=(0, 0))
+    centers = [(x, y) for x in (26, 51.2, 77, 102.4) for y in (25.6, 51, 102)]
+    wanted = sum(raise_block(points, center, 11, 5.0) for center in centers)
+    np.testing.assert_allclose(ops.height_above_ground(points, cell, 18), wanted, atol=1e-9)
+
+
+def test_stray_low_points_do_not_pull_the_terrain_down():
+    points, rng = land(), np.random.default_rng(1)
+    wanted = np.zeros(len(points))
+    wanted[:150] = -rng.uniform(1, 20, 150)
+    points[:, 2] += wanted
+    np.testing.assert_allclose(ops.height_above_ground(points), wanted, atol=0.1)
+
+
+def test_a_few_returns_from_a_forest_floor_are_ground():
+    points, rng = land(slope=(0, 0)), np.random.default_rng(2)
+    points[300:, 2] = rng.uniform(5, 25, len(points) - 300)
+    np.testing.assert_allclose(ops.height_above_ground(points), points[:, 2], atol=1e-9)
+
+
+def test_the_place_the_order_and_far_strays_change_nothing():
+    points, rng = land(count=6000), np.random.default_rng(3)
+    points = np.round(points + rng.normal(0, 0.05, points.shape), 1)
+    raise_block(points, (20, 20), 9, 3.0)
+    wanted, order = ops.height_above_ground(points, 1.3), rng.permutation(len(points))
+    np.testing.assert_allclose(ops.height_above_ground(points + MAP, 1.3), wanted, atol=1e-6)
+    np.testing.assert_allclose(
+        ops.height_above_ground(points[order], 1.3), wanted[order], atol=1e-9
+    )
+    for stray in [-1e6, -1e6, -1e6], [1e6, 3, 0], [30, -1e6, 50]:
+        heights = ops.height_above_ground(np.vstack([stray, points]), 1.3)
+        np.testing.assert_allclose(heights, [0, *wanted], atol=1e-9)
+
+
+def test_cells_that_cannot_be_numbered_are_refused():
+    with pytest.raises(OpError, match=r"cell_size 1e-06 is too small"):
+        ops.height_above_ground([[0, 0, 0], [1e4, 0, 0]], 1e-6)
+
+
+def plane_among_clutter(rng, normal, count, clutter):
+    points = rng.uniform(-10, 10, (count + clutter, 3))
+    offsets = points[:count] @ normal - 2 - rng.normal(0, 0.01, count)
+    points[:count] -= offsets[:, None] * normal
+    return rng.permutation(points)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("count", "clutter"), [(40, 20), (900, 2000), (9000, 30000)])
+def test_fit_plane(count, clutter, dtype):
+    rng = np.random.default_rng(count)
+    normal = unit(rng.normal(size=3))
+    points = plane_among_clutter(rng, normal, count, clutter).astype(dtype)
+    plane, inliers = ops.fit_plane(points, 0.05)
+    np.testing.assert_allclose(
+        plane, np.sign(normal[2]) * np.append(normal, -2), atol=0.04 / count**0.5
+    )
+    assert abs(np.linalg.norm(plane[:3]) - 1) < 1e-15
+    assert_same(inliers, abs(points @ plane[:3] + plane[3]) <= 0.05)
+    assert inliers.sum() >= count
+
+
+def test_fit_plane_refines_by_least_squares_also_on_a_map():
+    points = plane_among_clutter(np.random.default_rng(0), unit(np.array([1, 2, 2])), 503, 0)
+    wanted = abs(np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2][2])
+    for shift in 0, MAP:
+        plane, inliers = ops.fit_plane(points + shift, 0.2)
+        np.testing.assert_allclose(plane[:3], wanted, atol=1e-9)
+        assert inliers.all() and abs(np.mean((points + shift) @ plane[:3] + plane[3])) < 1e-7
+
+
+def test_fit_plane_tells_two_nearly_equal_planes_apart():
+    points = np.random.default_rng(0).random((40000, 3))
+    points[:, 2] = np.arange(40000) >= 19950
+    for seed in range(6):
+        assert ops.fit_plane(points, 1e-3, seed=seed).plane.tolist() == [0, 0, 1, -1]
+
+
+def test_an_axis_admits_only_some_normals():
+    points = np.random.default_rng(0).random((900, 3))
+    points[:600, 0], points[600:, 2] = -3, 0
+    assert ops.fit_plane(points, 1e-3).plane.tolist() == [1, 0, 0, 3]
+    found = ops.fit_plane(points, 1e-6, axis=[0, 0, -2], max_angle=0.1)
+    assert found.plane.tolist() == [0, 0, 1, 0] and found.inliers.sum() == 300
+    none = ops.fit_plane(points[:600], 1e-3, axis=[0, 0, 1], max_angle=1.5)
+    assert np.isnan(none.plane).all() and not none.inliers.any()
+    for options, message in [
+        ({"axis": [0, 0, 0], "max_angle": 1}, "axis must not be zero"),
+        ({"axis": [0, 0, 1], "max_angle": 15}, "radians"),
+        ({"axis": [0, 0, 1]}, "max_angle"),
+    ]:
+        with pytest.raises(OpError, match=message):
+            ops.fit_plane(points, 0.1, **options)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_line_has_no_plane_but_one_more_point_gives_it(dtype):
+    line = (np.linspace(0, 7, 50000)[:, None] * [0.3, 0.7, 1.1] + 5).astype(dtype)
+    assert np.isnan(ops.fit_plane(line, 0.1).plane).all()
+    line[0] += [3, 0, 0]
+    assert ops.fit_plane(line, 1e-3, iterations=20).inliers.all()
+    assert ops.fit_plane(np.eye(3, dtype=dtype), 1e-6, iterations=1).inliers.all()
+
+
+def test_a_plane_among_rows_that_are_nearly_all_missing():
+    points = np.full((50000, 3), np.nan)
+    points[7:12] = [[0, 0, 1], [1, 0, 1], [0, 1, 1], [3, 5, 1], [0.4, 0.3, 9]]
+    plane, inliers = ops.fit_plane(points, 0.01, nan_policy="omit")
+    assert plane.tolist() == [0, 0, 1, -1] and np.flatnonzero(inliers).tolist() == [7, 8, 9, 10]
