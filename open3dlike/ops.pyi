@@ -235,6 +235,10 @@ class return_types:
         indices: _Out
         distances: _Out
 
+    class _search_shell(NamedTuple, Generic[_Out]):
+        indices: _Out
+        distances: _Out
+
     class _subsample(NamedTuple, Generic[_Out]):
         points: _Out
         features: _Out | None
@@ -5072,6 +5076,83 @@ class _op_search_padded(_Typed):
         array([[ 1.,  4., inf]])
         """
 
+class _op_search_shell(_Typed):
+    """Sample the points between two radii around each query."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        queries: _Array,
+        k: _Int,
+        min_radius: _Float,
+        max_radius: _Float,
+        *,
+        core_radius: _Float = 0.0,
+        priorities: _Array | None = None,
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+    ) -> return_types._search_shell[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        queries: _Array,
+        k: _Int,
+        min_radius: _Float,
+        max_radius: _Float,
+        *,
+        core_radius: _Float = 0.0,
+        priorities: _Array | None = None,
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+    ) -> return_types._search_shell:
+        """Sample the points between two radii around each query.
+
+        They come nearest first. Of n > k, it keeps the ranks floor(i * n / k). A row with a NaN
+        or infinite coordinate has no neighbours and is nobody's.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The points to search among.
+        queries : array_like of T, shape (Q, 3)
+            The positions to search around.
+        k : int
+            The length of a row. Must be >= 0.
+        min_radius : float
+            Take only points at least this far away. Must be >= 0.
+        max_radius : float
+            Take only points closer than this. Must be >= 0.
+        core_radius : float, default 0.0
+            Points up to this distance count whatever the other radii. Must be >= 0.
+        priorities : array_like of int64, shape (N,), or None, default None
+            Keep the k points with the lowest of these instead, in that order.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items. None is one item. Row splits of N items.
+        queries_row_splits : array_like of int64, shape (B + 1,), or None, default None
+            The same for the queries. Row splits of Q items.
+
+        Returns
+        -------
+        indices : ndarray of int64, shape (Q, k)
+            Rows of `points`, padded with -1. Always in [-1, N).
+        distances : ndarray of T, shape (Q, k)
+            Squared, and padded with inf.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and Q <
+        2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> points = [[0, 0, 0], [1, 0, 0], [2, 0, 0], [3, 0, 0]]
+        >>> ops._internal.search_shell(points, points[:1], 3, 2, 3).indices
+        array([[ 0,  2, -1]])
+        """
+
 class _op_subsample(_Typed):
     """The op behind contrib.subsample."""
 
@@ -5289,6 +5370,7 @@ class _internal:
     roi_cells: _op_roi_cells
     search_edges: _op_search_edges
     search_padded: _op_search_padded
+    search_shell: _op_search_shell
     subsample: _op_subsample
     subsample_batch: _op_subsample_batch
     voxel_query: _op_voxel_query

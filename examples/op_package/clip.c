@@ -2,8 +2,8 @@
 
 static int clip(o3l_call *call)
 {
-    const o3l_array *x = call->args[0]->array;
-    o3l_array *y = o3l_output(call, 0, x->dtype, x->rank, x->shape);
+    const o3l_array *x = clip_args(call).x->array;
+    o3l_array *y = o3l_output(call, O3L_RESULT(clip, y), x->dtype, x->rank, x->shape);
     if (!y)
         return O3L_FAILED;
     o3l_task kernel = PICK_VARIANT(clip_values, call, x->dtype);
@@ -19,6 +19,7 @@ static const o3l_op clip_op = {
            ">>> clip([-3, 0.5, 2])\n"
            "array([-1. ,  0.5,  1. ])",
     .run = clip,
+    .names = clip_names,
 };
 
 O3L_LIBRARY(&clip_op)

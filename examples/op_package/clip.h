@@ -3,6 +3,8 @@
 
 #include <open3dlike/simd/variants.h>
 
+O3L_NAMES(clip, (x, limit), (y));
+
 typedef int clip_kernel(o3l_call *call, void *output, int64_t begin, int64_t end);
 DECLARE_VARIANTS(clip_kernel, clip_values);
 

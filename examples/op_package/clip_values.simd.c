@@ -5,9 +5,9 @@
 
 int VARIANT(clip_values)(o3l_call *call, void *output, int64_t begin, int64_t end)
 {
-    const real *x = call->args[0]->array->data;
+    const real *x = clip_args(call).x->array->data;
     real *y = output;
-    vec limit = splat((real)call->args[1]->real);
+    vec limit = splat((real)clip_args(call).limit->real);
     int64_t i = begin;
     for (; i + LANES <= end; i += LANES)
         store(y + i, maximum(minimum(load(x + i), limit), -limit));

@@ -1,0 +1,17 @@
+/* A sample of the points between two radii. */
+#ifndef FIND_SHELL_H
+#define FIND_SHELL_H
+
+#include "core/neighbors/search.h"
+
+struct shell {
+    /* A point counts if min_radius <= d < max_radius, or if d <= core_radius. */
+    double min_radius, max_radius, core_radius;
+    const int64_t *priorities; /* One for each point, or NULL for evenly spaced ranks. */
+};
+
+/* Fills the rows of allocate_padded. The search's closed ball must hold all points that count. */
+typedef int shell_kernel(o3l_call *call, const struct search *search, const struct shell *shell);
+DECLARE_VARIANTS(shell_kernel, find_shell);
+
+#endif
