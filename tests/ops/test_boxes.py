@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from support import FLOATS, assert_same, golden
@@ -12,6 +14,7 @@ from support.box_reference import (
     iou,
     make_boxes,
 )
+from support.polls import POLL_WORK, count_polls
 
 from open3dlike import OpError, ops
 
@@ -171,6 +174,55 @@ def test_nms_of_many_boxes_is_not_quadratic():
     assert_same(ops.box_nms(boxes, scores, 0.5), np.arange(0, len(boxes), 2))
 
 
+def slivers(rng, count, kind):
+    steps, turn = rng.permutation(count) * 0.02, np.full(count, np.pi / 4)
+    x, y, yaw = {
+        "parallel": (steps, -steps, turn),
+        "crossing": (steps, steps[::-1], turn * rng.choice([-1, 1], count)),
+        "star": (0 * steps, 0 * steps, steps / steps.max() * np.pi),
+    }[kind]
+    sizes = rng.uniform([400, 0.01], [500, 0.03], (count, 2))
+    return np.column_stack([x, y, 0 * x, sizes, 1 + 0 * x, yaw])
+
+
+@each_float
+@pytest.mark.parametrize("kind", ["parallel", "crossing", "star"])
+def test_nms_of_slivers_is_greedy(rng, kind, dtype):
+    boxes = np.tile(slivers(rng, 300, kind), (2, 1))
+    boxes[300:, :2] += (
+        rng.normal(size=(300, 1))
+        * 99
+        * np.column_stack([np.cos(boxes[300:, 6]), np.sin(boxes[300:, 6])])
+    )
+    boxes[::5, 3:5], boxes[::5, 6] = boxes[::5, 4:2:-1].copy(), boxes[::5, 6] + np.pi / 2
+    boxes, scores, labels = boxes.astype(dtype), rng.random(600), rng.integers(0, 9, 600) // 8
+    ious = ops.box_iou(boxes, boxes, "bev")
+    for threshold in 0, 3e-5, 1e-3, 0.4:
+        wanted = greedy(ious, scores, threshold, labels)
+        assert_same(ops.box_nms(boxes, scores, threshold, labels), wanted)
+
+
+def test_a_box_inside_another_is_suppressed_right_up_to_the_threshold():
+    for areas in [1, 0.5001], [0.5001, 1]:
+        boxes = CAR * np.column_stack([np.ones((2, 3)), areas, np.ones((2, 3))])
+        assert ops.box_nms(boxes, [2, 1], 0.5).tolist() == [0]
+
+
+@pytest.mark.parametrize("kind", ["parallel", "crossing", "star", "pile"])
+def test_the_work_of_nms_is_not_quadratic(rng, kind):
+    """It polls after so many boxes have been looked at."""
+    count = 20_000
+    boxes = make_boxes(rng, count, float, 150) if kind == "pile" else slivers(rng, count, kind)
+    boxes[: count // 3, :2] *= kind != "pile"
+    polls = count_polls(ops.box_nms, boxes, rng.random(count), 0.9)
+    assert polls.serial * POLL_WORK < count**2 / 10
+
+
+def test_scores_in_a_column():
+    assert ops.nms(as_corners(CAR[[0, 0]]), [[1], [2]], 0.5).tolist() == [1]
+    assert ops.box_nms(CAR[[0, 0]], [[1], [2]], 0.5).tolist() == [1]
+
+
 def clear_of_faces(rng, count, boxes):
     points = rng.uniform([-9, -9, -2], [9, 9, 2], (count, 3)).astype(boxes.dtype)
     points[(abs(depth_inside(points, boxes)) < 1e-4).any(axis=0)] = 99
@@ -187,6 +239,36 @@ def test_points_in_boxes(rng, count, box_count, dtype):
     inside = depth_inside(points, boxes) > 0
     wanted = np.nonzero(inside)[1], np.append(0, inside.sum(axis=1).cumsum())
     assert_same(ops.points_in_boxes(points, boxes), wanted)
+
+
+@each_float
+@pytest.mark.parametrize("margin", [0.5, -0.25])
+def test_a_margin_moves_each_face_and_missing_points_are_in_no_box(rng, margin, dtype):
+    boxes = make_boxes(rng, 90, dtype)
+    boxes[0, 3:6] = 0
+    grown = boxes + np.array([0, 0, 0, 2, 2, 2, 0], dtype) * dtype(margin)
+    points = clear_of_faces(rng, 3000, grown)
+    points[9] = boxes[0, :3]
+    points[::10, 0], points[1::10, 2] = np.nan, np.inf
+    with np.errstate(invalid="ignore"):
+        inside = depth_inside(points, grown) > 0
+    wanted = np.nonzero(inside)[1], np.append(0, inside.sum(axis=1).cumsum())
+    assert_same(ops.points_in_boxes(points, boxes, margin=margin, nan_policy="omit"), wanted)
+
+
+def test_many_boxes_among_many_points(rng):
+    """Each holds two neighbours on a line. They are so many that they are visited by place."""
+    places, chosen = rng.permutation(300_000), rng.integers(0, 299_999, 70_000)
+    points = (places[:, None] * [1, 0, 0]).astype(np.float32)
+    boxes = (chosen[:, None] * np.eye(7)[0] + [0.5, 0, 0, 1, 1, 1, 0]).astype(np.float32)
+    wanted = np.sort(places.argsort()[chosen[:, None] + [0, 1]], axis=1)
+    assert_same(ops.points_in_boxes(points, boxes), (wanted.ravel(), np.arange(70_001) * 2))
+
+
+def test_too_many_points_in_boxes_are_refused_before_all_are_counted():
+    points, boxes = np.zeros((4_000_000, 3), np.float32), np.tile(CAR.astype("f4"), (60_000, 1))
+    with pytest.raises(MemoryError):
+        ops.points_in_boxes(points, boxes)
 
 
 @each_float
@@ -225,6 +307,10 @@ def test_nothing_there():
     assert_same(ops.box_nms(none, [], 0.5, labels=[]), no_indices)
     assert_same(ops.points_in_boxes(none[:, :3], CAR), (no_indices, np.array([0, 0])))
     assert_same(ops.points_in_boxes(CAR[:, :3], none), (no_indices, np.array([0])))
+    assert_same(ops.box_nms([], [], 0.5), no_indices)
+    assert_same(ops.nms([], [], 0.5), no_indices)
+    assert ops.box_iou([], CAR).shape == (0, 1)
+    assert_same(ops.points_in_boxes([], []), (no_indices, np.array([0])))
     for items, points, boxes in (0, 2, 2), (2, 0, 2), (2, 2, 0):
         shapes = (items, points, 3), (items, boxes, 7), (items, points, 1)
         wanted = np.zeros((items, boxes, 5, 4)), np.ones((items, boxes), np.int32)
@@ -248,6 +334,7 @@ def test_nothing_there():
         (ops.box_nms, (CAR, [1], 0.5, [1, 2]), "labels.*invalid shape"),
         (ops.box_nms, (CAR, [1], 0.5, None, -1), "max_output"),
         (ops.points_in_boxes, ([[0, np.nan, 0]], CAR), "points.*finite"),
+        (partial(ops.points_in_boxes, margin=np.nan), (CAR[:, :3], CAR), "margin.*finite"),
         (ops.roi_pool, ([[[0, 0, 0]]], [CAR], [[[1]]], 0), "sampled_pts_num"),
         (ops.roi_pool, ([[[0, 0, 0]]], [CAR * np.nan], [[[1]]], 1), "boxes3d.*finite"),
         (ops.roi_pool, ([[[0, 0, 0]]], [CAR], [[[1], [2]]], 1), "pts_feature.*invalid shape"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support import CLOUD_KINDS, FLOATS, assert_same, golden, make_cloud
+from support.polls import count_polls
 
 from open3dlike import OpError, ops
 
@@ -123,6 +124,24 @@ def test_balls_over_a_late_pile_of_duplicates_take_its_first():
     xyz[0, :100_000, 0] = 5
     rows = ops.ball_query(xyz, xyz[:, 100_000:], 1, 4)
     assert (rows == 100_000 + np.arange(4)).all()
+
+
+@every_float
+@pytest.mark.parametrize("centers", [40, 140])
+def test_balls_in_several_chunks_with_a_scattered_pile(centers, dtype):
+    rng = np.random.default_rng(6)
+    xyz = make_batch(rng, "lattice", 2, 9000, dtype)
+    xyz[:, rng.random(9000) < 0.4] = 5
+    center = xyz[:, :centers] + dtype(0.5)
+    for radius, length in (1, 3), (3, 50), (30, 4200):
+        wanted = plain_balls(xyz, center, radius, length)
+        assert_same(ops.ball_query(xyz, center, radius, length), wanted)
+
+
+def test_centres_just_out_of_reach_of_a_pile_do_not_each_scan_it():
+    around = np.random.default_rng(7).normal(size=(1, 20_000, 3))
+    around *= 1.001 / np.linalg.norm(around, axis=2, keepdims=True)
+    assert count_polls(ops.ball_query, np.zeros((1, 50_000, 3)), around, 1, 8).total < 300
 
 
 @every_cloud

@@ -3,14 +3,27 @@
 #include <float.h>
 #include <math.h>
 
-struct box box_at(const o3l_array *boxes, enum layout layout, int64_t row)
+static int64_t column_count(enum layout layout)
 {
-    int64_t columns = layout == CORNERS || layout == CENTRE ? 5 : 7;
-    double v[7] = {0};
-    for (int64_t i = 0; i < columns; i++)
-        v[i] = real_at(boxes, row * columns + i);
+    return layout == CORNERS || layout == CENTRE ? 5 : 7;
+}
+
+struct turn turn_at(const o3l_array *boxes, enum layout layout, int64_t row)
+{
+    double angle = real_at(boxes, (row + 1) * column_count(layout) - 1);
+    return (struct turn){cos(angle), sin(angle)};
+}
+
+struct box turned_box_at(const o3l_array *boxes, enum layout layout, int64_t row, struct turn turn)
+{
+    int64_t first = row * column_count(layout);
+    double v[6] = {0};
+    for (int i = 0; i < 4; i++)
+        v[i] = real_at(boxes, first + i);
+    for (int i = 4; column_count(layout) == 7 && i < 6; i++)
+        v[i] = real_at(boxes, first + i);
     /* Open3D's layouts turn clockwise. */
-    double c = cos(v[columns - 1]), s = sin(v[columns - 1]);
+    double c = turn.cos, s = turn.sin;
     switch (layout) {
     case CORNERS:
         for (int i = 0; i < 4; i++)

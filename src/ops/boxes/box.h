@@ -34,7 +34,19 @@ struct bounds {
     double x_low, y_low, x_high, y_high;
 };
 
-struct box box_at(const o3l_array *boxes, enum layout layout, int64_t row);
+/* Of a row's angle. It takes most of the time of reading a box, so it can be kept. */
+struct turn {
+    double cos, sin;
+};
+
+struct turn turn_at(const o3l_array *boxes, enum layout layout, int64_t row);
+struct box turned_box_at(const o3l_array *boxes, enum layout layout, int64_t row, struct turn turn);
+
+static inline struct box box_at(const o3l_array *boxes, enum layout layout, int64_t row)
+{
+    return turned_box_at(boxes, layout, row, turn_at(boxes, layout, row));
+}
+
 struct bounds bounds_of(const struct box *box);
 
 #define DETECTOR_DOC                                                                               \

@@ -22,9 +22,10 @@ struct place {
 
 struct box_tree {
     const struct suppression *task;
-    struct box *boxes; /* in the order of the tree */
-    double ratio;      /* a little under the root of the threshold */
-    double *keys;      /* the points of the tree, row by row, until it is built */
+    struct box *boxes;  /* in the order of the tree */
+    double ratio;       /* a little under the root of the threshold */
+    double *keys;       /* the points of the tree, row by row, until it is built */
+    struct turn *turns; /* of each member */
     struct forest forest;
     struct place *places; /* of each row */
     /* Of each node, once slender boxes have done enough work to repay them. A node's number here
@@ -47,7 +48,8 @@ static int read_keys(o3l_call *call, void *context, int64_t begin, int64_t end)
     const struct box_tree *tree = context;
     for (int64_t i = begin; i < end; i++) {
         int64_t row = tree->task->members[i];
-        struct box box = box_at(tree->task->boxes, tree->task->layout, row);
+        tree->turns[i] = turn_at(tree->task->boxes, tree->task->layout, row);
+        struct box box = turned_box_at(tree->task->boxes, tree->task->layout, row, tree->turns[i]);
         struct bounds bounds = bounds_of(&box);
         double *key = tree->keys + i * AXES;
         key[X_LOW] = bounds.x_low;
@@ -74,8 +76,8 @@ static int read_in_tree_order(o3l_call *call, void *context, int64_t begin, int6
         group += i == task->group_splits[group + 1];
         if (i - task->group_splits[group] >= forest_root(&tree->forest, group)->count)
             continue;
-        int32_t row = task->members[tree->forest.indices[i]];
-        tree->boxes[i] = box_at(task->boxes, task->layout, row);
+        int64_t member = tree->forest.indices[i], row = task->members[member];
+        tree->boxes[i] = turned_box_at(task->boxes, task->layout, row, tree->turns[member]);
         tree->places[row] = (struct place){(int32_t)i, (int32_t)group};
     }
     return O3L_OK;
@@ -87,6 +89,7 @@ static int build_trees(o3l_call *call, struct box_tree *tree)
     const struct suppression *task = tree->task;
     int64_t count = task->boxes->shape[0];
     if (!(tree->boxes = o3l_scratch(call, count, sizeof(struct box))) ||
+        !(tree->turns = o3l_scratch(call, count, sizeof(struct turn))) ||
         !(tree->places = o3l_scratch(call, count, sizeof(struct place))))
         return O3L_FAILED;
     tree->keys = (double *)tree->boxes;
