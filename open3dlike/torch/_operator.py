@@ -110,26 +110,40 @@ def _literal(parameter: Parameter) -> str | None:
 
 
 def call_while_jit_tracing(op: Op, operator: Any, values: Sequence[Any]) -> Any:
-    """The tracer would take a tensor that stands for numbers for a constant, so TorchScript reads
-    those."""
-    declared, passed, given = [], [], []
-    for place, (each, value) in enumerate(zip(op.schema.arguments, values, strict=True)):
-        name, kind = f"value{place}", "int" if each.kind == "ScalarType" else each.kind
-        if value is None:
-            passed.append("None")
-            continue
-        given.append(value)
-        if kind != "Tensor" and isinstance(value, Tensor):
-            declared.append(f"{name}: Tensor")
-            dtype = {"int": "int64", "float": "float64", "bool": "bool"}[kind]
-            as_list = f"annotate(List[{kind}], {name}.to(torch.{dtype}).tolist())"
-            passed.append(as_list if each.is_list else f"{kind}({name})")
-        else:
-            item = f"Optional[{kind}]" if each.optional_items else kind
-            declared.append(f"{name}: List[{item}]" if each.is_list else f"{name}: {kind}")
-            passed.append(name)
-    if all(each.isidentifier() for each in passed):
+    """Calls the operator from TorchScript if a tensor stands for numbers, since the tracer would
+    record those as constants."""
+    pairs = list(zip(op.schema.arguments, values, strict=True))
+    if not any(each.kind != "Tensor" and isinstance(value, Tensor) for each, value in pairs):
         return operator(*values)
-    packet = operator.name().replace("::", ".")
-    source = f"def call({', '.join(declared)}):\n  return torch.ops.{packet}({', '.join(passed)})\n"
-    return torch.jit.CompilationUnit(source).call(*given)
+    tensors: list[Tensor] = []
+
+    def spell(value: Any) -> str:
+        if isinstance(value, Tensor):
+            tensors.append(value)
+            return f"tensor{len(tensors) - 1}"
+        if isinstance(value, list):
+            return f"[{', '.join(map(spell, value))}]"
+        if isinstance(value, str):
+            return '"' + "".join(f"\\{byte:03o}" for byte in value.encode()) + '"'
+        return f"float('{value!r}')" if isinstance(value, float) else str(value)
+
+    def argument(parameter: Parameter, value: Any) -> str:
+        text, kind = spell(value), parameter.kind
+        if kind == "Tensor" or not isinstance(value, Tensor):
+            return text
+        if not parameter.is_list:
+            return f"{kind}({text})"
+        dtype = {"int": torch.int64, "float": torch.float64, "bool": torch.bool}[kind]
+        return f"torch.jit.annotate(List[{kind}], {text}.to({dtype}).tolist())"
+
+    passed = ", ".join(argument(*pair) for pair in pairs)
+    declared = ", ".join(f"tensor{place}" for place in range(len(tensors)))
+    name = operator.name().replace("::", ".")
+    source = f"def call({declared}):\n    return torch.ops.{name}({passed})\n"
+    return _compile_script(source).call(*tensors)
+
+
+@functools.cache
+def _compile_script(source: str) -> Any:
+    """Kept for good, since a trace refers to the function without owning it."""
+    return torch.jit.CompilationUnit(source)

@@ -58,6 +58,22 @@ def test_what_cannot_be_traced_is_refused():
         assert_close(torch.compile(function, backend="aot_eager")(POINTS), function(POINTS))
 
 
+def test_jit_trace_follows_tensors_that_stand_for_numbers():
+    def pairs(coords, side):
+        return tuple(ml3d.ops.sparse_conv_neighbors(coords, [side, 1, side]))
+
+    def reduce(values, index):
+        return ml3d.ops.scatter_reduce(values, index, values.shape[0] + 1, "max").values
+
+    coords = torch.arange(12).reshape(4, 3) // 4 + torch.arange(4)[:, None] * torch.tensor(
+        [1, 0, 0]
+    )
+    traced = torch.jit.trace(pairs, (coords, torch.tensor(1)))
+    assert_close(traced(coords, torch.tensor(5)), pairs(coords, 5))
+    traced = torch.jit.trace(reduce, (X[:2], SPLITS[:2]))
+    assert traced(X, torch.tensor([5, 5, 0, 0, 1])).tolist() == [4, 5, 0, 0, 0, 2]
+
+
 def test_an_index_inside_func_grad():
     def spread(points):
         return (points - points[Index(points).knn(points, 2).indices[:, 1]]).square().sum()
