@@ -1,6 +1,7 @@
 """Builds three binaries: the extension, the runtime for C programs, and the op library.
 
-CC and CFLAGS work as usual. For testing, each of these variables may be set to 1:
+CC, CFLAGS, LDFLAGS and ARCHFLAGS work as usual. The compiler is asked which machine it compiles
+for, so a cross compiler needs nothing more. For testing, each of these variables may be set to 1:
 
 OPEN3DLIKE_WERROR          warnings are errors
 OPEN3DLIKE_SANITIZE        AddressSanitizer and UndefinedBehaviorSanitizer
@@ -10,13 +11,18 @@ OPEN3DLIKE_EMULATE_AVX512  the AVX-512 kernels, on SIMDe's headers, stand in for
 import hashlib
 import os
 import runpy
+import shutil
 import subprocess
+import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
 import numpy
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, PlatformError
 
 
 def is_on(switch: str) -> bool:
@@ -24,30 +30,61 @@ def is_on(switch: str) -> bool:
 
 
 def files(folder: str, pattern: str) -> list[str]:
-    return sorted(map(str, Path(folder).rglob(pattern)))
+    return sorted(path.as_posix() for path in Path(folder).rglob(pattern))
+
+
+def flags_in(*variables: str) -> list[str]:
+    return [flag for name in variables for flag in SHARED["split_command"](os.getenv(name, ""))]
+
+
+def run(command: list[str]) -> None:
+    if subprocess.run(command, check=False).returncode:
+        raise CompileError(f"failed: {subprocess.list2cmdline(command)}")
 
 
 SHARED = runpy.run_path("open3dlike/_build/flags.py")
 FLAGS = ["-std=c11", *SHARED["CODE"], "-Wall", "-Wextra", "-Iopen3dlike/include"]
-FLAGS += [*SHARED["MATH"], "-fno-wrapv"]
+FLAGS += [*SHARED["MATH"], "-fno-wrapv", "-DNDEBUG"]
 FLAGS += ["-Werror"] * is_on("WERROR")
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * is_on("SANITIZE")
 FLAGS += [*SANITIZE, "-O1", "-g1", "-DARENA_SEPARATE_PIECES"] if SANITIZE else ["-g0"]
-
-LEVELS = SHARED["LEVELS"]
-if is_on("EMULATE_AVX512") and "avx2" in LEVELS:
-    LEVELS["avx2"] = ["-DVEC_BYTES=64", "-DEMULATE_AVX512", "-Wno-psabi", "-O1", *SHARED["AVX2"]]
-    LEVELS["avx512"] += ["-O0", "-fno-sanitize=all"]  # It cannot run, so spend no time on it.
-VARIANTS = SHARED["variants"](LEVELS)
 RUNTIME = files("src/runtime", "*.c")
+
+
+class Compiler:
+    """GCC or Clang, on any system. setuptools would choose MSVC on Windows."""
+
+    def __init__(self) -> None:
+        self.command = SHARED["compiler_command"](sysconfig.get_config_var("CC") or "cc")
+        if SHARED["is_msvc"](self.command):
+            raise PlatformError(SHARED["NO_MSVC"])
+        if not shutil.which(self.command[0]):
+            raise PlatformError(f"found no C compiler '{self.command[0]}': install GCC or Clang")
+        self.command += flags_in("ARCHFLAGS", "CFLAGS")
+        probe = [*self.command, "-dM", "-E", "src/runtime/platform/platform.h"]
+        macros = subprocess.run(probe, stdout=subprocess.PIPE, check=True).stdout.split()
+        system = "win32" if b"_WIN32" in macros else "darwin" if b"__APPLE__" in macros else "linux"
+        self.target = SHARED["Target"](system, b"__x86_64__" in macros)
+        self.flags = FLAGS + self.target.compile_flags(b"__clang__" in macros)
+        if b"__clang__" in macros:  # Kernels join conditions with & to have no branch.
+            self.flags += ["-Wno-unknown-warning-option", "-Wno-bitwise-instead-of-logical"]
+
+    def variants(self) -> list[list[str]]:
+        levels = self.target.levels()
+        if is_on("EMULATE_AVX512") and "avx2" in levels:
+            emulation = ["-DVEC_BYTES=64", "-DEMULATE_AVX512", "-Wno-psabi", "-O1"]
+            levels["avx2"] = emulation + SHARED["AVX2"]
+            levels["avx512"] += ["-O0", "-fno-sanitize=all"]  # It cannot run: spend no time on it.
+        return SHARED["variants"](levels)
 
 
 def is_current(target: Path, rule: Path) -> bool:
     """Whether an object is newer than all the files in the Makefile rule written with it."""
     try:
-        inputs = rule.read_text().partition(": ")[2].replace("\\\n", " ").split()
-        return bool(inputs) and max(map(os.path.getmtime, inputs)) < target.stat().st_mtime
-    except FileNotFoundError:
+        inputs = os.fsdecode(rule.read_bytes()).partition(": ")[2].split()
+        times = [os.path.getmtime(name) for name in inputs if name != "\\"]
+        return bool(times) and max(times) < target.stat().st_mtime
+    except OSError:
         return False
 
 
@@ -56,66 +93,118 @@ class Library(Extension):
 
 
 class BuildBinaries(build_ext):
+    @cached_property
+    def cc(self) -> Compiler:
+        return Compiler()
+
     def get_ext_filename(self, fullname: str) -> str:
         if isinstance(self.ext_map.get(fullname), Library):
-            return os.path.join(*fullname.split(".")) + ".so"
+            return os.path.join(*fullname.split(".")) + self.cc.target.suffix
         return super().get_ext_filename(fullname)
 
-    def folder_for(self, flags: list[str]) -> str:
+    def folder_for(self, flags: list[str]) -> Path:
         """Objects are kept by their flags, so the runtime is compiled once for two binaries."""
-        key = hashlib.sha256(repr((self.compiler.compiler_so, flags)).encode()).hexdigest()[:12]
-        return os.path.join(self.build_temp, key)
+        key = hashlib.sha256(repr((self.cc.command, flags)).encode()).hexdigest()[:12]
+        return Path(self.build_temp, key)
 
     def precompile_intrinsics(self, flags: list[str]) -> list[str]:
         """Flags that spare each kernel the parsing of immintrin.h, which is most of its time."""
-        if "-mavx2" not in flags or "-DEMULATE_AVX512" in flags:
+        if "-mavx2" not in flags or "-DEMULATE_AVX512" in flags or self.cc.target.system != "linux":
             return []
-        header = Path(self.folder_for(flags), "intrinsics.h")
+        header = self.folder_for(flags) / "intrinsics.h"
         compiled = header.with_suffix(".h.gch")
         if not compiled.exists():
             header.parent.mkdir(parents=True, exist_ok=True)
             header.write_text("#include <immintrin.h>\n")
-            command = [*self.compiler.compiler_so, *flags, "-x", "c-header", str(header)]
-            subprocess.run([*command, "-o", str(compiled)], check=True)
+            run([*self.cc.command, *flags, "-x", "c-header", str(header), "-o", str(compiled)])
         return ["-include", str(header)]
 
-    def compile_once(self, source: str, flags: list[str]) -> str:
-        folder = self.folder_for(flags)
-        [target] = self.compiler.object_filenames([source], output_dir=folder)
-        rule = Path(target).with_suffix(".d")
-        if not is_current(Path(target), rule):
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            self.compiler.compile([source], output_dir=folder, extra_postargs=[*flags, "-MMD"])
+    def compile_once(self, source: str, flags: list[str]) -> Path:
+        target = self.folder_for(flags) / Path(source).with_suffix(".o")
+        rule = target.with_suffix(".d")
+        if not is_current(target, rule):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            run(
+                [
+                    *self.cc.command,
+                    *flags,
+                    "-MMD",
+                    "-MF",
+                    str(rule),
+                    "-c",
+                    source,
+                    "-o",
+                    str(target),
+                ]
+            )
         return target
 
-    def build_extension(self, ext: Extension) -> None:
-        def variants(source: str) -> list[list[str]]:
-            part = Path(source).parts[1]
-            search = [f"-Isrc/{part}"]
-            if part == "python":
-                search += ["-Isrc/runtime", "-isystem", numpy.get_include()]
-            if not source.endswith(".simd.c"):
-                return [search]
-            return [search + each + self.precompile_intrinsics(FLAGS + each) for each in VARIANTS]
+    def flag_sets(self, source: str) -> list[list[str]]:
+        """One for each time that the file is compiled."""
+        part = Path(source).parts[1]
+        flags = [*self.cc.flags, f"-Isrc/{part}"]
+        if part == "python":
+            flags += ["-Isrc/runtime"]
+            for folder in *self.include_dirs, numpy.get_include():
+                flags += ["-isystem", folder]
+            if sysconfig.get_config_var("Py_GIL_DISABLED"):  # Windows' pyconfig.h does not say.
+                flags += ["-DPy_GIL_DISABLED=1"]
+        if not source.endswith(".simd.c"):
+            return [flags]
+        return [
+            flags + each + self.precompile_intrinsics(self.cc.flags + each)
+            for each in self.cc.variants()
+        ]
 
-        jobs = [(source, FLAGS + flags) for source in ext.sources for flags in variants(source)]
+    def link_flags(self, ext: Extension, output: Path) -> list[str]:
+        system, is_library = self.cc.target.system, isinstance(ext, Library)
+        flags = self.cc.target.link_flags(output.name)
+        if system == "linux":
+            # The interpreter supplies the extension's symbols, and the program the sanitizers'.
+            return ["-shared", "-lm", "-lpthread", "-ldl"]
+        if system == "darwin":
+            return flags if is_library else [*flags, "-undefined", "dynamic_lookup"]
+        if is_library:
+            return [*flags, f"-Wl,--out-implib,{output.with_suffix('.lib')}"]
+        version = sysconfig.get_python_version().replace(".", "")
+        threading = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
+        return [*flags, f"-L{Path(sys.base_prefix, 'libs')}", f"-lpython{version}{threading}"]
+
+    def run(self) -> None:
+        jobs = {
+            (source, tuple(flags))
+            for ext in self.extensions
+            for source in ext.sources
+            for flags in self.flag_sets(source)
+        }
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            objects = list(pool.map(lambda job: self.compile_once(*job), jobs))
-        self.compiler.link_shared_object(
-            objects,
-            self.get_ext_fullpath(ext.name),
-            libraries=ext.libraries,
-            extra_postargs=SANITIZE,
-        )
+            built = pool.map(lambda job: self.compile_once(job[0], list(job[1])), sorted(jobs))
+            objects = list(zip(sorted(jobs), built, strict=True))
+        for ext in self.extensions:
+            self.link(ext, [target for (source, _), target in objects if source in ext.sources])
+
+    def link(self, ext: Extension, objects: list[Path]) -> None:
+        output = Path(self.get_ext_fullpath(ext.name))
+        linked = Path(self.build_temp, output.name)
+        inputs = [each.as_posix() for each in objects]
+        if sys.platform == "win32":  # They are too many for one command there.
+            listing = linked.with_suffix(".objects")
+            listing.write_text("".join(f'"{each}"\n' for each in inputs), "utf-8")
+            inputs = [f"@{listing}"]
+        flags = [*flags_in("LDFLAGS"), *self.link_flags(ext, linked), *SANITIZE]
+        run([*self.cc.command, *inputs, *flags, "-o", str(linked)])
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.unlink(missing_ok=True)  # To write into it would crash a process that has it loaded.
+        shutil.copy(linked, output)
+        if self.cc.target.system == "win32" and ext.name.endswith("runtime"):
+            shutil.copy(linked.with_suffix(".lib"), output.with_name("open3dlike_runtime.lib"))
 
 
-SYSTEM = ["m", "pthread", "dl"]
 setup(
     ext_modules=[
-        Extension("open3dlike._open3dlike", files("src/python", "*.c") + RUNTIME, libraries=SYSTEM),
-        Library("open3dlike.libopen3dlike_runtime", RUNTIME, libraries=SYSTEM),
-        Library("open3dlike.libopen3dlike_ops", files("src/ops", "*.c"), libraries=["m"]),
+        Extension("open3dlike._open3dlike", files("src/python", "*.c") + RUNTIME),
+        Library("open3dlike.libopen3dlike_runtime", RUNTIME),
+        Library("open3dlike.libopen3dlike_ops", files("src/ops", "*.c")),
     ],
     cmdclass={"build_ext": BuildBinaries},
-    options={"build_ext": {"force": True}},
 )

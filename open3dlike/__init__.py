@@ -93,5 +93,5 @@ def get_include() -> str:
 
 
 def get_library_dir() -> str:
-    """The folder of `libopen3dlike_runtime.so` and `libopen3dlike_ops.so`, for C programs."""
+    """The folder of `libopen3dlike_runtime` and `libopen3dlike_ops`, for C programs."""
     return _modules.LIBRARY_DIR

@@ -13,7 +13,8 @@ Path = str | os.PathLike[str]
 Overlays = Path | Mapping[str, Any] | Sequence[Path | Mapping[str, Any]] | None
 
 _BINARIES = os.path.dirname(sys.modules["open3dlike._open3dlike"].__file__ or "")
-OWN_LIBRARY = os.path.realpath(os.path.join(_BINARIES, "libopen3dlike_ops.so"))
+LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
+OWN_LIBRARY = os.path.realpath(os.path.join(_BINARIES, f"libopen3dlike_ops{LIBRARY_SUFFIX}"))
 
 LIBRARY_DIR = os.path.dirname(OWN_LIBRARY)
 INCLUDE_DIR = os.path.join(os.path.dirname(__file__), "include")
@@ -32,7 +33,7 @@ def _respell(path: str, what: str, names: Iterable[str]) -> tuple[str, ...]:
 
 
 def open_ops(path: str, *declarations: bytes) -> list[tuple[Op, bool]]:
-    """New callables, each with whether it is internal. src/runtime/module.h has `declarations`."""
+    """New callables, each with whether it is internal. redeclare.h explains `declarations`."""
     entries = open_library(
         path, lambda op, names: _respell(path, f"op '{op}'", names), *declarations
     )

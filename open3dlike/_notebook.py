@@ -2,10 +2,10 @@
 
 import argparse
 import os
-import shlex
 from typing import Any, NoReturn
 
 from open3dlike._build.cache import digest, store
+from open3dlike._build.flags import split_command
 from open3dlike._library import build_library
 from open3dlike._open3dlike import LibraryError
 
@@ -29,12 +29,12 @@ def add_magic(shell: Any) -> None:
 
         With NAME, define only that: the library's module. --source adds a C file to the build.
         """
-        given = parser.parse_args(shlex.split(line))
+        given = parser.parse_args(split_command(line))
         if given.name and not given.name.isidentifier():
             parser.error(f"{given.name!r} is not a Python name")
         text = ("\n" + cell).encode()  # Lines count as in the cell.
         source = store(digest(text), f"{given.name or 'cell'}.c", text)
-        flags = ["-iquote", os.getcwd(), *shlex.split(given.flags)]
+        flags = ["-iquote", os.getcwd(), *split_command(given.flags)]
         module = build_library(source, *given.source, flags=flags, overlay=given.overlay)
         ops = {name: op for name, op in vars(module).items() if hasattr(op, "_field_names")}
         shell.push({given.name: module} if given.name else ops)

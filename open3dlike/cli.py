@@ -12,7 +12,8 @@ from types import ModuleType
 
 import open3dlike
 from open3dlike import LibraryError, _demo
-from open3dlike._library import OWN_LIBRARY
+from open3dlike._build.flags import split_command
+from open3dlike._modules import LIBRARY_SUFFIX, OWN_LIBRARY
 
 _LIBRARY_HELP = "a compiled op library, or a C file to build (default: ours)"
 
@@ -38,13 +39,16 @@ def _build(given: argparse.Namespace) -> None:
 
     built = build_cached(given.sources, given.flags)
     open3dlike.load_library(built)  # A bad declaration should fail here, and not at first use.
-    install(built, given.output or Path(Path(given.sources[0]).name).with_suffix(".so"))
+    install(built, given.output or Path(Path(given.sources[0]).name).with_suffix(LIBRARY_SUFFIX))
 
 
 def _flags(_: argparse.Namespace) -> None:
     folder = open3dlike.get_library_dir()
-    linking = [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lopen3dlike_runtime", "-ldl"]
-    print(shlex.join([f"-I{open3dlike.get_include()}", *linking]))
+    flags = [f"-I{open3dlike.get_include()}", f"-L{folder}"]
+    if sys.platform == "win32":  # A program finds the DLL beside itself, or through PATH.
+        print(" ".join(f'"{flag}"' for flag in flags), "-lopen3dlike_runtime")
+    else:
+        print(shlex.join([*flags, f"-Wl,-rpath,{folder}", "-lopen3dlike_runtime", "-ldl"]))
 
 
 def _gen(given: argparse.Namespace) -> int:
@@ -134,9 +138,14 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 
     command = add("build", _build, "compile C files into an op library")
     command.add_argument("sources", nargs="+", metavar="FILE.c")
-    command.add_argument("-o", "--output", type=Path, help="default: the first file's name, as .so")
     command.add_argument(
-        "--flags", type=shlex.split, default=[], help="for the compiler, as in --flags='-DFAST -lz'"
+        "-o", "--output", type=Path, help=f"default: the first file's name, as {LIBRARY_SUFFIX}"
+    )
+    command.add_argument(
+        "--flags",
+        type=split_command,
+        default=[],
+        help="for the compiler, as in --flags='-DFAST -lz'",
     )
 
     add("flags", _flags, "print the compiler's flags for a C or C++ program that calls ops")

@@ -21,6 +21,7 @@ from open3dlike._build.compiler import (
     compile_object,
     run_tool,
 )
+from open3dlike._modules import LIBRARY_SUFFIX
 from open3dlike._open3dlike import LibraryError
 
 # The assembler reads these files after the preprocessor has run.
@@ -28,7 +29,8 @@ _ASSEMBLER_INPUT = re.compile(rb"\.(incbin|include)\b")
 
 
 def cache_folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    variable = "LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME"
+    caches = os.environ.get(variable) or os.path.expanduser("~/.cache")
     return Path(os.environ.get("OPEN3DLIKE_CACHE") or Path(caches, "open3dlike")).absolute()
 
 
@@ -114,7 +116,7 @@ def _cached_object(command: list[str], source: Path, target: Path) -> str:
 def build_cached(sources: Sources, flags: Sequence[str] = ()) -> Path:
     """The path of the library, which differs whenever its code does: a process loads a path once."""
     stem = check_sources(sources, flags)[0].name.partition(".")[0]
-    name = (re.sub(r"\W", "_", stem) or "ops") + ".so"
+    name = (re.sub(r"\W", "_", stem) or "ops") + LIBRARY_SUFFIX
     with tempfile.TemporaryDirectory() as folder:
         compile_library(sources, Path(folder, name), flags, _cached_object)
         content = Path(folder, name).read_bytes()

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import platform
+import sys
 import re
 import shlex
 import shutil
@@ -21,19 +23,25 @@ from open3dlike._files import read_bytes
 
 # Older compilers only warn of these, and the op then crashes Python.
 _FATAL = ["implicit-function-declaration", "incompatible-pointer-types", "int-conversion"]
-COMPILE_FLAGS = ["-std=gnu11", "-fPIC", *usual.CODE, *usual.MATH, "-Wall", "-Werror=return-type"]
+COMPILE_FLAGS = ["-std=gnu11", *usual.CODE, *usual.MATH, "-Wall", "-Werror=return-type"]
 COMPILE_FLAGS += [f"-Werror={warning}" for warning in _FATAL]
 # Linking with fast math adds start-up code that flushes denormals in the whole process. These come
 # last, so they undo it wherever it was asked for: in CC, among the flags or in a response file.
 _NO_FAST_MATH = ["-O3", "-fno-fast-math", "-fno-unsafe-math-optimizations"]
+_LIBRARY_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ")  # Linux, macOS, Windows
 
 Sources = Sequence[str | os.PathLike[str]]
 
 
 def find_compiler() -> list[str]:
-    command = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    command = usual.compiler_command()
+    if usual.is_msvc(command):
+        raise LibraryError(f"{usual.NO_MSVC}. For plain C, `cl /LD` needs only op.h")
     if not shutil.which(command[0]):
-        raise LibraryError(f"found no C compiler '{command[0]}': install GCC or Clang, or set CC")
+        advice = "`pip install ziglang`" if sys.platform == "win32" else "install GCC or Clang"
+        raise LibraryError(f"found no C compiler '{command[0]}': {advice}, or set CC")
+    if sys.platform == "darwin":  # Under Rosetta, Python is not of the compiler's own kind.
+        command += ["-arch", platform.machine()]
     return command
 
 
@@ -50,6 +58,13 @@ def _run(command: list[str], failure: str) -> str:
     if status:
         raise LibraryError(f"{failure}:\n{said}")
     return said
+
+
+def _system_flags(compiler: list[str]) -> tuple[list[str], list[str]]:
+    """What compiling and linking need on this system."""
+    is_gcc = sys.platform == "win32" and b"clang" not in run_tool([*compiler, "--version"])[1]
+    # The cache files a library under its contents, which must not hold the time.
+    return usual.HOST.compile_flags(not is_gcc), ["-Wl,--no-insert-timestamp"] * is_gcc
 
 
 def check_sources(sources: Sources, flags: Sequence[str]) -> list[Path]:
@@ -72,7 +87,7 @@ def _split_flags(flags: Sequence[str]) -> list[str]:
     for flag in given:
         if flag in ("-L", "-l", "-Xlinker"):
             next(given, None)
-        elif not re.match(r"-[lL]|-Wl,|[^-].*\.(a|o|so[.0-9]*)$", flag):
+        elif not re.match(r"-[lL]|-Wl,|[^-].*\.(a|o|so[.0-9]*|dylib|lib|dll)$", flag):
             kept.append(flag)
     return kept
 
@@ -96,7 +111,8 @@ def compile_library(
         for path in paths
         for variant in (usual.variants(usual.LEVELS) if path.name.endswith(".simd.c") else [[]])
     ]
-    common = [*compiler, *COMPILE_FLAGS, f"-I{include}", f"-I{INCLUDE_DIR}"]
+    for_compiling, for_linking = _system_flags(compiler)
+    common = [*compiler, *COMPILE_FLAGS, *for_compiling, f"-I{include}", f"-I{INCLUDE_DIR}"]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = [Path(folder, f"{number}.o") for number in range(len(jobs))]
 
@@ -104,8 +120,8 @@ def compile_library(
             return make_object([*common, *job[1], *_split_flags(flags)], job[0], target)
 
         said = list(pool.map(compile_one, jobs, objects))
-        link = [*compiler, "-shared", "-Wl,--no-undefined", *map(str, objects), *flags]
-        link += [*_NO_FAST_MATH, "-lm", "-o", str(output.absolute())]
+        link = [*compiler, *map(str, objects), *flags, *usual.HOST.link_flags(output.name)]
+        link += [*for_linking, *_NO_FAST_MATH, "-o", str(output.absolute())]
         said.append(_run(link, f"{paths[0]}: does not link"))
     if any(said):
         warnings.warn("\n".join(dict.fromkeys(filter(None, said))), RuntimeWarning, stacklevel=4)
@@ -113,10 +129,13 @@ def compile_library(
 
 def install(library: Path, output: Path) -> None:
     """Never writes into the old file, which would crash a process that has loaded it."""
-    if output.is_file() and not read_bytes(output).startswith(b"\x7fELF"):
+    if output.is_file() and not read_bytes(output).startswith(_LIBRARY_MAGIC):
         raise LibraryError(f"{output}: is not a compiled library, so it stays")
     output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
-        os.replace(shutil.copy(library, scratch), output)
+    with tempfile.TemporaryDirectory(dir=output.parent, ignore_cleanup_errors=True) as scratch:
+        copy = shutil.copy(library, Path(scratch, "new"))
+        if sys.platform == "win32" and output.is_file():  # A DLL in use can only be moved away.
+            output.rename(Path(scratch, "old"))
+        os.replace(copy, output)
 
 

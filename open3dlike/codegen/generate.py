@@ -14,7 +14,7 @@ from open3dlike import _cases, _docstring
 from open3dlike._catalogue.format import ARGUMENT_TYPES
 from open3dlike._files import read_bytes, read_text, unknown
 from open3dlike._library import load_library
-from open3dlike._modules import OWN_LIBRARY, python_name
+from open3dlike._modules import LIBRARY_SUFFIX, OWN_LIBRARY, python_name
 from open3dlike._open3dlike import LibraryError
 from open3dlike.codegen import cpp_syntax, python_syntax, text
 from open3dlike.schema import Parameter, Schema
@@ -131,7 +131,7 @@ def make_context(
     given = Path(source or compiled)
     library = Library(
         name=name or shared or compiled.name.partition(".")[0],
-        file=(given.with_suffix(".so") if given.suffix == ".c" else given).name,
+        file=(given.with_suffix(LIBRARY_SUFFIX) if given.suffix == ".c" else given).name,
         path=Path(os.path.relpath(given, output.resolve())).as_posix(),
         in_package=any(output.glob("__init__.py*")),
         is_ours=str(compiled) == OWN_LIBRARY,

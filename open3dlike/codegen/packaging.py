@@ -11,7 +11,7 @@ from open3dlike._build.compiler import compile_library
 
 
 class OpLibrary(Extension):  # type: ignore[misc, unused-ignore]
-    """`OpLibrary("package.name", sources)` installs as `package/name.so`."""
+    """`OpLibrary("package.name", sources)` installs as `package/name.so`, on every system."""
 
     def __init__(
         self,

@@ -147,7 +147,7 @@ def test_ctrl_c_stops_an_endless_op(probes, threads, count, in_helper):
 def test_ctrl_c_stops_searches_that_would_take_an_hour():
     shell = np.random.default_rng(0).normal(size=(500_000, 3))
     shell /= np.linalg.norm(shell, axis=1, keepdims=True)
-    centre = np.zeros((500_000, 3))
+    centre = np.random.default_rng(1).normal(0, 1e-9, (500_000, 3))  # No two are identical.
     interrupt(lambda: ops.knn_search(shell, centre, 8))
     interrupt(lambda: ops.knn_search(shell, centre[:50000], 129))
     interrupt(lambda: ops.fixed_radius_search(shell, centre, 0.99999))

@@ -2,15 +2,28 @@
 #ifndef OPEN3DLIKE_CALL_HPP
 #define OPEN3DLIKE_CALL_HPP
 
+#if defined(_WIN32)
+// windows.h would define macros such as ERROR and min in every program that includes this.
+struct HINSTANCE__;
+extern "C" __declspec(dllimport) HINSTANCE__ *__stdcall GetModuleHandleW(const wchar_t *);
+extern "C" __declspec(dllimport) unsigned long __stdcall
+GetModuleFileNameW(HINSTANCE__ *, wchar_t *, unsigned long);
+#elif defined(__APPLE__)
 #include <dlfcn.h>
+#include <mach-o/dyld.h>
+#else
+#include <dlfcn.h>
+#endif
 
+#include <array>
 #include <atomic>
 #include <deque>
 #include <filesystem>
 
 #include "runtime.hpp"
 
-namespace o3l::detail {
+namespace o3l::detail
+{
 
 inline void check(int status)
 {
@@ -18,9 +31,35 @@ inline void check(int status)
         throw Error(status, o3l_last_error());
 }
 
-class Library {
-public:
-    constexpr explicit Library(const char *file) : file_(file) {}
+// The files of the program and of the runtime. Either may be empty.
+inline std::array<std::filesystem::path, 2> loaded_files()
+{
+#ifdef _WIN32
+    auto file_of = [](const wchar_t *name) {
+        std::wstring path(32768, L'\0');
+        path.resize(GetModuleFileNameW(GetModuleHandleW(name), path.data(), 32768));
+        return std::filesystem::path(path);
+    };
+    return {file_of(nullptr), file_of(L"libopen3dlike_runtime.dll")};
+#else
+    Dl_info runtime = {};
+    bool is_shared = dladdr(dlsym(RTLD_DEFAULT, "o3l_open"), &runtime) != 0;
+#ifdef __APPLE__
+    std::filesystem::path program = _dyld_get_image_name(0);
+#else
+    std::error_code ignored;
+    std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", ignored);
+#endif
+    return {program, is_shared ? runtime.dli_fname : ""};
+#endif
+}
+
+class Library
+{
+  public:
+    constexpr explicit Library(const char *file) : file_(file)
+    {
+    }
 
     // A module is never closed, since outputs may outlive any owner that it could have.
     void load(const std::string &path)
@@ -39,16 +78,15 @@ public:
         throw Error(O3L_BAD_LIBRARY, std::string("the library has no op '") + name + "'");
     }
 
-private:
+  private:
     std::string usual_path() const
     {
         std::error_code ignored;
-        Dl_info runtime = {};
-        bool is_shared = dladdr(dlsym(RTLD_DEFAULT, "o3l_open"), &runtime) != 0;
-        for (std::filesystem::path path : {std::filesystem::read_symlink("/proc/self/exe", ignored),
-                                           {is_shared ? runtime.dli_fname : ""}})
-            if (!path.empty() && std::filesystem::exists(path.replace_filename(file_), ignored))
-                return path;
+        for (std::filesystem::path path : loaded_files())
+            if (!path.empty() && std::filesystem::exists(path.replace_filename(file_), ignored)) {
+                auto text = path.u8string(); // Of char8_t, from C++20 on.
+                return {text.begin(), text.end()};
+            }
         throw Error(O3L_BAD_LIBRARY, std::string(file_) +
                                          " is beside neither the program nor the runtime: "
                                          "give its path to load_library");
@@ -58,8 +96,9 @@ private:
     std::atomic<const o3l_module *> module_ = nullptr;
 };
 
-class Call {
-public:
+class Call
+{
+  public:
     template <class... Arguments> Call(const o3l_schema *op, const Arguments &...arguments)
     {
         const o3l_value *values[] = {add(arguments)..., nullptr};
@@ -73,7 +112,7 @@ public:
         read(o3l_result(results_.get(), place), output);
     }
 
-private:
+  private:
     o3l_value *make(int kind)
     {
         values_.emplace_back().kind = kind;
@@ -87,8 +126,14 @@ private:
         return value;
     }
 
-    const o3l_value *add(std::int64_t n) { return make(O3L_KIND_INT, &o3l_value::integer, n); }
-    const o3l_value *add(double real) { return make(O3L_KIND_FLOAT, &o3l_value::real, real); }
+    const o3l_value *add(std::int64_t n)
+    {
+        return make(O3L_KIND_INT, &o3l_value::integer, n);
+    }
+    const o3l_value *add(double real)
+    {
+        return make(O3L_KIND_FLOAT, &o3l_value::real, real);
+    }
 
     const o3l_value *add(bool flag)
     {
@@ -146,9 +191,18 @@ private:
         return *value;
     }
 
-    void read(const o3l_value *value, std::int64_t &n) const { n = as(value, O3L_KIND_INT).integer; }
-    void read(const o3l_value *value, double &real) const { real = as(value, O3L_KIND_FLOAT).real; }
-    void read(const o3l_value *value, bool &flag) const { flag = as(value, O3L_KIND_BOOL).integer; }
+    void read(const o3l_value *value, std::int64_t &n) const
+    {
+        n = as(value, O3L_KIND_INT).integer;
+    }
+    void read(const o3l_value *value, double &real) const
+    {
+        real = as(value, O3L_KIND_FLOAT).real;
+    }
+    void read(const o3l_value *value, bool &flag) const
+    {
+        flag = as(value, O3L_KIND_BOOL).integer;
+    }
 
     void read(const o3l_value *value, DType &dtype) const
     {

@@ -13,6 +13,7 @@ typedef struct o3l_results o3l_results; /* what one call returned */
  * failure. */
 O3L_EXPORT const char *o3l_last_error(void);
 
+/* On Windows, the path is UTF-8. */
 O3L_EXPORT int o3l_open(const char *path, o3l_module **module);
 /* Free the module's results first. The library's code stays loaded. */
 O3L_EXPORT void o3l_close(o3l_module *module);

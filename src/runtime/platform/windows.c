@@ -2,9 +2,12 @@
 #define WIN32_LEAN_AND_MEAN
 #include <malloc.h>
 #include <process.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <windows.h>
+/* After windows.h, which it needs. */
+#include <tlhelp32.h>
 
 #include "platform/platform.h"
 
@@ -63,9 +66,26 @@ void platform_yield(void)
     SwitchToThread();
 }
 
+/* Windows has no main thread, but it lists those of a process oldest first. 0 on failure. */
+static DWORD find_first_thread(void)
+{
+    HANDLE snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
+    if (snapshot == INVALID_HANDLE_VALUE)
+        return 0;
+    THREADENTRY32 entry = {.dwSize = sizeof entry};
+    bool found = Thread32First(snapshot, &entry);
+    while (found && entry.th32OwnerProcessID != GetCurrentProcessId())
+        found = Thread32Next(snapshot, &entry);
+    CloseHandle(snapshot);
+    return found ? entry.th32ThreadID : 0;
+}
+
 bool platform_on_main_thread(void)
 {
-    return true;
+    static _Atomic DWORD first;
+    if (!first)
+        first = find_first_thread();
+    return !first || first == GetCurrentThreadId();
 }
 
 void platform_after_fork(void (*reset)(void))
