@@ -84,7 +84,7 @@ def test_balls_poll_while_they_filter_scan_and_pad():
         return count_polls(ops.ball_query, *arguments).loops[-2:]
 
     points = uniform(1, 400_000, 3)
-    assert last_loops(points, points[:, :5], 1e-9, 2)[0].polls >= 2
+    assert last_loops(points, points[:, [0] * 5], 1e-9, 2)[0].polls >= 2
     assert last_loops(points, points[:, :1], 1e-9, 2)[0].polls >= 2
     assert last_loops(points[:, :1], points[:, :1], 1, 1_000_000)[1].polls >= 3
 
@@ -120,7 +120,8 @@ def test_a_racing_writer_gives_undefined_values_but_no_crash():
         points, labels = boxes[:, :3].copy(), rng.integers(0, 9, 3000)
         grid, cells = rng.integers(-1, 9, (1, 9, 9, 9), "i4"), np.zeros((3000, 4), "i4")
         features, coords = np.ones((1, 8, 8, 8, 8), "f4"), points.reshape(1, 3, -1)
-        victims = [(each, each.copy()) for each in (boxes, points, labels, grid, cells)]
+        idx = rng.integers(0, 8, (1, 3000, 3), "i4")
+        victims = [(each, each.copy()) for each in (boxes, points, labels, grid, cells, idx)]
         def write():
             while not done.is_set():
                 for real, integer in (np.nan, -(2**30)), (3e38, 2**30), (-np.inf, 9):
@@ -134,6 +135,7 @@ def test_a_racing_writer_gives_undefined_values_but_no_crash():
             lambda: ops._internal.padded_furthest_points(points, 3000),
             lambda: ops.ball_query(points[None], points[None], 1, 9),
             lambda: ops.three_nn(points[None], points[None]),
+            lambda: ops.three_interpolate(np.ones((1, 64, 8), "f4"), idx, points[None]),
             lambda: ops.trilinear_devoxelize_forward(8, True, coords, features),
             lambda: ops._internal.voxel_query(points, grid, points, cells, 2, 1, 9),
             lambda: ops.box_nms(boxes, boxes[:, 0], 0.5, labels),

@@ -218,6 +218,21 @@ def test_the_work_of_nms_is_not_quadratic(rng, kind):
     assert polls.serial * POLL_WORK < count**2 / 10
 
 
+def test_crossing_slivers_are_suppressed_right_up_to_the_threshold(rng):
+    """The others come first, so that the search is going by envelopes."""
+    cross = np.array([[1e4, 0, 0, 100, 0.01, 1, turn] for turn in [0.7] + [-0.8] * 200])
+    boxes = np.vstack([slivers(rng, 300, "parallel"), cross])
+    threshold = ops.box_iou(cross[:1], cross[1:2]).item() * 0.99
+    assert ops.box_nms(boxes, -np.arange(501), threshold)[-1] == 300
+
+
+def test_suppressed_boxes_are_not_looked_at_again(rng):
+    """Turned squares share the bounds of the pile, but too little of its area or each other's."""
+    boxes = np.tile([0, 0, 0, 2, 2, 1, 0.0], (50_000, 1))
+    boxes[-300:, 6] = np.linspace(0.1, 1.4, 300)
+    assert count_polls(ops.box_nms, boxes, -np.arange(50_000), 0.999).serial < 60
+
+
 def test_scores_in_a_column():
     assert ops.nms(as_corners(CAR[[0, 0]]), [[1], [2]], 0.5).tolist() == [1]
     assert ops.box_nms(CAR[[0, 0]], [[1], [2]], 0.5).tolist() == [1]
@@ -263,6 +278,26 @@ def test_many_boxes_among_many_points(rng):
     boxes = (chosen[:, None] * np.eye(7)[0] + [0.5, 0, 0, 1, 1, 1, 0]).astype(np.float32)
     wanted = np.sort(places.argsort()[chosen[:, None] + [0, 1]], axis=1)
     assert_same(ops.points_in_boxes(points, boxes), (wanted.ravel(), np.arange(70_001) * 2))
+
+
+def test_nodes_that_a_box_covers_from_above_are_still_tested_for_height(rng):
+    points, boxes = rng.random((2000, 3)), np.tile([0, 0, 0, 9, 9, 1, 0.3], (50, 1))
+    assert_same(
+        ops.points_in_boxes(points, boxes).indices, np.tile(np.flatnonzero(points[:, 2] <= 0.5), 50)
+    )
+
+
+@each_float
+def test_the_sides_of_a_region_of_interest_are_outside(dtype):
+    points = np.array([[[2, 0, 0], [0, -1, 0], [1.999, 0.999, 0.5]]], dtype)
+    assert ops._internal.points_in_rois(points, CAR[None].astype(dtype), 0).indices.tolist() == [2]
+
+
+def test_many_regions_of_interest_with_one_missing():
+    points = np.arange(70_000.0)[:, None] * [1, 0, 0]
+    boxes = np.column_stack([points, np.ones((70_000, 3)), points[:, 1]])
+    boxes[-1, 0] = boxes[0, 0] = np.nan
+    assert_same(ops._internal.roi_cells(points, boxes, 0, 1, 1, 1, 9).cells, np.arange(1, 69_999))
 
 
 def test_too_many_points_in_boxes_are_refused_before_all_are_counted():

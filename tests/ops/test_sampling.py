@@ -138,6 +138,14 @@ def test_balls_in_several_chunks_with_a_scattered_pile(centers, dtype):
         assert_same(ops.ball_query(xyz, center, radius, length), wanted)
 
 
+@pytest.mark.parametrize("k", [1, 2, 4, 8, 16])
+def test_a_point_that_skips_itself_still_gets_a_full_row(k):
+    pile = np.zeros((200, 3))
+    edges = ops._internal.search_edges(pile, pile, k, 1, keep="first", same_index="skip")
+    wanted = [np.delete(np.arange(200), point)[:k] for point in range(200)]
+    assert_same(edges[0], np.concatenate(wanted))
+
+
 def test_centres_just_out_of_reach_of_a_pile_do_not_each_scan_it():
     around = np.random.default_rng(7).normal(size=(1, 20_000, 3))
     around *= 1.001 / np.linalg.norm(around, axis=2, keepdims=True)
