@@ -121,14 +121,15 @@ def test_a_racing_writer_gives_undefined_values_but_no_crash():
         grid, cells = rng.integers(-1, 9, (1, 9, 9, 9), "i4"), np.zeros((3000, 4), "i4")
         features, coords = np.ones((1, 8, 8, 8, 8), "f4"), points.reshape(1, 3, -1)
         idx = rng.integers(0, 8, (1, 3000, 3), "i4")
-        victims = [(each, each.copy()) for each in (boxes, points, labels, grid, cells, idx)]
+        victims = [boxes, points, labels, grid, cells, idx]
+        victims = [(each, each.ravel()[-99:].copy()) for each in victims]
         def write():
             while not done.is_set():
                 for real, integer in (np.nan, -(2**30)), (3e38, 2**30), (-np.inf, 9):
+                    for array, _ in victims:
+                        array.reshape(-1)[-99:] = real if array.dtype.kind == "f" else integer
                     for array, clean in victims:
-                        array[::2] = real if array.dtype.kind == "f" else integer
-                        for _ in range(3):
-                            array[:] = clean
+                        array.reshape(-1)[-99:] = clean
         calls = [
             lambda: ops.furthest_point_sampling(points[None], 2000),
             lambda: ops.furthest_points(points, 3000, nan_policy="omit"),
@@ -139,10 +140,10 @@ def test_a_racing_writer_gives_undefined_values_but_no_crash():
             lambda: ops.trilinear_devoxelize_forward(8, True, coords, features),
             lambda: ops._internal.voxel_query(points, grid, points, cells, 2, 1, 9),
             lambda: ops.box_nms(boxes, boxes[:, 0], 0.5, labels),
-            lambda: ops.box_iou(boxes[:200], boxes[:200]),
-            lambda: ops.points_in_boxes(points, boxes[:99], nan_policy="omit"),
-            lambda: ops.roi_pool(points[None], boxes[None, :99], points[None], 9),
-            lambda: ops._internal.roi_cells(points, boxes[:99], 0, 3, 3, 3, 9),
+            lambda: ops.box_iou(boxes[-200:], boxes[-200:]),
+            lambda: ops.points_in_boxes(points, boxes[-99:], nan_policy="omit"),
+            lambda: ops.roi_pool(points[None], boxes[None, -99:], points[None], 9),
+            lambda: ops._internal.roi_cells(points, boxes[-99:], 0, 3, 3, 3, 9),
             lambda: ops.fit_boxes(points, labels, count=9, nan_policy="omit"),
         ]
         sys.setswitchinterval(1e-4)

@@ -220,7 +220,7 @@ def test_the_work_of_nms_is_not_quadratic(rng, kind):
 
 def test_crossing_slivers_are_suppressed_right_up_to_the_threshold(rng):
     """The others come first, so that the search is going by envelopes."""
-    cross = np.array([[1e4, 0, 0, 100, 0.01, 1, turn] for turn in [0.7] + [-0.8] * 200])
+    cross = np.array([[1e4, 0, 0, 100, 0.01, 1, 0.7]] + [[1e4, 0, 0, 1, 0.01, 1, -0.8]] * 200)
     boxes = np.vstack([slivers(rng, 300, "parallel"), cross])
     threshold = ops.box_iou(cross[:1], cross[1:2]).item() * 0.99
     assert ops.box_nms(boxes, -np.arange(501), threshold)[-1] == 300
@@ -296,6 +296,7 @@ def test_the_sides_of_a_region_of_interest_are_outside(dtype):
 def test_many_regions_of_interest_with_one_missing():
     points = np.arange(70_000.0)[:, None] * [1, 0, 0]
     boxes = np.column_stack([points, np.ones((70_000, 3)), points[:, 1]])
+    assert len(ops._internal.roi_cells(points, boxes, 0, 1, 1, 1, 9).cells) == 70_000
     boxes[-1, 0] = boxes[0, 0] = np.nan
     assert_same(ops._internal.roi_cells(points, boxes, 0, 1, 1, 1, 9).cells, np.arange(1, 69_999))
 
