@@ -207,13 +207,14 @@ static void add_to_shortlist(struct ransac *ransac, int64_t iteration, int64_t s
     propose(ransac, iteration, &list[place].model);
 }
 
-/* Whether a model as good as the best is less likely than 1e-8 to have been missed. */
+/* Whether a model as good as the best is less likely than 1e-8 to have been missed. Any model has
+ * at least its own three rows. */
 static bool has_tried_enough(const struct ransac *ransac, int64_t tried)
 {
     const double log_of_1e8 = 18.4207;
     double best = ransac->listed ? (double)ransac->shortlist[0].score : 0, chance = 1;
     for (int i = 0; i < 3; i++)
-        chance *= fmax(best - i, 0) / (double)(ransac->sample_size - i);
+        chance *= (fmax(best, 3) - i) / (double)(ransac->sample_size - i);
     return chance * (double)tried >= log_of_1e8;
 }
 

@@ -7,6 +7,8 @@
 #include "core/tree/nearest.h"
 
 enum { NORMAL_NEIGHBORS = 20, NO_MATCH = -1 };
+/* So many steps without a new shortest one only circle, or move by rounding. */
+enum { MAX_IDLE_STEPS = 1000 };
 
 struct side {
     int64_t splits[2];
@@ -132,6 +134,8 @@ static int iterate(o3l_call *call, struct matching *matching, int64_t count)
     if (!(matching->matches = o3l_scratch(call, count, sizeof *matching->matches)) ||
         !(matching->parts = o3l_scratch(call, tasks, sizeof *matching->parts)))
         return O3L_FAILED;
+    double shortest = INFINITY;
+    int64_t idle_steps = 0;
     for (bool is_last = !registration->max_iterations;; matching->has_matches = true) {
         struct equations all;
         if (o3l_parallel_for(call, count, PAIRS_PER_TASK, match_and_sum, matching) ||
@@ -149,7 +153,9 @@ static int iterate(o3l_call *call, struct matching *matching, int64_t count)
         double length = take_step(&all, &registration->motion);
         registration->converged = length < registration->tolerance * registration->max_distance;
         registration->iterations++;
-        is_last = registration->converged || length == INFINITY ||
+        idle_steps = length < 0.99 * shortest ? 0 : idle_steps + 1;
+        shortest = idle_steps ? shortest : length;
+        is_last = registration->converged || length == INFINITY || idle_steps == MAX_IDLE_STEPS ||
                   registration->iterations == registration->max_iterations;
     }
 }
