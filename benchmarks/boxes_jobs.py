@@ -4,7 +4,7 @@ import importlib
 from functools import partial
 
 import numpy as np
-from job import Job, Peer, open3d_op, rng, scan
+from job import MILLIONS, Job, Peer, open3d_op, rng, scan
 
 from open3dlike import ops
 
@@ -106,6 +106,35 @@ def check_rows(given, ours, theirs):
     check_equal(given, np.split(ours.indices, ours.row_splits[1:-1]), theirs)
 
 
+def cubes(points):
+    return ops.voxel_sample(points, 3.0).inverse
+
+
+def scipy_least_areas(points):
+    from scipy.spatial import ConvexHull
+
+    labels = cubes(points)
+
+    def least_area(xy):
+        if len(xy) < 3:
+            return 0
+        corners = xy[ConvexHull(xy, qhull_options="QJ").vertices] @ [1, 1j]
+        turned = corners * np.exp(-1j * np.angle(corners - np.roll(corners, 1)))[:, None]
+        return (np.ptp(turned.real, axis=1) * np.ptp(turned.imag, axis=1)).min()
+
+    def call():
+        groups = np.split(
+            points[labels.argsort(), :2].astype(float), np.bincount(labels).cumsum()[:-1]
+        )
+        return list(map(least_area, groups))
+
+    return call
+
+
+def check_areas(_, ours, theirs):
+    np.testing.assert_allclose(ours[:, 3] * ours[:, 4], theirs, atol=1e-3)
+
+
 JOBS = [
     nms_job(ops.nms, "around 64 objects", 64),
     nms_job(ops.nms, "scattered", 4096),
@@ -128,5 +157,28 @@ JOBS = [
         1,
         [Peer("NumPy", numpy_points_in_boxes, check_rows)],
         stress=True,
+        grows_with_a_pile=True,
+        large=MILLIONS,
+    ),
+    Job(
+        "box_nms, a box on each of 20,000 lidar points",
+        lambda: rng().permutation(scan("lidar"))[:20_000],
+        lambda points: partial(
+            ops.box_nms, cars(points, len(points)), rng().random(len(points)), 0.5
+        ),
+        1,
+        stress=True,
+        large=MILLIONS // 5,
+        memory_limit=200,
+        threaded=False,
+    ),
+    Job(
+        "fit_boxes, lidar in cubes of 3",
+        partial(scan, "lidar"),
+        lambda points: partial(ops.fit_boxes, points, cubes(points)),
+        1,
+        [Peer("SciPy's hulls and NumPy", scipy_least_areas, check_areas)],
+        stress=True,
+        large=MILLIONS,
     ),
 ]

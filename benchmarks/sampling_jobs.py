@@ -3,11 +3,12 @@
 from functools import partial
 
 import numpy as np
-from job import Job, Peer, open3d_op, rng, scan
+from job import MILLIONS, Job, Peer, open3d_op, rng, scan
 
-from open3dlike import ops
+from open3dlike import Index, ops
 
 SAMPLES = 4096
+GAP = 0.25
 
 
 def some_lidar(count=16384):
@@ -15,7 +16,9 @@ def some_lidar(count=16384):
 
 
 def centres_of(points):
-    """A quarter of the points, so 4,096 of 16k."""
+    """A quarter of the points, so 4,096 of 16k. Of millions, any quarter is quicker to make."""
+    if len(points) > 200_000:
+        return points[::4].copy()
     return points[ops.furthest_point_sampling(points[None], len(points) // 4)[0]]
 
 
@@ -70,6 +73,20 @@ def sampling_job(label, make_input, count, target):
     )
 
 
+def poisson_disk(points):
+    from point_cloud_utils import downsample_point_cloud_poisson_disk
+
+    return partial(downsample_point_cloud_poisson_disk, points, GAP, random_seed=1)
+
+
+def check_spacing(points, ours, theirs):
+    """The picks differ, but both are about as many, and ours keep the gap and cover the cloud."""
+    picked = Index(points[ours.indices])
+    assert picked.knn(points[ours.indices], 2).distances[:, 1].min() > GAP
+    assert picked.knn(points, 1).distances.max() <= GAP
+    np.testing.assert_allclose(len(ours.indices), len(theirs), rtol=0.25)
+
+
 def ball_arguments(points):
     return points[None], centres_of(points)[None], 0.5, 32
 
@@ -117,7 +134,7 @@ def torch_grid_sample(points):
     return lambda: [sample(torch.from_numpy(grid), places[None, None, None])]
 
 
-def op_job(name, label, make_arguments, target, check=None, peers=()):
+def op_job(name, label, make_arguments, target, check=None, peers=(), large=MILLIONS):
     if check:
         peers = [
             *peers,
@@ -130,6 +147,7 @@ def op_job(name, label, make_arguments, target, check=None, peers=()):
         target,
         list(peers),
         stress=True,
+        large=large,
     )
 
 
@@ -137,6 +155,16 @@ JOBS = [
     sampling_job("16k", some_lidar, SAMPLES, 50),
     sampling_job("lidar", partial(scan, "lidar"), SAMPLES, 50),
     sampling_job("32 x 1,024", lambda: some_lidar(32 * 1024).reshape(32, -1, 3), 512, 5),
+    Job(
+        "furthest_points until the gap is 0.25, lidar",
+        partial(scan, "lidar"),
+        lambda points: partial(ops.furthest_points, points, min_distance=GAP),
+        30,
+        [Peer("point-cloud-utils' Poisson disk", poisson_disk, check_spacing)],
+        stress=True,
+        large=MILLIONS,
+        threaded=False,
+    ),
     op_job("ball_query", "r=0.5, 32 samples, centres in 16k", ball_arguments, 15, check_close),
     op_job(
         "three_nn",
@@ -146,9 +174,21 @@ JOBS = [
         check_first,
         [Peer("pykdtree", pykdtree_three_nn, check_first)],
     ),
-    op_job("three_interpolate", "C=128", partial(interpolation_arguments, False), 5, check_close),
     op_job(
-        "three_interpolate_grad", "C=128", partial(interpolation_arguments, True), 1.5, check_close
+        "three_interpolate",
+        "C=128",
+        partial(interpolation_arguments, False),
+        5,
+        check_close,
+        large=MILLIONS // 4,
+    ),
+    op_job(
+        "three_interpolate_grad",
+        "C=128",
+        partial(interpolation_arguments, True),
+        1.5,
+        check_close,
+        large=MILLIONS // 4,
     ),
     op_job(
         "trilinear_devoxelize_forward",
@@ -156,5 +196,6 @@ JOBS = [
         grid_arguments,
         3,
         peers=[Peer("torch grid_sample", torch_grid_sample, check_first)],
+        large=MILLIONS // 2,
     ),
 ]

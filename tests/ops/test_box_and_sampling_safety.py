@@ -104,11 +104,9 @@ def test_interpolation_polls(channels, points, nodes):
     wanted, points, nodes = int(points) + nodes, int(points * 65536) + 1, nodes * 65536 + 1
     idx, weights = np.zeros((1, points, 3), np.int32), np.zeros((1, points, 3), np.float32)
     features, gradient = (np.zeros((1, channels, length), "f4") for length in (nodes, points))
-    for polls in (
-        count_polls(ops.three_interpolate, features, idx, weights),
-        count_polls(ops.three_interpolate_grad, gradient, idx, weights, nodes),
-    ):
-        assert polls.total >= wanted
+    loops = count_polls(ops.three_interpolate, features, idx, weights).loops
+    assert sum(loop.pieces for loop in loops) >= 8 * wanted
+    assert count_polls(ops.three_interpolate_grad, gradient, idx, weights, nodes).total >= wanted
 
 
 def test_a_racing_writer_gives_undefined_values_but_no_crash():

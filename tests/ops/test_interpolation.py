@@ -112,6 +112,17 @@ def test_a_node_with_many_terms_keeps_its_accuracy(channels):
     assert_close(spread, np.full((1, channels, 1), 0.3 * count))
 
 
+def test_a_large_cloud_is_blended_in_pieces():
+    rng = np.random.default_rng(0)
+    features, weights = (
+        rng.random((1, 5, 20_000), np.float32),
+        rng.random((1, 270_001, 3), np.float32),
+    )
+    idx = rng.integers(0, 20_000, weights.shape)
+    wanted = (features[:, :, idx[0]] * weights).sum(axis=3)
+    assert_close(ops.three_interpolate(features, idx, weights), wanted)
+
+
 def test_non_finite_features_reach_only_their_own_results():
     features = np.ones((1, 20, 4))
     features[0, 7, 1], features[0, 8, 2] = np.nan, np.inf

@@ -11,6 +11,9 @@
 enum {
     POINTS_PER_POLL = 1 << 16,
     VALUES_PER_TASK = 1 << 17,
+    POINTS_PER_TASK = 32 * STRIP,
+    /* The threads share one slab of so many points, instead of each taking its own. */
+    LARGE_SLAB = 32 * POINTS_PER_TASK,
     /* A node's sum moves to double precision after this many terms, which bounds its error. */
     TERMS_PER_SUM = 64,
     /* With this many nodes for each point, few are used, and a table does not pay. */
@@ -25,6 +28,7 @@ struct slab {
     real *to;
     const real *coords;
     int32_t side;
+    vec *table; /* for blending: a vector for each node, or NULL */
 };
 
 ALWAYS_INLINE int corner_count(enum blend_layout layout)
@@ -120,22 +124,23 @@ ALWAYS_INLINE void blend_vectors(struct slab strip, enum blend_layout layout, in
     vectors_to_rows(sums, strip.to, stride, strip.channels, count);
 }
 
-ALWAYS_INLINE int blend_slab(o3l_call *call, struct slab slab, enum blend_layout layout)
+static int fill_table(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    vec *table = NULL;
-    if (4 * slab.channels > LANES && slab.nodes / SPARSE_NODES <= slab.points &&
-        !(table = o3l_scratch(call, slab.nodes + LANES, sizeof(vec))))
-        return O3L_FAILED;
-    for (int64_t first = 0; table && first < slab.nodes; first += STRIP) {
-        rows_to_vectors(table + first, slab.from + first, slab.nodes, slab.channels,
-                        smaller(slab.nodes - first, STRIP));
-        if (poll_at(call, first) != O3L_OK)
-            return O3L_FAILED;
-    }
+    (void)call;
+    const struct slab *slab = context;
+    for (int64_t first = begin; first < end; first += STRIP)
+        rows_to_vectors(slab->table + first, slab->from + first, slab->nodes, slab->channels,
+                        smaller(end - first, STRIP));
+    return O3L_OK;
+}
+
+ALWAYS_INLINE int blend_points(struct slab slab, enum blend_layout layout, int64_t begin,
+                               int64_t end)
+{
     int32_t indices[8 * STRIP];
     real weights[8 * STRIP];
-    for (int64_t first = 0; first < slab.points; first += STRIP) {
-        int64_t count = smaller(slab.points - first, STRIP);
+    for (int64_t first = begin; first < end; first += STRIP) {
+        int64_t count = smaller(end - first, STRIP);
         struct slab strip = slab;
         strip.to += first;
         if (layout == EIGHT_APART) {
@@ -149,14 +154,33 @@ ALWAYS_INLINE int blend_slab(o3l_call *call, struct slab slab, enum blend_layout
             strip.indices += 3 * first;
             strip.weights += 3 * first;
         }
-        if (table)
-            blend_vectors(strip, layout, count, slab.points, table);
+        if (slab.table)
+            blend_vectors(strip, layout, count, slab.points, slab.table);
         else
             blend_one_by_one(strip, layout, count, slab.points);
-        if (poll_at(call, first) != O3L_OK)
-            return O3L_FAILED;
     }
     return O3L_OK;
+}
+
+static int blend_three(o3l_call *call, void *slab, int64_t begin, int64_t end)
+{
+    (void)call;
+    return blend_points(*(const struct slab *)slab, THREE_TOGETHER, begin, end);
+}
+
+static int blend_eight(o3l_call *call, void *slab, int64_t begin, int64_t end)
+{
+    (void)call;
+    return blend_points(*(const struct slab *)slab, EIGHT_APART, begin, end);
+}
+
+static int blend_slab(o3l_call *call, struct slab slab, o3l_task blend)
+{
+    if (4 * slab.channels > LANES && slab.nodes / SPARSE_NODES <= slab.points &&
+        (!(slab.table = o3l_scratch(call, slab.nodes + LANES, sizeof(vec))) ||
+         o3l_parallel_for(call, slab.nodes, POINTS_PER_TASK, fill_table, &slab) != O3L_OK))
+        return O3L_FAILED;
+    return o3l_parallel_for(call, slab.points, POINTS_PER_TASK, blend, &slab);
 }
 
 ALWAYS_INLINE int spread_one_by_one(o3l_call *call, struct slab slab, enum blend_layout layout)
@@ -272,10 +296,10 @@ static int run_slabs(o3l_call *call, void *context, int64_t begin, int64_t end)
         }
         if (blend->layout == THREE_TOGETHER)
             status = slabs->spreads ? spread_slab(call, slab, THREE_TOGETHER)
-                                    : blend_slab(call, slab, THREE_TOGETHER);
+                                    : blend_slab(call, slab, blend_three);
         else
             status = slabs->spreads ? spread_slab(call, slab, EIGHT_APART)
-                                    : blend_slab(call, slab, EIGHT_APART);
+                                    : blend_slab(call, slab, blend_eight);
         o3l_release(call, mark);
     }
     return status;
@@ -285,7 +309,10 @@ static int run_all(o3l_call *call, const struct blend *blend, bool spreads)
 {
     struct slabs slabs = {blend, spreads, (blend->channels + LANES - 1) / LANES};
     int64_t grain = VALUES_PER_TASK / LANES / (blend->points + blend->nodes) + 1;
-    return o3l_parallel_for(call, blend->items * slabs.slabs_per_item, grain, run_slabs, &slabs);
+    int64_t count = blend->items * slabs.slabs_per_item;
+    if (!spreads && blend->points >= LARGE_SLAB)
+        return run_slabs(call, &slabs, 0, count);
+    return o3l_parallel_for(call, count, grain, run_slabs, &slabs);
 }
 
 int VARIANT(blend_nodes)(o3l_call *call, struct blend *blend)
