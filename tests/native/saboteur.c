@@ -169,6 +169,25 @@ static int parallel_for(o3l_call *call, int64_t count, int64_t grain, o3l_task t
     return o3l_parallel_for(REAL(call), count, grain, run_piece, &loop);
 }
 
+static void *race_target;
+static const void *race_source;
+static size_t race_bytes;
+
+/* The next op finds these bytes changed after its checks, as another thread could arrange. */
+O3L_EXPORT void overwrite_after_checks(void *target, const void *source, size_t bytes)
+{
+    race_target = target;
+    race_source = source;
+    race_bytes = bytes;
+}
+
+static void win_race(void)
+{
+    if (race_bytes)
+        memcpy(race_target, race_source, race_bytes);
+    race_bytes = 0;
+}
+
 static const o3l_library *victim;
 
 /* An op is not told which it is, so each needs a function of its own, named by its octal number. */
@@ -181,6 +200,7 @@ static const o3l_library *victim;
 #define DEFINE(number)                                                                             \
     static int run_##number(o3l_call *real)                                                        \
     {                                                                                              \
+        win_race();                                                                                \
         stage_count = 0;                                                                           \
         struct proxy proxy = proxy_of(real, start_stage());                                        \
         return victim->ops[number]->run(&proxy.call);                                              \

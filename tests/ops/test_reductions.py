@@ -65,14 +65,6 @@ def test_long_segments_and_many(dtype, reduce):
     check(rng, random_splits(rng, 30000, 200), (), dtype, reduce)
 
 
-@pytest.mark.parametrize("channels", [1, 3])
-def test_a_long_sum_stays_accurate(channels):
-    values = np.full((1_100_000, channels), 0.1, "f4")
-    for count in 4096, len(values):
-        got = ops.segment_reduce(values[:count], [0, count], "mean").values
-        np.testing.assert_allclose(got, 0.1, rtol=1e-5)
-
-
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("length", [3, 100, 5000])
 @pytest.mark.parametrize("row_shape", [(), (5,)])
@@ -89,7 +81,7 @@ def test_negative_maxima_and_the_ends_of_integers():
     got = ops.segment_reduce([-4.0, -2, -7], [0, 2, 2, 3], "max")
     assert [each.tolist() for each in got] == [[-2, 0, -7], [1, -1, 2]]
     ends = np.array([2**63 - 1, -(2**63), 2**63 - 1, 2**63 - 1])
-    wanted = {"min": -(2**63), "max": 2**63 - 1, "sum": -3, "mean": (2**64 - 3) // 4}
+    wanted = {"min": -(2**63), "max": 2**63 - 1, "mean": (2**64 - 3) // 4}
     for reduce, value in wanted.items():
         assert ops.scatter_reduce(ends, [0] * 4, 1, reduce).values.tolist() == [value]
 

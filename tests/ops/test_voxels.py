@@ -4,61 +4,20 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from support import CLOUD_KINDS, FLOATS, assert_same, golden, make_cloud, random_splits
+from support.voxel_reference import (
+    assert_close,
+    assert_same_rows,
+    check_sample,
+    check_voxelize,
+    plain_pooling,
+    plain_subsample,
+)
 
 from open3dlike import OpError, contrib, ops
 
 pytestmark = pytest.mark.kernels
 each_dtype = pytest.mark.parametrize("dtype", FLOATS)
 each_kind = pytest.mark.parametrize("kind", CLOUD_KINDS)
-NO_LIMIT = 2**63 - 1
-
-
-def members_by_cell(cells):
-    """In the order of their first points."""
-    groups = {}
-    for point, cell in enumerate(map(tuple, cells.astype(np.int64).tolist())):
-        groups.setdefault(cell, []).append(point)
-    return groups
-
-
-def assert_close(got, wanted):
-    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-    tolerance = {"f": 1e-5, "d": 1e-12}.get(got.dtype.char, 0)
-    np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)
-
-
-def assert_same_rows(got, wanted):
-    """Close, in any order that the arrays of a side share. The first arrays hold points."""
-    assert got[0].shape == wanted[0].shape
-    order = np.abs(got[0] - wanted[0][:, None]).sum(axis=2).argmin(axis=1) if len(got[0]) else []
-    assert len(set(order)) == len(order)
-    for ours, theirs in zip(got, wanted, strict=True):
-        assert_close(ours[order], theirs)
-
-
-def plain_voxelize(points, splits, size, low, high, max_points=NO_LIMIT, max_voxels=NO_LIMIT):
-    size, low, high = (np.array(each, points.dtype) for each in (size, low, high))
-    kept = np.flatnonzero(((points >= low) & (points <= high) & np.isfinite(points)).all(axis=1))
-    items = np.searchsorted(splits, kept, "right") - 1
-    keys = np.column_stack([np.floor((points[kept] - low) * (1 / size)).astype("i4"), items])
-    order = np.lexsort(keys.T)
-    keys, kept = keys[order], kept[order]
-    is_first = np.diff(keys, axis=0, prepend=-1).any(axis=1)
-    starts, voxel = np.flatnonzero(is_first), np.cumsum(is_first) - 1
-    items = keys[starts, -1]
-    stays = np.arange(len(starts)) - np.searchsorted(items, items) < max_voxels
-    listed = stays[voxel] & (np.arange(len(kept)) - starts[voxel] < max_points)
-    counts = np.bincount(voxel[listed], minlength=len(starts))[stays]
-    return [
-        keys[starts[stays], :-1].astype("i4"),
-        kept[listed],
-        np.append(0, np.cumsum(counts)),
-        np.searchsorted(items[stays], np.arange(len(splits))),
-    ]
-
-
-def check_voxelize(*arguments):
-    assert_same(ops.voxelize(*arguments), plain_voxelize(*arguments))
 
 
 @golden("voxelize")
@@ -104,30 +63,6 @@ def test_voxelize_edges():
     assert at_max.voxel_coords.tolist() == [[0, 0], [2, 0]]
     # The second point has no cell on one axis, but is out of range on the other.
     check_voxelize(np.array([[1, 1], [1e30, -1]]), [0, 2], [1, 1], [0, 0], [np.inf] * 2)
-
-
-def plain_pooling(positions, features, size, position_fn, feature_fn, gradient=None):
-    size = positions.dtype.type(size)
-    pooled, rows, back = [], [], np.zeros_like(features)
-    for row, (cell, members) in enumerate(
-        members_by_cell(np.floor(positions * (1 / size))).items()
-    ):
-        center = np.array(cell, positions.dtype) * size + size / 2
-        points, values = positions[members], features[members]
-        nearest = ((points - center) ** 2).sum(axis=1).argmin()
-        mean = points.mean(axis=0, dtype="f8")
-        pooled.append({"average": mean, "center": center}.get(position_fn, points[nearest]))
-        if feature_fn == "average":
-            mean = values.mean(axis=0, dtype="f8")
-            rows.append(mean if values.dtype.kind == "f" else np.trunc(mean))
-            winners, share = (members, slice(None)), len(members)
-        else:
-            best = values.argmax(axis=0) if feature_fn == "max" else nearest
-            winners, share = (np.array(members)[best], np.arange(values.shape[1])), 1
-            rows.append(features[winners])
-        if gradient is not None:
-            back[winners] = gradient[row] / share
-    return np.array(pooled, positions.dtype), np.array(rows, features.dtype), back
 
 
 @golden("voxel_pooling")
@@ -204,20 +139,6 @@ def test_centers_that_round_into_other_cells_still_get_their_gradients():
     assert_same(ops.voxel_pooling_grad(points, points, 0.07, *pooled, "center"), points)
 
 
-def plain_subsample(points, features, classes, size, limit=None):
-    size = points.dtype.type(size)
-    origin = np.floor(points.min(axis=0, initial=np.inf) * (1 / size)) * size
-    groups = list(members_by_cell(np.floor((points - origin) / size)).values())[:limit]
-
-    def means(values):
-        rows = [values[members].mean(axis=0, dtype="f8") for members in groups]
-        return np.array(rows, values.dtype).reshape(-1, values.shape[1])
-
-    votes = [np.unique(classes[members], return_counts=True) for members in groups]
-    elected = np.array([labels[counts.argmax()] for labels, counts in votes], classes.dtype)
-    return means(points), means(features), elected
-
-
 @golden("subsample")
 def test_subsample_golden(given, wanted):
     got = contrib.subsample(**given)
@@ -266,25 +187,6 @@ def test_subsample_edges():
     size, below = np.float32(0.1), np.nextafter(np.arange(1, 99, dtype="f4") / 10, np.float32(0))
     low = below[np.floor(below * (1 / size)) * size > below][0]
     assert len(contrib.subsample(np.array([[low, 0, 0], [low + 0.01, 0, 0]], "f4"))) == 2
-
-
-def check_sample(points, size, splits, pick):
-    size = np.array(size, points.dtype)
-    cells = np.floor(points * (1 / size))
-    items = np.searchsorted(splits, np.arange(len(points)), "right") - 1
-    groups = list(members_by_cell(np.column_stack([cells, items])).values())
-    distances = ((points - (cells * size + size / 2)) ** 2).sum(axis=1) * (pick == "center")
-    indices = np.array([members[distances[members].argmin()] for members in groups], "i8")
-    inverse = np.zeros(len(points), "i8")
-    for voxel, members in enumerate(groups):
-        inverse[members] = voxel
-    voxel_splits = np.searchsorted(items[indices], np.arange(len(splits)))
-    got = ops.voxel_sample(points, size, splits, pick)
-    if pick == "random":
-        assert_same(inverse[got.indices], np.arange(len(groups)))
-        indices = got.indices
-    wanted = indices, inverse, np.bincount(inverse), cells[indices].astype("i8"), voxel_splits
-    assert_same(got, wanted)
 
 
 @each_dtype
@@ -351,17 +253,18 @@ NAN, INF = [0, np.nan, 0], [np.inf] * 3
         (ops.voxelize, (np.ones((1, 9)), None, *[[1] * 9] * 3), "invalid shape.*D <= 8"),
         (ops.voxel_pooling, ([NAN], [[1]], 1), "positions must be finite"),
         (ops.voxel_pooling, (TWO, TWO, 1e-60), "voxel_size must be finite and > 0"),
-        (ops.voxel_pooling, (-TWO, TWO, 1e-9), r"positions\[1\] .* does not fit int32"),
+        (ops.voxel_pooling, (-TWO, TWO, 1e-16), r"positions\[1\] .* beyond 2\^53"),
         (ops.voxel_pooling, (TWO, TWO[..., None], 1), "features has invalid shape"),
         (ops.voxel_pooling, (TWO, TWO, 1, "max"), "position_fn must be one of"),
         (ops.voxel_pooling, (TWO, TWO, 1, "center", "center"), "feature_fn must be one of"),
         (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO[:1], TWO[:1]), "1 rows for 2 cells"),
         (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO * 2, TWO), "row 1 lies in an empty cell"),
         (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO * 0, TWO), "row 1 lies in the cell of an"),
-        (ops.voxel_sample, ([NAN], 1), "points must be finite"),
+        (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO * 1e20, TWO), r"pooled_positions\[1\] .* 2\^53"),
+        (ops.voxel_sample, ([NAN], 1), "points must be finite.*nan_policy"),
         (ops.voxel_sample, (TWO, [1, 0, 1]), "voxel_size must be finite and > 0"),
         (ops.voxel_sample, (TWO, [1, 1]), "voxel_size has invalid shape"),
-        (ops.voxel_sample, (TWO, 1e-9), r"points\[1\] .* does not fit int32"),
+        (ops.voxel_sample, (TWO, 1e-16), r"points\[1\] .* beyond 2\^53"),
         (ops.voxel_sample, (TWO, 1, None, "last"), "pick must be one of"),
         (contrib.subsample, ([NAN],), "points must be finite"),
         (contrib.subsample, (TWO, None, None, 0), "sampleDl must be finite and > 0"),

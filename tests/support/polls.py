@@ -61,3 +61,14 @@ def count_polls(op, *args, **options):
     stages = range(1, saboteur.stages_seen())
     loops = [Loop(saboteur.polls_in(stage), saboteur.pieces_in(stage)) for stage in stages]
     return Polls(saboteur.polls_in(0), loops)
+
+
+def call_with_race(op, array, replacement, *args):
+    """Calls the op, but `array`, one of its arguments, changes once the checks have passed."""
+    saboteur, replacement = load_saboteur(), replacement.astype(array.dtype)
+    assert array.shape == replacement.shape
+    addresses = (ctypes.c_void_p(each.ctypes.data) for each in (array, replacement))
+    saboteur.overwrite_after_checks(*addresses, ctypes.c_size_t(array.nbytes))
+    result = saboteur.op(op.__name__)(*args)
+    assert array.tobytes() == replacement.tobytes()
+    return result

@@ -2,7 +2,11 @@
 
 #include "core/sort/counting_sort.h"
 
-enum { NUM_POINTS, INDEX, ROW_SPLITS, ATTRIBUTES };
+O3L_NAMES(invert_neighbors_list,
+          (num_points, inp_neighbors_index, inp_neighbors_row_splits, inp_neighbors_attributes),
+          (neighbors_index, neighbors_row_splits, neighbors_attributes));
+
+enum { BYTES_PER_POLL = 1 << 24 };
 
 struct inversion {
     struct counting_sort sort;
@@ -14,42 +18,44 @@ struct inversion {
 };
 
 /* A place is past the end only if another thread has changed the index since the count. */
-static inline __attribute__((always_inline)) void take_places(const struct inversion job,
+static inline __attribute__((always_inline)) void take_places(const struct inversion inversion,
                                                               int64_t *cursors, int64_t begin,
                                                               int64_t end, bool wide, int64_t bytes,
                                                               int64_t *places)
 {
-    const uint32_t *narrow_keys = job.sort.keys;
-    const uint64_t *wide_keys = job.sort.keys;
+    const uint32_t *narrow_keys = inversion.sort.keys;
+    const uint64_t *wide_keys = inversion.sort.keys;
+    const struct key_chunk chunk = *chunk_at(&inversion.sort, begin);
     for (int64_t entry = begin; entry < end; entry++) {
-        uint64_t key = wide ? wide_keys[entry] : narrow_keys[entry];
+        uint64_t key = (wide ? wide_keys[entry] : narrow_keys[entry]) - (uint64_t)chunk.low;
         int64_t place = places[entry - begin] =
-            key < (uint64_t)job.sort.bucket_count ? cursors[key]++ : job.sort.key_count;
-        __builtin_prefetch((char *)job.new_index + place * (wide ? 8 : 4), 1);
+            key < (uint64_t)chunk.span ? cursors[key]++ : inversion.sort.key_count;
+        __builtin_prefetch((char *)inversion.new_index + place * (wide ? 8 : 4), 1);
         if (bytes)
-            __builtin_prefetch(job.new_attributes + place * bytes, 1);
+            __builtin_prefetch(inversion.new_attributes + place * bytes, 1);
     }
 }
 
 static inline __attribute__((always_inline)) void
-place_each(const struct inversion job, int64_t begin, int64_t end, bool wide, int64_t bytes)
+place_each(const struct inversion inversion, int64_t begin, int64_t end, bool wide, int64_t bytes)
 {
-    int64_t *cursors = cursors_at(&job.sort, begin), places[KEYS_PER_BLOCK] = {0};
-    int64_t row = row_holding(job.row_splits, job.row_count, begin);
+    int64_t *cursors = cursors_at(&inversion.sort, begin), places[KEYS_PER_BLOCK] = {0};
+    int64_t row = o3l_row_of(inversion.row_splits, inversion.row_count, begin);
     for (int64_t first = begin; first < end; first += KEYS_PER_BLOCK) {
         int64_t last = smaller(first + KEYS_PER_BLOCK, end), entry = first;
-        take_places(job, cursors, first, last, wide, bytes, places);
-        for (; row < job.row_count; row++) {
-            for (int64_t stop = smaller(job.row_splits[row + 1], last); entry < stop; entry++) {
+        take_places(inversion, cursors, first, last, wide, bytes, places);
+        for (; row < inversion.row_count; row++) {
+            for (int64_t stop = smaller(inversion.row_splits[row + 1], last); entry < stop;
+                 entry++) {
                 int64_t place = places[entry - first];
-                if (place >= job.sort.key_count)
+                if (place >= inversion.sort.key_count)
                     continue;
                 if (wide)
-                    ((int64_t *)job.new_index)[place] = row;
+                    ((int64_t *)inversion.new_index)[place] = row;
                 else
-                    ((int32_t *)job.new_index)[place] = (int32_t)row;
-                memcpy(job.new_attributes + place * bytes, job.attributes + entry * bytes,
-                       (size_t)bytes);
+                    ((int32_t *)inversion.new_index)[place] = (int32_t)row;
+                memcpy(inversion.new_attributes + place * bytes,
+                       inversion.attributes + entry * bytes, (size_t)bytes);
             }
             if (entry == last)
                 break;
@@ -58,29 +64,29 @@ place_each(const struct inversion job, int64_t begin, int64_t end, bool wide, in
 }
 
 static inline __attribute__((always_inline)) void
-place_by_size(const struct inversion *job, int64_t begin, int64_t end, bool wide)
+place_by_size(const struct inversion *inversion, int64_t begin, int64_t end, bool wide)
 {
-    if (job->attribute_bytes == 0)
-        place_each(*job, begin, end, wide, 0);
-    else if (job->attribute_bytes == 1)
-        place_each(*job, begin, end, wide, 1);
-    else if (job->attribute_bytes == 4)
-        place_each(*job, begin, end, wide, 4);
-    else if (job->attribute_bytes == 8)
-        place_each(*job, begin, end, wide, 8);
+    if (inversion->attribute_bytes == 0)
+        place_each(*inversion, begin, end, wide, 0);
+    else if (inversion->attribute_bytes == 1)
+        place_each(*inversion, begin, end, wide, 1);
+    else if (inversion->attribute_bytes == 4)
+        place_each(*inversion, begin, end, wide, 4);
+    else if (inversion->attribute_bytes == 8)
+        place_each(*inversion, begin, end, wide, 8);
     else
-        place_each(*job, begin, end, wide, job->attribute_bytes);
+        place_each(*inversion, begin, end, wide, inversion->attribute_bytes);
 }
 
 static int place_entries(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct inversion *job = context;
-    int64_t step = (1 << 24) / (job->attribute_bytes + 1) + 1;
+    const struct inversion *inversion = context;
+    int64_t step = BYTES_PER_POLL / (inversion->attribute_bytes + 1) + 1;
     for (; begin < end; begin += step) {
-        if (job->sort.wide)
-            place_by_size(job, begin, smaller(begin + step, end), true);
+        if (inversion->sort.wide)
+            place_by_size(inversion, begin, smaller(begin + step, end), true);
         else
-            place_by_size(job, begin, smaller(begin + step, end), false);
+            place_by_size(inversion, begin, smaller(begin + step, end), false);
         if (begin + step < end && o3l_poll(call))
             return O3L_FAILED;
     }
@@ -89,19 +95,24 @@ static int place_entries(o3l_call *call, void *context, int64_t begin, int64_t e
 
 static int invert_neighbors_list(o3l_call *call)
 {
-    const o3l_array *index = call->args[INDEX]->array, *splits = call->args[ROW_SPLITS]->array;
-    const o3l_array *attributes = call->args[ATTRIBUTES]->array;
-    int64_t point_count = call->args[NUM_POINTS]->integer;
-    o3l_array *new_index = o3l_output_1d(call, 0, index->dtype, index->size);
+    struct invert_neighbors_list_args args = invert_neighbors_list_args(call);
+    const o3l_array *index = args.inp_neighbors_index->array,
+                    *splits = args.inp_neighbors_row_splits->array;
+    const o3l_array *attributes = args.inp_neighbors_attributes->array;
+    int64_t point_count = args.num_points->integer;
+    o3l_array *new_index = o3l_output_1d(call, O3L_RESULT(invert_neighbors_list, neighbors_index),
+                                         index->dtype, index->size);
     o3l_array *new_splits =
-        o3l_output_1d(call, 1, O3L_I64, smaller(point_count, INT64_MAX - 1) + 1);
+        o3l_output_1d(call, O3L_RESULT(invert_neighbors_list, neighbors_row_splits), O3L_I64,
+                      smaller(point_count, INT64_MAX - 1) + 1);
     o3l_array *new_attributes =
-        o3l_output(call, 2, attributes->dtype, attributes->rank, attributes->shape);
+        o3l_output(call, O3L_RESULT(invert_neighbors_list, neighbors_attributes), attributes->dtype,
+                   attributes->rank, attributes->shape);
     if (!new_index || !new_splits || !new_attributes)
         return O3L_FAILED;
-    struct inversion job = {
+    struct inversion inversion = {
         .sort = {index->data, index->size, point_count, index->dtype == O3L_I64,
-                 .splits = new_splits->data},
+                 .splits = new_splits->data, .uses_ranges = true},
         .row_splits = splits->data,
         .row_count = splits->size - 1,
         .attribute_bytes = attributes->size
@@ -111,11 +122,11 @@ static int invert_neighbors_list(o3l_call *call)
         .new_index = new_index->data,
         .new_attributes = new_attributes->data,
     };
-    if (count_keys(call, &job.sort) ||
-        touch_pages(call, job.new_index, index->size * o3l_item_bytes(index->dtype)) ||
-        touch_pages(call, job.new_attributes, index->size * job.attribute_bytes))
+    if (count_keys(call, &inversion.sort) ||
+        touch_pages(call, inversion.new_index, index->size * o3l_item_bytes(index->dtype)) ||
+        touch_pages(call, inversion.new_attributes, index->size * inversion.attribute_bytes))
         return O3L_FAILED;
-    return for_each_chunk(call, &job.sort, place_entries, &job);
+    return for_each_chunk(call, &inversion.sort, place_entries, &inversion);
 }
 
 const o3l_op invert_neighbors_list_op = {
@@ -144,6 +155,7 @@ const o3l_op invert_neighbors_list_op = {
            "@return neighbors_index For each point, the rows that list it.\n"
            "@return neighbors_row_splits Where each point's entries start and end.\n"
            "@return neighbors_attributes The attributes in their new order, or an empty array.\n"
+           "@see fixed_radius_search, knn_search\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> found = ops.invert_neighbors_list(3, [2, 0, 2], [0, 2, 3], [0.1, 0.2, 0.3])\n"
@@ -152,4 +164,5 @@ const o3l_op invert_neighbors_list_op = {
            ">>> found.neighbors_attributes\n"
            "array([0.2, 0.1, 0.3])\n",
     .run = invert_neighbors_list,
+    .names = invert_neighbors_list_names,
 };

@@ -1,191 +1,178 @@
-/* segment_reduce, scatter_reduce and their gradients. They differ only in how segments are given.
+/* segment_reduce, scatter_reduce and their gradients, which differ in how segments are given. */
+#include "reduce_ops.h"
+
+/* Sets all but the segments' members. Results come first, so that one too large is refused at once.
  */
-#include <string.h>
-
-#include "core/segments/reduction.h"
-#include "core/sort/counting_sort.h"
-
-struct narrowing {
-    const o3l_array *index;
-    int64_t size;
-    int32_t *keys;
-};
-
-static int narrow_index(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int start_reduction(o3l_call *call, struct reduction *reduction, const o3l_array *values,
+                           int values_result, int arg_result)
 {
-    (void)call;
-    const struct narrowing job = *(const struct narrowing *)context;
-    bool wide = job.index->dtype == O3L_I64;
-    const void *index = job.index->data;
-    for (int64_t i = begin; i < end; i++) {
-        uint32_t key = wide ? (uint32_t)((const int64_t *)index)[i] : ((const uint32_t *)index)[i];
-        job.keys[i] = key < (uint32_t)job.size ? (int32_t)key : 0;
-    }
-    return O3L_OK;
-}
-
-/* Works on a copy, which no other thread can change between the count and the fill. */
-static int segments_of_index(o3l_call *call, struct segments *segments, const o3l_array *index,
-                             int64_t size)
-{
-    struct narrowing job = {index, size, o3l_scratch(call, index->size, sizeof(int32_t))};
-    *segments = (struct segments){size, NULL, NULL};
-    if (!job.keys || o3l_parallel_for(call, index->size, 1 << 18, narrow_index, &job))
-        return O3L_FAILED;
-    return list_members(call, segments, job.keys, index->size);
-}
-
-static o3l_array *output_like(o3l_call *call, int result, o3l_dtype dtype, const o3l_array *model,
-                              int64_t rows)
-{
-    int64_t shape[O3L_MAX_RANK];
-    memcpy(shape, model->shape, (size_t)model->rank * sizeof *shape);
-    shape[0] = rows;
-    return o3l_output(call, result, dtype, model->rank, shape);
-}
-
-/* Sets all but the segments. The results come first, so that one too large is refused at once. */
-static int start_reduction(o3l_call *call, struct reduction *job, int64_t rows, int reducer)
-{
-    const o3l_array *values = call->args[0]->array;
-    bool extreme = reducer >= REDUCE_MIN;
-    o3l_array *results = output_like(call, 0, values->dtype, values, rows);
-    o3l_array *winners =
-        extreme ? output_like(call, 1, O3L_I64, values, rows) : o3l_output_1d(call, 1, O3L_I64, 0);
+    int64_t rows = reduction->segments.count;
+    bool extreme = is_extreme(reduction->reducer);
+    o3l_array *results = output_rows_like(call, values_result, values->dtype, values, rows);
+    o3l_array *winners = extreme ? output_rows_like(call, arg_result, O3L_I64, values, rows)
+                                 : o3l_output_1d(call, arg_result, O3L_I64, 0);
     if (!results || !winners)
         return O3L_FAILED;
-    *job = (struct reduction){{0},
-                              (enum reducer)reducer,
-                              values->dtype,
-                              rows ? results->size / rows : 0,
-                              values->data,
-                              results->data,
-                              extreme ? winners->data : NULL};
+    reduction->dtype = values->dtype;
+    reduction->channels = rows ? results->size / rows : 0;
+    reduction->member_count = values->shape[0];
+    reduction->values = values->data;
+    reduction->results = results->data;
+    reduction->winners = extreme ? winners->data : NULL;
     return O3L_OK;
+}
+
+int run_segment_reduce(o3l_call *call, bool is_lenient)
+{
+    struct segment_reduce_args args = segment_reduce_args(call);
+    const o3l_array *values = args.values->array, *splits = args.row_splits->array;
+    struct reduction reduction = {.segments.count = splits->size - 1,
+                                  .reducer = (enum reducer)args.reduce->choice,
+                                  .is_lenient = is_lenient};
+    if (start_reduction(call, &reduction, values, O3L_RESULT(segment_reduce, values),
+                        O3L_RESULT(segment_reduce, arg)) ||
+        segments_of_splits(call, &reduction.segments, splits, values->shape[0]))
+        return O3L_FAILED;
+    return reduce_segments(call, &reduction);
+}
+
+int run_scatter_reduce(o3l_call *call, bool is_lenient)
+{
+    struct scatter_reduce_args args = scatter_reduce_args(call);
+    struct reduction reduction = {.segments.count = args.size->integer,
+                                  .reducer = (enum reducer)args.reduce->choice,
+                                  .is_lenient = is_lenient};
+    if (start_reduction(call, &reduction, args.values->array, O3L_RESULT(scatter_reduce, values),
+                        O3L_RESULT(scatter_reduce, arg)))
+        return O3L_FAILED;
+    return reduce_by_index(call, &reduction, args.index->array);
 }
 
 static int segment_reduce(o3l_call *call)
 {
-    enum { VALUES, ROW_SPLITS, REDUCE };
-    const o3l_array *splits = call->args[ROW_SPLITS]->array;
-    struct reduction job;
-    if (start_reduction(call, &job, splits->size - 1, call->args[REDUCE]->choice) ||
-        segments_of_splits(call, &job.segments, splits, call->args[VALUES]->array->shape[0]))
-        return O3L_FAILED;
-    return reduce_segments(call, &job);
+    return run_segment_reduce(call, false);
 }
 
 static int scatter_reduce(o3l_call *call)
 {
-    enum { INDEX = 1, SIZE, REDUCE };
-    int64_t size = call->args[SIZE]->integer;
-    struct reduction job;
-    if (start_reduction(call, &job, size, call->args[REDUCE]->choice) ||
-        segments_of_index(call, &job.segments, call->args[INDEX]->array, size))
-        return O3L_FAILED;
-    return reduce_segments(call, &job);
+    return run_scatter_reduce(call, false);
 }
 
-enum { GRADIENT, SEGMENTS, ARG };
-
-static int spread(o3l_call *call, struct segments segments, int64_t rows, int reducer)
+/* All but the segments. */
+static struct reduction backward(const o3l_array *gradient, const o3l_array *winners,
+                                 const o3l_array *result, int reducer)
 {
-    const o3l_array *gradient = call->args[GRADIENT]->array, *winners = call->args[ARG]->array;
-    o3l_array *result = output_like(call, 0, gradient->dtype, gradient, rows);
+    return (struct reduction){.reducer = (enum reducer)reducer,
+                              .dtype = gradient->dtype,
+                              .channels = result->size ? result->size / result->shape[0] : 0,
+                              .values = result->data,
+                              .results = gradient->data,
+                              .winners = winners ? winners->data : NULL};
+}
+
+int segment_reduce_grad(o3l_call *call)
+{
+    struct segment_reduce_grad_args args = segment_reduce_grad_args(call);
+    const o3l_array *gradient = args.values_gradient->array;
+    int64_t rows = args.num_values->integer;
+    o3l_array *result = output_rows_like(call, O3L_RESULT(segment_reduce_grad, out),
+                                         gradient->dtype, gradient, rows);
     if (!result)
         return O3L_FAILED;
-    return spread_segments(call,
-                           &(struct reduction){segments, (enum reducer)reducer, gradient->dtype,
-                                               rows ? result->size / rows : 0, result->data,
-                                               gradient->data, winners ? winners->data : NULL});
-}
-
-static int segment_reduce_grad(o3l_call *call)
-{
-    enum { NUM_VALUES = ARG + 1, REDUCE };
-    int64_t rows = call->args[NUM_VALUES]->integer;
-    struct segments segments;
-    if (segments_of_splits(call, &segments, call->args[SEGMENTS]->array, rows) != O3L_OK)
+    struct reduction reduction = backward(gradient, args.arg->array, result, args.reduce->choice);
+    if (segments_of_splits(call, &reduction.segments, args.row_splits->array, rows) != O3L_OK)
         return O3L_FAILED;
-    return spread(call, segments, rows, call->args[REDUCE]->choice);
+    return spread_segments(call, &reduction);
 }
 
-static int scatter_reduce_grad(o3l_call *call)
+int scatter_reduce_grad(o3l_call *call)
 {
-    enum { REDUCE = ARG + 1 };
-    const o3l_array *index = call->args[SEGMENTS]->array;
-    struct segments segments;
-    if (segments_of_index(call, &segments, index, call->args[GRADIENT]->array->shape[0]) != O3L_OK)
+    struct scatter_reduce_grad_args args = scatter_reduce_grad_args(call);
+    const o3l_array *gradient = args.values_gradient->array, *index = args.index->array;
+    o3l_array *result = output_rows_like(call, O3L_RESULT(scatter_reduce_grad, out),
+                                         gradient->dtype, gradient, index->size);
+    if (!result)
         return O3L_FAILED;
-    return spread(call, segments, index->size, call->args[REDUCE]->choice);
+    struct reduction reduction = backward(gradient, args.arg->array, result, args.reduce->choice);
+    if (segments_of_index(call, &reduction.segments, index, gradient->shape[0]) != O3L_OK)
+        return O3L_FAILED;
+    return spread_segments(call, &reduction);
 }
 
-#define REDUCE_RULE "reduce: 'sum' | 'mean' | 'min' | 'max'\n"
-#define FORWARD_CONTRACT(rows)                                                                     \
-    "T: i32 | i64 | f32 | f64\n"                                                                   \
-    "values: T[V, ...]\n" REDUCE_RULE "-> values: T[" rows ", ...]\n"                              \
-    "-> arg: i64[" rows ", ...] if reduce == 'min' or reduce == 'max' else [0]\n"
-#define FORWARD_DOC                                                                                \
-    "An empty segment gives 0, and NaN propagates. Integer sums wrap round, and the mean of "      \
-    "integers is cut toward zero.\n"                                                               \
-    "@param values A row of any shape for each member.\n"                                          \
-    "@param reduce What to make of the rows of a segment, channel by channel.\n"                   \
-    "@return values A row for each segment.\n"                                                     \
+#define REDUCE_DOC                                                                                 \
+    "An empty segment gives 0, and NaN propagates. Booleans and integers under 32 bits are "       \
+    "summed in int64, and an integer sum that does not fit its dtype is an error. The mean of "    \
+    "booleans is float64, and that of integers is cut toward zero.\n" REDUCE_PARAMETERS            \
     "@return arg For min and max, the lowest row of the input that holds the result, or -1 in an " \
     "empty segment. Otherwise empty.\n"
-#define BACKWARD_CONTRACT(rows)                                                                    \
-    "T: f32 | f64\n"                                                                               \
-    "values_gradient: T[R, ...]\n"                                                                 \
-    "arg: i64[R, ...] | absent in [-1, " rows ")\n" REDUCE_RULE                                    \
-    "require given(arg) or R == 0 or reduce == 'sum' or reduce == 'mean'\n"                        \
-    "-> out: T[" rows ", ...]\n"
-#define BACKWARD_DOC                                                                               \
-    "@param values_gradient The gradient of the reduced values.\n"                                 \
-    "@param arg The op's other result. Only min and max need it.\n"                                \
-    "@param reduce As it was given to the op.\n"                                                   \
-    "@return out The gradient of each row of the values.\n"
 
 const o3l_op segment_reduce_op = {
     .signature = "open3dlike::segment_reduce(Tensor values, Tensor row_splits, str reduce='sum') "
                  "-> (Tensor values, Tensor arg)",
-    .contract = FORWARD_CONTRACT(
-        "R") "row_splits: splits[R] of V\n"
-             "gradient values: segment_reduce_grad(values_gradient=grad(values), arg=arg, "
-             "num_values=V)\n",
+    .contract = "T: i32 | i64 | f32 | f64\n"
+                "values: T[V, ...]\n"
+                "row_splits: splits[R] of V\n"
+                "reduce: 'sum' | 'mean' | 'min' | 'max'\n"
+                "promote values: bool | u8 | i8 | u16 | i16 -> i64 if reduce == 'sum'\n"
+                "promote values: bool -> f64 if reduce == 'mean'\n"
+                "-> values: T[R, ...]\n"
+                "-> arg: i64[R, ...] if reduce == 'min' or reduce == 'max' else [0]\n"
+                "gradient values: segment_reduce_grad(values_gradient=grad(values), arg=arg, "
+                "num_values=V)\n"
+                "reduces values\n",
     .doc = "The sum, mean, minimum or maximum of each run of rows.\n"
-           "\n" FORWARD_DOC "@param row_splits Segment i runs from splits[i] up to splits[i + 1].\n"
+           "\n" REDUCE_DOC "@param row_splits Segment i runs from splits[i] up to splits[i + 1].\n"
+           "@see scatter_reduce, ragged_to_dense\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> largest = ops.segment_reduce([-4.0, -2.0, -7.0], [0, 2, 2, 3], 'max')\n"
            ">>> largest.values, largest.arg\n"
            "(array([-2.,  0., -7.]), array([ 1, -1,  2]))\n",
     .run = segment_reduce,
+    .names = segment_reduce_names,
+    .choices = {reducer_choices},
 };
 
 const o3l_op scatter_reduce_op = {
     .signature = "open3dlike::scatter_reduce(Tensor values, Tensor index, int size, str "
                  "reduce='sum') -> (Tensor values, Tensor arg)",
-    .contract = FORWARD_CONTRACT(
-        "size") "index: i32 | i64 [V] in [0, size)\n"
+    .contract = "T: i32 | i64 | f32 | f64\n"
+                "values: T[V, ...]\n"
+                "index: i32 | i64 [V] in [0, size)\n"
                 "size: in [0, 2147483648)\n"
+                "reduce: 'sum' | 'mean' | 'min' | 'max'\n"
                 "require V < 2147483648\n"
-                "gradient values: scatter_reduce_grad(values_gradient=grad(values), arg=arg)\n",
+                "promote values: bool | u8 | i8 | u16 | i16 -> i64 if reduce == 'sum'\n"
+                "promote values: bool -> f64 if reduce == 'mean'\n"
+                "-> values: T[size, ...]\n"
+                "-> arg: i64[size, ...] if reduce == 'min' or reduce == 'max' else [0]\n"
+                "gradient values: scatter_reduce_grad(values_gradient=grad(values), arg=arg)\n"
+                "reduces values\n",
     .doc = "The sum, mean, minimum or maximum of the rows that have the same index.\n"
-           "\n" FORWARD_DOC "@param index The segment of each row, in any order.\n"
+           "\n" REDUCE_DOC "@param index The segment of each row, in any order.\n"
            "@param size How many segments there are.\n"
+           "@see segment_reduce, voxel_sample, voxel_pooling\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> ops.scatter_reduce([1.0, 5.0, 2.0], [2, 0, 2], 3, 'mean').values\n"
            "array([5. , 0. , 1.5])\n",
     .run = scatter_reduce,
+    .names = scatter_reduce_names,
+    .choices = {reducer_choices},
 };
 
 const o3l_op segment_reduce_grad_op = {
     .signature = "open3dlike::segment_reduce_grad(Tensor values_gradient, Tensor row_splits, "
                  "Tensor? arg, int num_values, str reduce='sum') -> Tensor",
-    .contract = BACKWARD_CONTRACT("num_values") "row_splits: splits[R] of num_values\n"
-                                                "num_values: >= 0\n",
-    .doc = "The gradient of segment_reduce with respect to its values.\n" BACKWARD_DOC
+    .contract = "T: f32 | f64\n"
+                "values_gradient: T[R, ...]\n"
+                "row_splits: splits[R] of num_values\n"
+                "arg: i64[R, ...] | absent in [-1, num_values)\n"
+                "num_values: >= 0\n"
+                "reduce: 'sum' | 'mean' | 'min' | 'max'\n"
+                "require given(arg) or R == 0 or reduce == 'sum' or reduce == 'mean'\n"
+                "-> out: T[num_values, ...]\n",
+    .doc = "The gradient of segment_reduce with respect to its values.\n" GRADIENT_PARAMETERS
            "@param row_splits As they were given to the op.\n"
            "@param num_values How many rows the values have.\n"
            "@example\n"
@@ -193,18 +180,28 @@ const o3l_op segment_reduce_grad_op = {
            ">>> ops.segment_reduce_grad([3.0, 1.0], [0, 2, 3], None, 3, 'mean')\n"
            "array([1.5, 1.5, 1. ])\n",
     .run = segment_reduce_grad,
+    .names = segment_reduce_grad_names,
+    .choices = {reducer_choices},
 };
 
 const o3l_op scatter_reduce_grad_op = {
     .signature = "open3dlike::scatter_reduce_grad(Tensor values_gradient, Tensor index, Tensor? "
                  "arg, str reduce='sum') -> Tensor",
-    .contract = BACKWARD_CONTRACT("V") "index: i32 | i64 [V] in [0, R)\n"
-                                       "require V < 2147483648 and R < 2147483648\n",
-    .doc = "The gradient of scatter_reduce with respect to its values.\n" BACKWARD_DOC
+    .contract = "T: f32 | f64\n"
+                "values_gradient: T[R, ...]\n"
+                "index: i32 | i64 [V] in [0, R)\n"
+                "arg: i64[R, ...] | absent in [-1, V)\n"
+                "reduce: 'sum' | 'mean' | 'min' | 'max'\n"
+                "require given(arg) or R == 0 or reduce == 'sum' or reduce == 'mean'\n"
+                "require V < 2147483648 and R < 2147483648\n"
+                "-> out: T[V, ...]\n",
+    .doc = "The gradient of scatter_reduce with respect to its values.\n" GRADIENT_PARAMETERS
            "@param index As it was given to the op.\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> ops.scatter_reduce_grad([3.0, 1.0], [0, 1, 0], [2, 1], 'max')\n"
            "array([0., 1., 3.])\n",
     .run = scatter_reduce_grad,
+    .names = scatter_reduce_grad_names,
+    .choices = {reducer_choices},
 };

@@ -1,4 +1,5 @@
 /* The two ops behind contrib.subsample and contrib.subsample_batch. */
+#include <math.h>
 #include <string.h>
 
 #include "core/arrays.h"
@@ -6,151 +7,216 @@
 #include "core/cells/representatives.h"
 #include "core/segments/reduction.h"
 
+O3L_NAMES(subsample, (points, features, classes, sampleDl, verbose), (points, features, classes));
+O3L_NAMES(subsample_batch, (points, batches, features, classes, sampleDl, method, max_p, verbose),
+          (points, batches, features, classes));
+O3L_CHOICES(method, METHOD_BARYCENTERS);
+
+/* So many cells from the origin, a float tells a point's place only to an eighth of a cell. */
+static const double FAR_CELLS = 0x1p20;
+
 struct subsampling {
     const o3l_array *points, *features, *classes;
-    int features_result; /* The classes come next. */
+    const o3l_value *size;
+    int64_t limit; /* of voxels in an item */
+    int points_result, features_result, classes_result;
     struct grid grid;
     struct grouping grouping;
 };
 
-/* Each item has a grid of its own. */
-static int place_items(o3l_call *call, void *context, int64_t begin, int64_t end)
+static void set_origin(struct grid *grid, const struct bounds *bounds)
 {
-    const struct subsampling *job = context;
-    const int64_t *splits = job->grouping.items.splits;
-    struct grid grid = job->grid;
-    for (int64_t item = begin; item < end; item++)
-        if (anchor_at_lowest(call, &grid, job->points->data, splits[item], splits[item + 1]) ||
-            find_cells(call, &grid, job->points->data, job->grouping.cells, splits[item],
+    for (int axis = 0; axis < 3; axis++) {
+        double size = grid->size[axis];
+        double cell = floor(rounded_for(grid, bounds->low[axis] * rounded_for(grid, 1 / size)));
+        grid->origin[axis] = rounded_for(grid, cell * size);
+    }
+}
+
+/* Subtracting an origin that is far both from zero and from a point loses the point's last digits.
+ */
+static bool origin_is_far(const struct grid *grid, const struct bounds *bounds)
+{
+    bool is_far = false;
+    for (int axis = 0; axis < 3; axis++) {
+        double origin = grid->origin[axis];
+        is_far |=
+            fmin(fabs(origin), fabs(bounds->high[axis] - origin)) >= FAR_CELLS * grid->size[axis];
+    }
+    return is_far;
+}
+
+/* Each item has a grid of its own, which starts at the cell of its lowest coordinates. */
+static int assign_item_cells(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct subsampling *subsampling = context;
+    const int64_t *splits = subsampling->grouping.items.splits;
+    const void *points = subsampling->points->data;
+    for (int64_t item = begin; item < end; item++) {
+        struct grid grid = subsampling->grid;
+        struct bounds bounds;
+        if (find_bounds(call, points, grid.dtype, splits[item], splits[item + 1], &bounds))
+            return O3L_FAILED;
+        set_origin(&grid, &bounds);
+        if (origin_is_far(&grid, &bounds)) {
+            grid.precision = O3L_F64;
+            set_origin(&grid, &bounds);
+        }
+        if (find_cells(call, &grid, points, subsampling->grouping.cells, splits[item],
                        splits[item + 1]))
             return O3L_FAILED;
+    }
     return O3L_OK;
 }
 
-/* A ballot is a voxel and the two halves of a label. Equal ballots are grouped like equal cells. */
-struct vote {
-    const struct subsampling *job;
-    int32_t *ballots; /* for each place in the list of members */
-    int32_t *leaders, *tallies, *elected;
+/* Equal pairs of a voxel and a label are found like equal cells, and then counted. */
+struct label_counts {
+    const struct grouping *grouping;
+    const o3l_array *classes;
+    int32_t
+        *pairs; /* for each place in the list of members: its voxel, and its label in two words */
+    int32_t *counts; /* as count_equal_rows gives them */
+    int32_t *modes;  /* for each voxel, a member with its most frequent label */
 };
 
-static int write_ballots(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int write_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct vote *vote = context;
-    const struct grouping *grouping = &vote->job->grouping;
+    const struct label_counts labels = *(const struct label_counts *)context;
     for (int64_t place = begin; place < end; place++) {
-        int32_t member = grouping->voxels.members[place];
-        int64_t label = integer_at(vote->job->classes, member);
-        vote->ballots[3 * place] = grouping->voxel_of[member];
-        memcpy(vote->ballots + 3 * place + 1, &label, sizeof label);
-        vote->tallies[place] = 0;
+        int32_t member = labels.grouping->voxels.members[place];
+        int64_t label = integer_at(labels.classes, member);
+        labels.pairs[3 * place] = labels.grouping->voxel_of[member];
+        memcpy(labels.pairs + 3 * place + 1, &label, sizeof label);
     }
     return O3L_OK;
 }
 
-static int count_ballots(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int find_modes(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct vote vote = *(const struct vote *)context;
-    const struct segments voxels = vote.job->grouping.voxels;
+    const struct label_counts labels = *(const struct label_counts *)context;
+    const struct segments voxels = labels.grouping->voxels;
     for (int64_t voxel = begin; voxel < end; voxel++) {
-        int64_t most = 0, best_label = 0, best_place = 0;
+        int64_t most = 0, best_label = INT64_MIN, best_place = 0;
         for (int64_t place = voxels.splits[voxel]; place < voxels.splits[voxel + 1]; place++) {
-            int64_t label, tally = ++vote.tallies[vote.leaders[place]];
-            memcpy(&label, vote.ballots + 3 * place + 1, sizeof label);
-            bool leads = tally + (label < best_label) > most;
-            most = leads ? tally : most;
-            best_label = leads ? label : best_label;
-            best_place = leads ? place : best_place;
-            if (poll_now_and_then(call, place))
+            int64_t label, count = -labels.counts[place]; /* positive only where a pair is new */
+            memcpy(&label, labels.pairs + 3 * place + 1, sizeof label);
+            bool is_better = count + (label < best_label) > most;
+            most = is_better ? count : most;
+            best_label = is_better ? label : best_label;
+            best_place = is_better ? place : best_place;
+            if (o3l_poll_step(call, place))
                 return O3L_FAILED;
         }
-        vote.elected[voxel] = voxels.members[best_place];
+        labels.modes[voxel] = voxels.members[best_place];
     }
     return O3L_OK;
 }
 
-static int output_classes(o3l_call *call, const struct subsampling *job)
+static int output_classes(o3l_call *call, const struct subsampling *subsampling)
 {
-    const struct segments *voxels = &job->grouping.voxels;
+    const struct grouping *grouping = &subsampling->grouping;
+    const struct segments *voxels = &grouping->voxels;
     int64_t count = voxels->splits[voxels->count];
-    /* The cells have served, and have the size of the ballots. */
-    struct vote vote = {job, job->grouping.cells, NULL, o3l_scratch(call, count, sizeof(int32_t)),
-                        o3l_scratch(call, voxels->count, sizeof(int32_t))};
+    /* The pairs take the memory of the cells, which are no longer needed. */
+    struct label_counts labels = {grouping, subsampling->classes, grouping->cells,
+                                  .modes = o3l_scratch(call, voxels->count, sizeof(int32_t))};
     struct segments all = {1, (int64_t[]){0, count}, NULL};
-    if (!vote.tallies || !vote.elected ||
-        o3l_parallel_for(call, count, POINTS_PER_TASK, write_ballots, &vote) ||
-        !(vote.leaders = find_representatives(call, vote.ballots, 3, &all)) ||
-        for_each_segment(call, voxels, POINTS_PER_TASK / 2, count_ballots, &vote))
+    if (!labels.modes || o3l_parallel_for(call, count, POINTS_PER_TASK, write_pairs, &labels) ||
+        !(labels.counts = count_equal_rows(call, labels.pairs, 3, &all)) ||
+        for_each_segment(call, voxels, POINTS_PER_TASK / 2, find_modes, &labels))
         return O3L_FAILED;
-    return output_chosen_rows(call, job->features_result + 1, job->classes, vote.elected,
+    return output_chosen_rows(call, subsampling->classes_result, subsampling->classes, labels.modes,
                               voxels->count);
 }
 
-static int output_features(o3l_call *call, const struct subsampling *job)
+static int output_features(o3l_call *call, const struct subsampling *subsampling)
 {
-    const o3l_array *features = job->features;
-    int64_t shape[] = {job->grouping.voxels.count, features->shape[1]};
-    o3l_array *means = o3l_output(call, job->features_result, features->dtype, 2, shape);
+    const o3l_array *features = subsampling->features;
+    const struct segments voxels = subsampling->grouping.voxels;
+    o3l_array *means = output_rows_like(call, subsampling->features_result, features->dtype,
+                                        features, voxels.count);
     if (!means)
         return O3L_FAILED;
-    return reduce_segments(call,
-                           &(struct reduction){job->grouping.voxels, REDUCE_MEAN, features->dtype,
-                                               shape[1], features->data, means->data, NULL});
+    return reduce_segments(call, &(struct reduction){voxels, REDUCE_MEAN, features->dtype,
+                                                     features->shape[1], .values = features->data,
+                                                     .results = means->data});
 }
 
-/* `features` is the place of that argument, and of that result; classes and sampleDl follow it. */
-static int subsample_items(o3l_call *call, struct subsampling *job, int features, int64_t limit)
+static int subsample_items(o3l_call *call, struct subsampling *subsampling)
 {
-    const o3l_array *points = job->points = call->args[0]->array;
-    struct grouping *grouping = &job->grouping;
-    job->features = call->args[features]->array;
-    job->classes = call->args[features + 1]->array;
-    job->features_result = features;
-    job->grid = (struct grid){points->dtype, 3, .divides = true, .points_name = "points",
-                              .size_name = "sampleDl"};
+    const o3l_array *points = subsampling->points;
+    struct grouping *grouping = &subsampling->grouping;
+    subsampling->grid = (struct grid){.dtype = points->dtype,
+                                      .precision = points->dtype,
+                                      .dims = 3,
+                                      .divides = true,
+                                      .points_name = "points",
+                                      .size_name = "sampleDl"};
     grouping->dims = 3;
-    if (set_cell_size(call, &job->grid, call->args[features + 2]) ||
+    if (set_cell_size(call, &subsampling->grid, subsampling->size) ||
         !(grouping->cells = o3l_scratch(call, points->size, sizeof(int32_t))) ||
-        for_each_segment(call, &grouping->items, POINTS_PER_TASK, place_items, job) ||
+        for_each_segment(call, &grouping->items, POINTS_PER_TASK, assign_item_cells, subsampling) ||
         group_points(call, grouping) || list_voxel_members(call, grouping) ||
-        keep_first_voxels(call, grouping, limit))
+        keep_first_voxels(call, grouping, subsampling->limit))
         return O3L_FAILED;
-    o3l_array *means =
-        o3l_output(call, 0, points->dtype, 2, (int64_t[]){grouping->voxels.count, 3});
+    o3l_array *means = output_rows_like(call, subsampling->points_result, points->dtype, points,
+                                        grouping->voxels.count);
     if (!means ||
         for_each_voxel(call, PICK_VARIANT(mean_positions, call, points->dtype),
-                       (struct voxel_points){grouping, &job->grid, points->data, NULL},
+                       (struct voxel_points){grouping, &subsampling->grid, points->data, NULL},
                        means->data) ||
-        (job->features && output_features(call, job)))
+        (subsampling->features && output_features(call, subsampling)))
         return O3L_FAILED;
-    return job->classes ? output_classes(call, job) : O3L_OK;
+    return subsampling->classes ? output_classes(call, subsampling) : O3L_OK;
 }
 
 static int subsample(o3l_call *call)
 {
-    int64_t splits[] = {0, call->args[0]->array->shape[0]};
-    struct subsampling job = {.grouping.items = {1, splits, NULL}};
-    return subsample_items(call, &job, 1, INT64_MAX);
+    struct subsample_args args = subsample_args(call);
+    struct subsampling subsampling = {
+        .points = args.points->array,
+        .features = args.features->array,
+        .classes = args.classes->array,
+        .size = args.sampleDl,
+        .limit = INT64_MAX,
+        .points_result = O3L_RESULT(subsample, points),
+        .features_result = O3L_RESULT(subsample, features),
+        .classes_result = O3L_RESULT(subsample, classes),
+        .grouping.items = {1, (int64_t[]){0, args.points->array->shape[0]}, NULL},
+    };
+    return subsample_items(call, &subsampling);
 }
 
 static int subsample_batch(o3l_call *call)
 {
-    enum { POINTS, BATCHES, FEATURES, MAX_P = 6 };
-    const o3l_array *lengths = call->args[BATCHES]->array;
-    int64_t count = call->args[POINTS]->array->shape[0], limit = call->args[MAX_P]->integer;
+    struct subsample_batch_args args = subsample_batch_args(call);
+    const o3l_array *lengths = args.batches->array;
+    int64_t count = args.points->array->shape[0];
     int64_t *splits = o3l_scratch(call, lengths->size + 1, sizeof *splits);
-    o3l_array *new_lengths = o3l_output_1d(call, BATCHES, lengths->dtype, lengths->size);
+    o3l_array *new_lengths =
+        o3l_output_1d(call, O3L_RESULT(subsample_batch, batches), lengths->dtype, lengths->size);
     if (!splits || !new_lengths)
         return O3L_FAILED;
     splits[0] = 0;
     for (int64_t i = 0; i < lengths->size; i++)
         splits[i + 1] = splits[i] + clamped(integer_at(lengths, i), 0, count - splits[i]);
-    struct subsampling job = {.grouping.items = {lengths->size, splits, NULL}};
-    if (subsample_items(call, &job, FEATURES, limit < 1 ? INT64_MAX : limit) != O3L_OK)
+    struct subsampling subsampling = {
+        .points = args.points->array,
+        .features = args.features->array,
+        .classes = args.classes->array,
+        .size = args.sampleDl,
+        .limit = args.max_p->integer < 1 ? INT64_MAX : args.max_p->integer,
+        .points_result = O3L_RESULT(subsample_batch, points),
+        .features_result = O3L_RESULT(subsample_batch, features),
+        .classes_result = O3L_RESULT(subsample_batch, classes),
+        .grouping.items = {lengths->size, splits, NULL},
+    };
+    if (subsample_items(call, &subsampling) != O3L_OK)
         return O3L_FAILED;
+    const int64_t *voxel_splits = subsampling.grouping.item_splits;
     for (int64_t i = 0; i < lengths->size; i++) {
-        int64_t length = job.grouping.item_splits[i + 1] - job.grouping.item_splits[i];
+        int64_t length = voxel_splits[i + 1] - voxel_splits[i];
         if (lengths->dtype == O3L_I32)
             ((int32_t *)new_lengths->data)[i] = (int32_t)length;
         else
@@ -191,6 +257,7 @@ const o3l_op subsample_op = {
            ">>> ops._internal.subsample([[0.25, 0, 0], [0.75, 0, 0]], sampleDl=1).points\n"
            "array([[0.5, 0. , 0. ]])\n",
     .run = subsample,
+    .names = subsample_names,
 };
 
 const o3l_op subsample_batch_op = {
@@ -213,4 +280,6 @@ const o3l_op subsample_batch_op = {
            ">>> ops._internal.subsample_batch([[0, 0, 0]] * 3, [2, 0, 1]).batches\n"
            "array([1, 0, 1])\n",
     .run = subsample_batch,
+    .names = subsample_batch_names,
+    .choices = {method_choices},
 };

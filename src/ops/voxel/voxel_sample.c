@@ -1,154 +1,152 @@
-#include <string.h>
-
 #include "core/cells/positions.h"
+#include "core/nan_policy.h"
 #include "core/random.h"
 
-enum { POINTS, VOXEL_SIZE, ROW_SPLITS, PICK, SEED };
-enum { INDICES, INVERSE, COUNTS, COORDS, VOXEL_ROW_SPLITS };
-enum { FIRST, CENTER, RANDOM };
+O3L_NAMES(voxel_sample, (points, voxel_size, row_splits, pick, seed, nan_policy),
+          (indices, inverse, counts, coords, row_splits));
+O3L_CHOICES(pick, PICK_FIRST, PICK_CENTER, PICK_RANDOM);
 
-struct job {
+struct voxel_picks {
     struct grouping grouping;
+    int dims;
+    uint64_t seed;
     int32_t *picked;
-    int64_t *indices, *inverse, *counts, *coords;
+    int64_t *indices, *counts, *coords;
 };
 
 /* The draw depends on the cell and not on its number, so the other items do not change it. */
 static int pick_at_random(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct job *job = context;
-    const struct grouping grouping = job->grouping;
-    uint64_t seed = mix_bits((uint64_t)call->args[SEED]->integer);
+    (void)call;
+    const struct voxel_picks picks = *(const struct voxel_picks *)context;
+    const struct segments voxels = picks.grouping.voxels;
     for (int64_t voxel = begin; voxel < end; voxel++) {
-        const int32_t *cell = grouping.cells + (int64_t)grouping.first[voxel] * grouping.dims;
-        uint64_t draw = seed;
-        for (int axis = 0; axis < grouping.dims; axis++)
-            draw = mix_bits(draw ^ (uint32_t)cell[axis]);
-        int64_t start = grouping.voxels.splits[voxel];
-        uint64_t count = (uint64_t)(grouping.voxels.splits[voxel + 1] - start);
-        job->picked[voxel] = grouping.voxels.members[start + (int64_t)((draw >> 32) * count >> 32)];
+        uint64_t draw = picks.seed;
+        for (int axis = 0; axis < picks.dims; axis++)
+            draw = mix_bits(draw ^
+                            (uint32_t)cell_at(&picks.grouping, picks.grouping.first[voxel], axis));
+        int64_t start = voxels.splits[voxel];
+        uint64_t count = (uint64_t)(voxels.splits[voxel + 1] - start);
+        picks.picked[voxel] = voxels.members[start + (int64_t)((draw >> 32) * count >> 32)];
     }
     return O3L_OK;
 }
 
-static int pick_members(o3l_call *call, struct job *job, const struct grid *grid)
+static int pick_members(o3l_call *call, struct voxel_picks *picks, enum pick pick,
+                        const struct grid *grid, const void *points)
 {
-    struct grouping *grouping = &job->grouping;
-    job->picked = grouping->first;
-    if (call->args[PICK]->choice == FIRST)
+    struct grouping *grouping = &picks->grouping;
+    picks->picked = grouping->first;
+    if (pick == PICK_FIRST)
         return O3L_OK;
     if (list_voxel_members(call, grouping) ||
-        !(job->picked = o3l_scratch(call, grouping->voxels.count, sizeof *job->picked)))
+        !(picks->picked = o3l_scratch(call, grouping->voxels.count, sizeof *picks->picked)))
         return O3L_FAILED;
-    if (call->args[PICK]->choice == RANDOM)
-        return o3l_parallel_for(call, grouping->voxels.count, POINTS_PER_TASK, pick_at_random, job);
-    struct voxel_points points = {grouping, grid, call->args[POINTS]->array->data, NULL};
-    return for_each_voxel(call, PICK_VARIANT(nearest_members, call, grid->dtype), points,
-                          job->picked);
+    if (pick == PICK_RANDOM)
+        return o3l_parallel_for(call, grouping->voxels.count, POINTS_PER_TASK, pick_at_random,
+                                picks);
+    return for_each_voxel(call, PICK_VARIANT(nearest_members, call, grid->precision),
+                          (struct voxel_points){grouping, grid, points, NULL}, picks->picked);
 }
 
-static inline void write_each(const struct job job, int64_t begin, int64_t end, int64_t dims)
+static inline void write_each(struct voxel_picks picks, int64_t begin, int64_t end, int dims,
+                              bool wide)
 {
+    picks.grouping.wide = wide;
+    picks.grouping.dims = wide ? 2 * dims : dims;
     for (int64_t voxel = begin; voxel < end; voxel++) {
-        int64_t point = job.indices[voxel] = job.picked[voxel];
-        for (int64_t axis = 0; axis < dims; axis++)
-            job.coords[voxel * dims + axis] = job.grouping.cells[point * dims + axis];
+        picks.indices[voxel] = picks.picked[voxel];
+        picks.counts[voxel] = picks.grouping.sizes[voxel];
+        int64_t point = picks.grouping.first[voxel];
+        for (int axis = 0; axis < dims; axis++)
+            picks.coords[voxel * dims + axis] = cell_at(&picks.grouping, point, axis);
     }
-    memset(job.counts + begin, 0, (end - begin) * sizeof *job.counts);
 }
 
 static int write_voxels(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct job *job = context;
-    if (job->grouping.dims == 3)
-        write_each(*job, begin, end, 3);
+    const struct voxel_picks *picks = context;
+    if (picks->dims == 3 && !picks->grouping.wide)
+        write_each(*picks, begin, end, 3, false);
     else
-        write_each(*job, begin, end, job->grouping.dims);
-    return O3L_OK;
-}
-
-static int write_points(o3l_call *call, void *context, int64_t begin, int64_t end)
-{
-    (void)call;
-    const struct job job = *(const struct job *)context;
-    for (int64_t i = begin; i < end; i++)
-        job.counts[job.inverse[i] = job.grouping.voxel_of[i]]++;
-    return O3L_OK;
-}
-
-static int write_items(o3l_call *call, void *context, int64_t begin, int64_t end)
-{
-    const struct job *job = context;
-    const int64_t *splits = job->grouping.items.splits;
-    for (int64_t i = splits[begin]; i < splits[end]; i += POINTS_PER_TASK)
-        if (write_points(call, context, i, smaller(i + POINTS_PER_TASK, splits[end])) ||
-            o3l_poll(call))
-            return O3L_FAILED;
+        write_each(*picks, begin, end, picks->dims, picks->grouping.wide);
     return O3L_OK;
 }
 
 static int voxel_sample(o3l_call *call)
 {
-    const o3l_array *points = call->args[POINTS]->array;
-    struct grid grid = {points->dtype, (int)points->shape[1], .points_name = "points",
+    struct voxel_sample_args args = voxel_sample_args(call);
+    const o3l_array *points = args.points->array;
+    struct grid grid = {.dtype = points->dtype,
+                        .precision = O3L_F64,
+                        .dims = (int)points->shape[1],
+                        .divides = true,
+                        .may_be_wide = true,
+                        .points_name = "points",
                         .size_name = "voxel_size"};
-    struct job job = {0};
-    struct grouping *grouping = &job.grouping;
-    if (set_cell_size(call, &grid, call->args[VOXEL_SIZE]) ||
-        segments_of_splits(call, &grouping->items, call->args[ROW_SPLITS]->array,
-                           points->shape[0]) ||
+    struct voxel_picks picks = {
+        .grouping = {.skips_outside = args.nan_policy->choice == NAN_OMIT, .counts_members = true},
+        .dims = grid.dims,
+        .seed = mix_bits((uint64_t)args.seed->integer)};
+    struct grouping *grouping = &picks.grouping;
+    if (set_cell_size(call, &grid, args.voxel_size) ||
+        segments_of_splits(call, &grouping->items, args.row_splits->array, points->shape[0]) ||
         assign_cells(call, grouping, &grid, points) || group_points(call, grouping) ||
-        pick_members(call, &job, &grid))
+        pick_members(call, &picks, (enum pick)args.pick->choice, &grid, points->data))
         return O3L_FAILED;
 
     int64_t count = grouping->voxels.count;
-    o3l_array *indices = o3l_output_1d(call, INDICES, O3L_I64, count);
-    o3l_array *inverse = o3l_output_1d(call, INVERSE, O3L_I64, points->shape[0]);
-    o3l_array *counts = o3l_output_1d(call, COUNTS, O3L_I64, count);
-    o3l_array *coords = o3l_output(call, COORDS, O3L_I64, 2, (int64_t[]){count, grid.dims});
-    o3l_array *splits = o3l_output_1d(call, VOXEL_ROW_SPLITS, O3L_I64, grouping->items.count + 1);
-    if (!indices || !inverse || !counts || !coords || !splits)
+    o3l_array *indices = o3l_output_1d(call, O3L_RESULT(voxel_sample, indices), O3L_I64, count);
+    o3l_array *inverse =
+        o3l_output_1d(call, O3L_RESULT(voxel_sample, inverse), O3L_I64, points->shape[0]);
+    o3l_array *counts = o3l_output_1d(call, O3L_RESULT(voxel_sample, counts), O3L_I64, count);
+    o3l_array *coords = o3l_output(call, O3L_RESULT(voxel_sample, coords), O3L_I64, 2,
+                                   (int64_t[]){count, grid.dims});
+    if (!indices || !inverse || !counts || !coords ||
+        output_splits(call, O3L_RESULT(voxel_sample, row_splits), grouping->item_splits,
+                      grouping->items.count) ||
+        widen_indices(call, inverse->data, grouping->voxel_of, inverse->size))
         return O3L_FAILED;
-    memcpy(splits->data, grouping->item_splits, splits->size * sizeof(int64_t));
-    job.indices = indices->data;
-    job.inverse = inverse->data;
-    job.counts = counts->data;
-    job.coords = coords->data;
-    if (o3l_parallel_for(call, count, POINTS_PER_TASK, write_voxels, &job) != O3L_OK)
-        return O3L_FAILED;
-    return for_each_segment(call, &grouping->items, POINTS_PER_TASK, write_items, &job);
+    picks.indices = indices->data;
+    picks.counts = counts->data;
+    picks.coords = coords->data;
+    return o3l_parallel_for(call, count, POINTS_PER_TASK / 4, write_voxels, &picks);
 }
 
 const o3l_op voxel_sample_op = {
     .signature = "open3dlike::voxel_sample(Tensor points, Tensor voxel_size, Tensor? "
-                 "row_splits=None, str pick='first', int seed=0) -> (Tensor indices, Tensor "
+                 "row_splits=None, str pick='first', int seed=0, *, str nan_policy='raise') -> "
+                 "(Tensor indices, Tensor "
                  "inverse, Tensor counts, Tensor coords, Tensor row_splits)",
     .contract = "T: f32 | f64\n"
-                "points: T[N, D] finite\n"
-                "voxel_size: T[] | [D] setting finite > 0\n"
+                "nan_policy: 'raise' | 'omit'\n"
+                "points: T[N, D] finite unless nan_policy == 'omit'\n"
+                "voxel_size: f64[] | [D] setting finite > 0\n"
                 "row_splits: splits[B] of N\n"
                 "pick: 'first' | 'center' | 'random'\n"
                 "require D >= 1 and D <= 8\n" GROUPING_LIMIT "-> indices: i64[*M] in [0, N)\n"
-                "-> inverse: i64[N] in [0, M)\n"
+                "-> inverse: i64[N] in [-1, M)\n"
                 "-> counts: i64[M] >= 1\n"
                 "-> coords: i64[M, D]\n"
                 "-> row_splits: splits[B] of M\n",
     .doc = "Keep one real point of each grid cell, and tell each point its voxel.\n"
            "\n"
-           "The cell of a point is floor(p * (1 / voxel_size)). Voxels come in the order of their "
+           "The cell of a point is floor(p / voxel_size), divided in float64 whatever the dtype. "
+           "Voxels come in the order of their "
            "first points. `labels[inverse]` carries a result for each voxel back to all points.\n"
            "@param points The coordinates, on 1 to 8 axes.\n"
            "@param voxel_size The side of a cell: a number, or one for each axis.\n"
            "@param row_splits Where each batch item starts and ends. None is one item.\n"
            "@param pick The point of lowest index, the first that is nearest the cell's centre, or "
            "any with equal chance.\n"
-           "@param seed Fixes the random picks.\n"
+           "@param seed Fixes the random picks.\n" NAN_POLICY_DOC
            "@return indices The point that each voxel keeps.\n"
-           "@return inverse The voxel of each point.\n"
+           "@return inverse The voxel of each point, or -1 if it is left out.\n"
            "@return counts How many points each voxel has.\n"
            "@return coords The cell of each voxel.\n"
            "@return row_splits Where each item's voxels start and end.\n"
+           "@see voxel_pooling, voxelize, furthest_points, scatter_reduce\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> points = [[2.1, 0, 0], [-0.5, 0, 0], [2.4, 0, 0]]\n"
@@ -156,4 +154,6 @@ const o3l_op voxel_sample_op = {
            ">>> voxels.indices, voxels.inverse, voxels.counts\n"
            "(array([2, 1]), array([0, 1, 0]), array([2, 1]))\n",
     .run = voxel_sample,
+    .names = voxel_sample_names,
+    .choices = {pick_choices, nan_policy_choices},
 };

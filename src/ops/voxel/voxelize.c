@@ -1,93 +1,134 @@
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 #include "core/arrays.h"
 #include "core/cells/grouping.h"
 
-enum { POINTS, ROW_SPLITS, VOXEL_SIZE, RANGE_MIN, RANGE_MAX, MAX_POINTS, MAX_VOXELS };
-enum { COORDS, POINT_INDICES, POINT_ROW_SPLITS, BATCH_SPLITS };
+O3L_NAMES(voxelize,
+          (points, row_splits, voxel_size, points_range_min, points_range_max, max_points_per_voxel,
+           max_voxels),
+          (voxel_coords, voxel_point_indices, voxel_point_row_splits, voxel_batch_splits));
 
-struct job {
-    struct grouping grouping;
-    const int64_t *row_splits;
-    int64_t *indices;
-};
-
-static int set_range(o3l_call *call, struct grid *grid)
+static double half_ulp(const struct grid *grid, double value)
 {
-    double largest = grid->dtype == O3L_F32 ? FLT_MAX : DBL_MAX;
+    int digits = grid->dtype == O3L_F32 ? FLT_MANT_DIG : DBL_MANT_DIG;
+    return value == 0 ? 0 : ldexp(1, ilogb(value) - digits);
+}
+
+/* G - 1 if the range is a whole number G of cells, as far as the rounding of its ends and of the
+ * size lets one tell. Otherwise no limit. */
+static double last_cell_below_limit(const struct grid *grid, int axis)
+{
+    double low = grid->origin[axis], high = grid->limit[axis], size = grid->size[axis];
+    double cells = (high - low) / size, whole = round(cells);
+    if (whole < 1 || whole > INT32_MAX)
+        return INFINITY;
+    double slack =
+        (half_ulp(grid, low) + half_ulp(grid, high)) / size + 3 * half_ulp(grid, 1) * cells;
+    if (fabs(cells - whole) > slack)
+        return INFINITY;
+    double last = rounded_for(grid, whole - 1);
+    return last < whole ? last : nextafterf((float)last, 0);
+}
+
+static int set_range(o3l_call *call, struct grid *grid, const o3l_array *lows,
+                     const o3l_array *highs)
+{
     for (int axis = 0; axis < grid->dims; axis++) {
-        double low = real_at(call->args[RANGE_MIN]->array, axis);
-        double high = real_at(call->args[RANGE_MAX]->array, axis);
+        double low = real_at(lows, axis), high = real_at(highs, axis);
         if (!(high >= low))
             return o3l_fail(call, O3L_BAD_VALUE,
                             "points_range_max must be >= points_range_min, got %.9g against %.9g "
                             "at [%d]",
                             high, low, axis);
         grid->origin[axis] = low;
-        grid->limit[axis] = fmin(high, largest); /* An infinite point is in no range. */
+        /* An infinite point is in no range. */
+        grid->limit[axis] = fmin(high, grid->dtype == O3L_F32 ? FLT_MAX : DBL_MAX);
+        grid->last_cell[axis] = last_cell_below_limit(grid, axis);
     }
     return O3L_OK;
 }
 
-static int copy_first_members(o3l_call *call, void *context, int64_t begin, int64_t end)
+/* The first `limit` members of each voxel. */
+struct kept_members {
+    struct segments voxels;
+    int64_t limit, *splits, *indices;
+};
+
+static int count_kept_members(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct job *job = context;
-    const struct segments voxels = job->grouping.voxels;
-    for (int64_t voxel = row_holding(job->row_splits, voxels.count, begin); begin < end; voxel++) {
-        int64_t skipped = voxels.splits[voxel] - job->row_splits[voxel];
-        for (int64_t stop = smaller(job->row_splits[voxel + 1], end); begin < stop; begin++)
-            job->indices[begin] = voxels.members[begin + skipped];
+    const struct kept_members kept = *(const struct kept_members *)context;
+    for (int64_t voxel = begin; voxel < end; voxel++)
+        kept.splits[voxel + 1] =
+            smaller(kept.voxels.splits[voxel + 1] - kept.voxels.splits[voxel], kept.limit);
+    return O3L_OK;
+}
+
+static int copy_kept_members(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct kept_members kept = *(const struct kept_members *)context;
+    for (int64_t voxel = o3l_row_of(kept.splits, kept.voxels.count, begin); begin < end; voxel++) {
+        int64_t skipped = kept.voxels.splits[voxel] - kept.splits[voxel];
+        for (int64_t stop = smaller(kept.splits[voxel + 1], end); begin < stop; begin++)
+            kept.indices[begin] = kept.voxels.members[begin + skipped];
     }
     return O3L_OK;
 }
 
-static int output_members(o3l_call *call, struct job *job, int64_t limit)
+static int output_members(o3l_call *call, struct segments voxels, int64_t limit)
 {
-    const struct segments voxels = job->grouping.voxels;
-    o3l_array *row_splits = o3l_output_1d(call, POINT_ROW_SPLITS, O3L_I64, voxels.count + 1);
-    if (!row_splits)
-        return O3L_FAILED;
-    int64_t *splits = row_splits->data, total = splits[0] = 0;
-    for (int64_t voxel = 0; voxel < voxels.count; voxel++) {
-        splits[voxel + 1] = total +=
-            smaller(voxels.splits[voxel + 1] - voxels.splits[voxel], limit);
-        if (poll_now_and_then(call, voxel))
+    struct kept_members kept = {voxels, limit, voxels.splits, NULL};
+    int64_t all = voxels.splits[voxels.count];
+    if (limit < all) {
+        o3l_array *splits = o3l_output_1d(call, O3L_RESULT(voxelize, voxel_point_row_splits),
+                                          O3L_I64, voxels.count + 1);
+        if (!splits)
             return O3L_FAILED;
+        kept.splits = splits->data;
+        if (o3l_parallel_for(call, voxels.count, POINTS_PER_TASK, count_kept_members, &kept) ||
+            prefix_sum(call, kept.splits, voxels.count))
+            return O3L_FAILED;
+    } else if (output_splits(call, O3L_RESULT(voxelize, voxel_point_row_splits), voxels.splits,
+                             voxels.count)) {
+        return O3L_FAILED;
     }
-    o3l_array *indices = o3l_output_1d(call, POINT_INDICES, O3L_I64, total);
+    o3l_array *indices = o3l_output_1d(call, O3L_RESULT(voxelize, voxel_point_indices), O3L_I64,
+                                       kept.splits[voxels.count]);
     if (!indices)
         return O3L_FAILED;
-    job->row_splits = splits;
-    job->indices = indices->data;
-    if (total == voxels.splits[voxels.count])
-        return widen_indices(call, job->indices, voxels.members, total);
-    return o3l_parallel_for(call, total, POINTS_PER_TASK, copy_first_members, job);
+    kept.indices = indices->data;
+    if (indices->size == all)
+        return widen_indices(call, kept.indices, voxels.members, all);
+    return o3l_parallel_for(call, indices->size, POINTS_PER_TASK, copy_kept_members, &kept);
 }
 
 static int voxelize(o3l_call *call)
 {
-    const o3l_array *points = call->args[POINTS]->array;
-    struct grid grid = {points->dtype, (int)points->shape[1], .bounded = true,
-                        .points_name = "points", .size_name = "voxel_size"};
-    struct job job = {0};
-    struct grouping *grouping = &job.grouping;
-    if (set_cell_size(call, &grid, call->args[VOXEL_SIZE]) || set_range(call, &grid) ||
-        segments_of_splits(call, &grouping->items, call->args[ROW_SPLITS]->array,
-                           points->shape[0]) ||
-        assign_cells(call, grouping, &grid, points) || sort_into_voxels(call, grouping, true) ||
-        keep_first_voxels(call, grouping, call->args[MAX_VOXELS]->integer))
+    struct voxelize_args args = voxelize_args(call);
+    const o3l_array *points = args.points->array;
+    struct grid grid = {.dtype = points->dtype,
+                        .precision = points->dtype,
+                        .dims = (int)points->shape[1],
+                        .bounded = true,
+                        .points_name = "points",
+                        .size_name = "voxel_size"};
+    struct grouping grouping = {0};
+    if (set_cell_size(call, &grid, args.voxel_size) ||
+        set_range(call, &grid, args.points_range_min->array, args.points_range_max->array) ||
+        segments_of_splits(call, &grouping.items, args.row_splits->array, points->shape[0]) ||
+        assign_cells(call, &grouping, &grid, points) || sort_into_voxels(call, &grouping, true) ||
+        keep_first_voxels(call, &grouping, args.max_voxels->integer))
         return O3L_FAILED;
 
-    o3l_array cells = {grouping->cells, points->shape, .rank = 2, .dtype = O3L_I32};
-    o3l_array *batch_splits = o3l_output_1d(call, BATCH_SPLITS, O3L_I64, grouping->items.count + 1);
-    if (!batch_splits ||
-        output_chosen_rows(call, COORDS, &cells, grouping->first, grouping->voxels.count))
+    o3l_array cells = {grouping.cells, points->shape, .rank = 2, .dtype = O3L_I32};
+    if (output_splits(call, O3L_RESULT(voxelize, voxel_batch_splits), grouping.item_splits,
+                      grouping.items.count) ||
+        output_chosen_rows(call, O3L_RESULT(voxelize, voxel_coords), &cells, grouping.first,
+                           grouping.voxels.count))
         return O3L_FAILED;
-    memcpy(batch_splits->data, grouping->item_splits, batch_splits->size * sizeof(int64_t));
-    return output_members(call, &job, call->args[MAX_POINTS]->integer);
+    return output_members(call, grouping.voxels, args.max_points_per_voxel->integer);
 }
 
 const o3l_op voxelize_op = {
@@ -113,7 +154,8 @@ const o3l_op voxelize_op = {
            "\n"
            "The cell of a point is floor((p - min) * (1 / voxel_size)). Points out of range, and "
            "those that are not finite, are dropped. Both ends of the range count, so a point at "
-           "the maximum may get a voxel of its own. Voxels are ordered by batch item and then by "
+           "the maximum may get a voxel of its own; if the range is a whole number of cells, no "
+           "point below the maximum is in that voxel. Voxels are ordered by batch item and then by "
            "cell, with the last axis most significant.\n"
            "@param points The coordinates, on 1 to 8 axes.\n"
            "@param row_splits Where each batch item starts and ends. None is one item.\n"
@@ -126,6 +168,7 @@ const o3l_op voxelize_op = {
            "@return voxel_point_indices The points of each voxel, ascending.\n"
            "@return voxel_point_row_splits Where each voxel's points start and end.\n"
            "@return voxel_batch_splits Where each item's voxels start and end.\n"
+           "@see voxel_sample, voxel_pooling, ragged_to_dense\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> points = [[0.5, 1.5], [1.5, 0.5], [0.7, 1.1], [9.0, 0.0]]\n"
@@ -136,4 +179,5 @@ const o3l_op voxelize_op = {
            ">>> voxels.voxel_point_indices, voxels.voxel_point_row_splits\n"
            "(array([1, 0, 2]), array([0, 1, 3]))\n",
     .run = voxelize,
+    .names = voxelize_names,
 };

@@ -16,3 +16,4 @@ def results(dtype):
     yield from voxels
     yield from ops.sparse_conv_neighbors(voxels.coords, 3)
     yield contrib.subsample(some, sampleDl=5)
+    yield from ops._internal.generate_voxels(some, [2] * 3, [0] * 3, [55] * 3, 20000, 4, True)

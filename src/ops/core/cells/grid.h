@@ -1,52 +1,76 @@
-/* From coordinates to cells. Each step is rounded to the coordinates' dtype. */
+/* From coordinates to cells. */
 #ifndef GRID_H
 #define GRID_H
 
 #include "core/segments/segments.h"
 #include "core/simd/variants.h"
 
-enum { MAX_DIMS = 8, OUTSIDE = -1 };
+/* OUTSIDE is the cell of a coordinate that is not finite, or not within a bounded grid. */
+enum { MAX_DIMS = 8, OUTSIDE = INT32_MIN };
 
 /* Light passes over fewer points than this are not worth another thread. */
 enum { POINTS_PER_TASK = 1 << 17 };
 
-/* The cell is floor((p - origin) * (1 / size)). All numbers are already rounded to the dtype. */
+/* The cell is floor((p - origin) * (1 / size)), with each step rounded to `precision`. */
 struct grid {
-    o3l_dtype dtype;
+    o3l_dtype dtype;     /* of the points */
+    o3l_dtype precision; /* the same, or f64 */
     int dims;
-    bool divides; /* floor((p - origin) / size) instead */
-    bool bounded; /* A coordinate that is not in [origin, limit] gets the cell OUTSIDE. */
-    double size[MAX_DIMS], origin[MAX_DIMS], limit[MAX_DIMS];
+    bool divides;     /* floor((p - origin) / size) instead */
+    bool may_be_wide; /* Cells may reach 2^53, and need not fit int32. Not with bounds. */
+    double size[MAX_DIMS], origin[MAX_DIMS];
+
+    /* Only [origin, limit] is inside, and a coordinate below the limit is in no cell above
+     * `last_cell`, which may be infinite. */
+    bool bounded;
+    double limit[MAX_DIMS], last_cell[MAX_DIMS];
+
     const char *points_name, *size_name; /* of the arguments, for errors */
 };
 
-/* Sets the size from one number, or one for each axis, of the grid's dtype or else f64. */
+/* Sets the size from a float, or an array of one number or one for each axis. */
 int set_cell_size(o3l_call *call, struct grid *grid, const o3l_value *size);
 
-/* Sets the cells of the points from `begin` to `end`, or fails if one does not fit int32. */
+/* `value`, rounded to the grid's precision. Without `volatile`, GCC 12 may drop the rounding when
+ * it vectorises. */
+static inline double rounded_for(const struct grid *grid, double value)
+{
+    if (grid->precision != O3L_F32)
+        return value;
+    volatile float rounded = (float)value;
+    return rounded;
+}
+
+/* The formula for one coordinate, without regard to bounds. */
+double cell_by_formula(const struct grid *grid, int axis, double coordinate);
+
+/* Sets `dims` cells for each point from `begin` to `end`, or fails if one does not fit int32. */
 int find_cells(o3l_call *call, const struct grid *grid, const void *points, int32_t *cells,
                int64_t begin, int64_t end);
 
-/* Moves the origin of a 3-D grid to the corner of the cell that holds the lowest coordinates. */
-int anchor_at_lowest(o3l_call *call, struct grid *grid, const void *points, int64_t begin,
-                     int64_t end);
+/* The same, but only tells whether all fit. */
+int try_to_find_cells(o3l_call *call, const struct grid *grid, const void *points, int32_t *cells,
+                      int64_t count, bool *fit);
 
-/* Returns the first point whose cell does not fit, or `end`. */
+/* Sets 2 * `dims` words for each point: the low WIDE_SHIFT bits of its cells, and then the rest. */
+enum { WIDE_SHIFT = 31 };
+int find_wide_cells(o3l_call *call, const struct grid *grid, const void *points, int32_t *cells,
+                    int64_t count);
+
+struct bounds {
+    double low[3], high[3];
+};
+
+/* The box around the 3-D points from `begin` to `end`. */
+int find_bounds(o3l_call *call, const void *points, o3l_dtype dtype, int64_t begin, int64_t end,
+                struct bounds *bounds);
+
+/* Picked by the precision. Returns the first point whose cell does not fit, or `end`. */
 typedef int64_t cells_kernel(const struct grid *grid, const void *points, int32_t *cells,
                              int64_t begin, int64_t end);
 DECLARE_VARIANTS(cells_kernel, cells_of_points);
 
-/* The origin that these points alone would give. */
-typedef void corner_kernel(const struct grid *grid, const void *points, int64_t begin, int64_t end,
-                           double *origin);
-DECLARE_VARIANTS(corner_kernel, lowest_corner);
-
-struct cell_box {
-    int32_t low[MAX_DIMS], high[MAX_DIMS];
-};
-
-/* Sets the box around the cells, and returns how many are negative on no axis. */
-typedef int64_t measure_kernel(const int32_t *cells, int dims, int64_t count, struct cell_box *box);
-DECLARE_VARIANTS(measure_kernel, measure_cells);
+typedef void bounds_kernel(const void *points, int64_t begin, int64_t end, struct bounds *bounds);
+DECLARE_VARIANTS(bounds_kernel, bounds_of_points);
 
 #endif

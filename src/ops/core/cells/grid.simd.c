@@ -5,40 +5,81 @@
 #include "core/simd/arithmetic.h"
 
 typedef int32_t cell_vec __attribute__((vector_size(4 * LANES)));
+typedef float float_vec __attribute__((vector_size(4 * LANES)));
 
+/* The grid's numbers for each lane of the vectors of a block. */
 struct lane_grid {
-    real origin[MAX_DIMS * LANES], scale[MAX_DIMS * LANES], limit[MAX_DIMS * LANES];
+    vec origin[MAX_DIMS], size[MAX_DIMS], reciprocal[MAX_DIMS], limit[MAX_DIMS];
+    vec last_cell[MAX_DIMS];
 };
 
-/* Of LANES points. Returns the lanes, of any vector, in which a cell did not fit. */
-ALWAYS_INLINE lane_set cells_of_block(const struct lane_grid *grid, const real *points,
-                                      int32_t *cells, int dims, bool divides, bool bounded,
-                                      lane_set *misfits)
+enum formula { PRODUCT, QUOTIENT, CORRECTED_PRODUCT };
+
+/* One fused correction of the product with the rounded reciprocal gives the correctly rounded
+ * quotient (Brisebarre, Muller and Raina, 2004), several times faster than a division. The theorem
+ * excludes underflow, so the sizes must be such that no quotient underflows to zero. */
+static enum formula choose_formula(const struct grid *grid)
+{
+    double largest = grid->dtype == O3L_F32 ? 0x1p500 : 1;
+    bool may_correct = HAS_FUSED_MULTIPLY_ADD && REAL_BYTES == 8;
+    for (int axis = 0; axis < grid->dims; axis++)
+        may_correct &= grid->size[axis] > 0x1p-500 && grid->size[axis] <= largest;
+    return !grid->divides ? PRODUCT : may_correct ? CORRECTED_PRODUCT : QUOTIENT;
+}
+
+ALWAYS_INLINE vec in_cells(const struct lane_grid *grid, int64_t v, vec offset,
+                           enum formula formula)
+{
+    if (formula == QUOTIENT)
+        return offset / grid->size[v];
+    vec product = offset * grid->reciprocal[v];
+    if (formula == PRODUCT)
+        return product;
+    return multiply_add(multiply_add(-product, grid->size[v], offset), grid->reciprocal[v],
+                        product);
+}
+
+ALWAYS_INLINE vec load_coordinates(const void *points, int64_t v, bool widens)
+{
+    if (!widens)
+        return load((const real *)points + v * LANES);
+    float_vec floats;
+    memcpy(&floats, (const float *)points + v * LANES, sizeof floats);
+    return __builtin_convertvector(floats, vec);
+}
+
+/* Of LANES points. Sets the lanes of each vector in which a cell did not fit, and tells if any. */
+ALWAYS_INLINE bool cells_of_block(const struct lane_grid *grid, const void *points, int32_t *cells,
+                                  int dims, enum formula formula, bool bounded, bool widens,
+                                  lane_set *misfits)
 {
     lane_set any = 0;
     for (int64_t v = 0; v < dims; v++) {
-        vec p = load(points + v * LANES), origin = load(grid->origin + v * LANES);
-        vec scale = load(grid->scale + v * LANES);
-        vec cell = round_down(divides ? (p - origin) / scale : (p - origin) * scale);
-        if (bounded)
-            cell =
-                choose((p >= origin) & (p <= load(grid->limit + v * LANES)), cell, splat(OUTSIDE));
-        ivec fits = (cell >= (real)-0x1p31) & (cell < (real)0x1p31);
-        cell_vec whole = __builtin_convertvector((vec)((ivec)cell & fits), cell_vec);
+        vec p = load_coordinates(points, v, widens);
+        vec cell = round_down(in_cells(grid, v, p - grid->origin[v], formula));
+        lane_set inside = lanes_of(absolute(p) < (real)INFINITY);
+        if (bounded) {
+            inside &= lanes_at_most(grid->origin[v], p) & lanes_at_most(p, grid->limit[v]);
+            cell = choose(p < grid->limit[v], minimum(cell, grid->last_cell[v]), cell);
+            cell = choose((p >= grid->origin[v]) & (p <= grid->limit[v]), cell, splat(OUTSIDE));
+        }
+        ivec fits = absolute(cell) < (real)0x1p31;
+        cell_vec whole = __builtin_convertvector(choose(fits, cell, splat(OUTSIDE)), cell_vec);
         memcpy(cells + v * LANES, &whole, sizeof whole);
-        any |= misfits[v] = lanes_of(fits) ^ ALL_LANES;
+        any |= misfits[v] = inside & ~lanes_of(fits);
     }
     return any;
 }
 
 /* A point that is outside on one axis needs no cell on the others. */
-static int64_t first_misfit(const struct grid *grid, const int32_t *cells, const lane_set *misfits)
+static int64_t first_misfit(int dims, const int32_t *cells, const lane_set *misfits)
 {
     for (int point = 0; point < LANES; point++) {
         bool misfit = false, outside = false;
-        for (int at = point * grid->dims; at < (point + 1) * grid->dims; at++) {
-            misfit |= misfits[at / LANES] >> at % LANES & 1;
-            outside |= grid->bounded && cells[at] == OUTSIDE;
+        for (int at = point * dims; at < (point + 1) * dims; at++) {
+            bool too_large = misfits[at / LANES] >> at % LANES & 1;
+            misfit |= too_large;
+            outside |= !too_large && cells[at] == OUTSIDE;
         }
         if (misfit && !outside)
             return point;
@@ -46,35 +87,44 @@ static int64_t first_misfit(const struct grid *grid, const int32_t *cells, const
     return LANES;
 }
 
+static void spread_over_lanes(const struct grid *grid, struct lane_grid *lanes)
+{
+    for (int at = 0, axis = 0; at < grid->dims * LANES; at++) {
+        int v = at / LANES, lane = at % LANES;
+        lanes->origin[v][lane] = (real)grid->origin[axis];
+        lanes->size[v][lane] = (real)grid->size[axis];
+        lanes->limit[v][lane] = (real)grid->limit[axis];
+        lanes->last_cell[v][lane] = (real)grid->last_cell[axis];
+        axis = axis + 1 < grid->dims ? axis + 1 : 0;
+    }
+    for (int v = 0; v < grid->dims; v++)
+        lanes->reciprocal[v] = 1 / lanes->size[v];
+}
+
 int64_t VARIANT(cells_of_points)(const struct grid *grid, const void *points, int32_t *cells,
                                  int64_t begin, int64_t end)
 {
     const int dims = grid->dims;
-    const bool divides = grid->divides, bounded = grid->bounded;
+    const enum formula formula = choose_formula(grid);
+    const bool bounded = grid->bounded, widens = REAL_BYTES == 8 && grid->dtype == O3L_F32;
+    const int64_t point_bytes = dims * o3l_item_bytes(grid->dtype);
     struct lane_grid lanes;
-    for (int axis = 0; axis < dims; axis++) {
-        real scale = divides ? (real)grid->size[axis] : 1 / (real)grid->size[axis];
-        for (int at = axis; at < dims * LANES; at += dims) {
-            lanes.origin[at] = (real)grid->origin[axis];
-            lanes.scale[at] = scale;
-            lanes.limit[at] = (real)grid->limit[axis];
-        }
-    }
+    spread_over_lanes(grid, &lanes);
     real last_points[MAX_DIMS * LANES];
     int32_t last_cells[MAX_DIMS * LANES];
     for (int64_t i = begin; i < end; i += LANES) {
-        const real *from = (const real *)points + i * dims;
+        const void *from = (const char *)points + i * point_bytes;
         int32_t *to = cells + i * dims;
         if (end - i < LANES) {
-            memcpy(last_points, lanes.origin, sizeof(vec) * dims);
-            from = memcpy(last_points, from, (end - i) * dims * sizeof(real));
+            memset(last_points, -1, sizeof(vec) * dims); /* NaN, which is no misfit */
+            from = memcpy(last_points, from, (end - i) * point_bytes);
             to = last_cells;
         }
         lane_set misfits[MAX_DIMS];
-        if (cells_of_block(&lanes, from, to, dims, divides, bounded, misfits)) {
-            int64_t point = first_misfit(grid, to, misfits);
+        if (cells_of_block(&lanes, from, to, dims, formula, bounded, widens, misfits)) {
+            int64_t point = first_misfit(dims, to, misfits);
             if (point < LANES)
-                return smaller(i + point, end - 1);
+                return i + point;
         }
         if (end - i < LANES)
             memcpy(cells + i * dims, last_cells, (end - i) * dims * sizeof *cells);
@@ -82,53 +132,33 @@ int64_t VARIANT(cells_of_points)(const struct grid *grid, const void *points, in
     return end;
 }
 
-void VARIANT(lowest_corner)(const struct grid *grid, const void *points, int64_t begin, int64_t end,
-                            double *origin)
+void VARIANT(bounds_of_points)(const void *points, int64_t begin, int64_t end,
+                               struct bounds *bounds)
 {
     const real *coordinates = points;
-    vec least[3] = {splat(INFINITY), splat(INFINITY), splat(INFINITY)};
+    vec lows[3] = {splat(INFINITY), splat(INFINITY), splat(INFINITY)};
+    vec highs[3] = {-lows[0], -lows[0], -lows[0]};
     int64_t i = begin;
     for (; i + LANES <= end; i += LANES)
-        UNROLLED_FOR (int64_t v = 0; v < 3; v++)
-            least[v] = minimum(least[v], load(coordinates + 3 * i + v * LANES));
-    real lanes[3 * LANES];
-    memcpy(lanes, least, sizeof lanes);
-    for (int axis = 0; axis < 3; axis++) {
-        real low = INFINITY, size = (real)grid->size[axis];
-        for (int at = axis; at < 3 * LANES; at += 3)
-            low = lanes[at] < low ? lanes[at] : low;
-        for (int64_t at = 3 * i + axis; at < 3 * end; at += 3)
-            low = coordinates[at] < low ? coordinates[at] : low;
-        origin[axis] = (real)floor((double)(low * (1 / size))) * size;
-    }
-}
-
-/* The rest are plain loops, which the compiler vectorises. */
-
-ALWAYS_INLINE int64_t measure_each(const int32_t *cells, int dims, int64_t count,
-                                   struct cell_box *result)
-{
-    struct cell_box box;
-    for (int axis = 0; axis < MAX_DIMS; axis++) {
-        box.low[axis] = INT32_MAX;
-        box.high[axis] = INT32_MIN;
-    }
-    int32_t inside = 0;
-    for (int64_t i = 0; i < count; i++) {
-        int32_t signs = 0;
-        for (int axis = 0; axis < dims; axis++) {
-            int32_t cell = cells[i * dims + axis];
-            box.low[axis] = cell < box.low[axis] ? cell : box.low[axis];
-            box.high[axis] = cell > box.high[axis] ? cell : box.high[axis];
-            signs |= cell;
+        UNROLLED_FOR (int64_t v = 0; v < 3; v++) {
+            vec p = load(coordinates + 3 * i + v * LANES);
+            lows[v] = minimum(p, lows[v]);
+            highs[v] = maximum(p, highs[v]);
         }
-        inside += signs >= 0;
+    real low_lanes[3 * LANES], high_lanes[3 * LANES];
+    memcpy(low_lanes, lows, sizeof lows);
+    memcpy(high_lanes, highs, sizeof highs);
+    for (int axis = 0; axis < 3; axis++) {
+        real low = INFINITY, high = -INFINITY;
+        for (int at = axis; at < 3 * LANES; at += 3) {
+            low = low_lanes[at] < low ? low_lanes[at] : low;
+            high = high_lanes[at] > high ? high_lanes[at] : high;
+        }
+        for (int64_t at = 3 * i + axis; at < 3 * end; at += 3) {
+            low = coordinates[at] < low ? coordinates[at] : low;
+            high = coordinates[at] > high ? coordinates[at] : high;
+        }
+        bounds->low[axis] = low;
+        bounds->high[axis] = high;
     }
-    *result = box;
-    return inside;
-}
-
-int64_t VARIANT(measure_cells)(const int32_t *cells, int dims, int64_t count, struct cell_box *box)
-{
-    return dims == 3 ? measure_each(cells, 3, count, box) : measure_each(cells, dims, count, box);
 }

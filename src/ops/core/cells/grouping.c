@@ -3,52 +3,90 @@
 #include <string.h>
 
 #include "core/sort/counting_sort.h"
+#include "numbering.h"
 #include "representatives.h"
+
+int assign_cells_of_both(o3l_call *call, struct grouping *grouping, const struct grid *grid,
+                         const o3l_array *points, const o3l_array *more, const char *more_name)
+{
+    int64_t count = points->shape[0], more_count = more ? more->shape[0] : 0, mark = o3l_mark(call);
+    int64_t words = (count + more_count) * grid->dims;
+    bool fit;
+    grouping->dims = grid->dims;
+    if (!(grouping->cells = o3l_scratch(call, words, sizeof(int32_t))) ||
+        try_to_find_cells(call, grid, points->data, grouping->cells, count, &fit) ||
+        (more && fit &&
+         try_to_find_cells(call, grid, more->data, grouping->cells + points->size, more_count,
+                           &fit)))
+        return O3L_FAILED;
+    grouping->wide = !fit;
+    if (fit)
+        return O3L_OK;
+
+    o3l_release(call, mark);
+    grouping->dims = 2 * grid->dims;
+    if (!(grouping->cells = o3l_scratch(call, 2 * words, sizeof(int32_t))) ||
+        find_wide_cells(call, grid, points->data, grouping->cells, count))
+        return O3L_FAILED;
+    if (!more)
+        return O3L_OK;
+    struct grid renamed = *grid;
+    renamed.points_name = more_name;
+    return find_wide_cells(call, &renamed, more->data, grouping->cells + 2 * points->size,
+                           more_count);
+}
 
 int assign_cells(o3l_call *call, struct grouping *grouping, const struct grid *grid,
                  const o3l_array *points)
 {
+    if (grid->may_be_wide)
+        return assign_cells_of_both(call, grouping, grid, points, NULL, NULL);
     grouping->dims = grid->dims;
-    if (!(grouping->cells = o3l_scratch(call, points->size, sizeof *grouping->cells)))
+    if (!(grouping->cells = o3l_scratch(call, points->size, sizeof(int32_t))))
         return O3L_FAILED;
     return find_cells(call, grid, points->data, grouping->cells, 0, points->shape[0]);
 }
 
-/* Turns leaders into voxels in place: a leader comes before its followers. */
-static int64_t number_voxels(int32_t *voxel_of, int32_t *first, int64_t begin, int64_t end,
-                             int64_t count)
+static int split_items(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    for (int64_t i = begin; i < end; i++) {
-        int64_t leader = voxel_of[i];
-        first[count] = (int32_t)i;
-        voxel_of[i] = (int32_t)count;
-        voxel_of[i] = voxel_of[leader];
-        count += leader == i;
+    (void)call;
+    const struct numbering *numbering = context;
+    const struct grouping grouping = *numbering->grouping;
+    for (int64_t item = begin; item < end; item++) {
+        int64_t start = grouping.items.splits[item];
+        grouping.item_splits[item] = start < point_count_of(&grouping)
+                                         ? rank_of(numbering->words, (uint32_t)start)
+                                         : grouping.voxels.count;
     }
-    return count;
+    return O3L_OK;
 }
 
 int group_points(o3l_call *call, struct grouping *grouping)
 {
-    const struct segments items = grouping->items;
-    if (!(grouping->voxel_of =
-              find_representatives(call, grouping->cells, grouping->dims, &items)) ||
-        !(grouping->first = o3l_scratch(call, point_count_of(grouping), sizeof(int32_t))) ||
-        !(grouping->item_splits = o3l_scratch(call, items.count + 1, sizeof(int64_t))))
+    const struct segments *items = &grouping->items;
+    int64_t count = point_count_of(grouping), pieces = pieces_of(count, POINTS_PER_TASK);
+    grouping->voxel_of = (grouping->counts_members ? count_equal_rows : find_representatives)(
+        call, grouping->cells, grouping->dims, items);
+    struct numbering numbering = {
+        grouping, o3l_scratch(call, pieces_of(count, POINTS_PER_WORD), sizeof(struct rank_word)),
+        o3l_scratch(call, pieces + 1, sizeof(int64_t))};
+    if (!grouping->voxel_of || !numbering.words || !numbering.piece_splits ||
+        o3l_parallel_for(call, count, POINTS_PER_TASK, PICK_F32_VARIANT(mark_representatives, call),
+                         &numbering) ||
+        prefix_sum(call, numbering.piece_splits, pieces))
         return O3L_FAILED;
-    int64_t count = grouping->item_splits[0] = 0;
-    for (int64_t item = 0, point = 0; item < items.count; item++) {
-        while (point < items.splits[item + 1]) {
-            int64_t stop = smaller(items.splits[item + 1], (point | (POINTS_PER_TASK - 1)) + 1);
-            count = number_voxels(grouping->voxel_of, grouping->first, point, stop, count);
-            point = stop;
-            if (point % POINTS_PER_TASK == 0 && o3l_poll(call))
-                return O3L_FAILED;
-        }
-        grouping->item_splits[item + 1] = count;
-    }
-    grouping->voxels.count = count;
-    return O3L_OK;
+
+    int64_t voxels = grouping->voxels.count = numbering.piece_splits[pieces];
+    if (!(grouping->first = o3l_scratch(call, voxels, sizeof(int32_t))) ||
+        (grouping->counts_members &&
+         !(grouping->sizes = o3l_scratch(call, voxels, sizeof(int32_t)))) ||
+        !(grouping->item_splits = o3l_scratch(call, items->count + 1, sizeof(int64_t))) ||
+        o3l_parallel_for(call, count, POINTS_PER_TASK, PICK_F32_VARIANT(list_representatives, call),
+                         &numbering) ||
+        o3l_parallel_for(call, count, POINTS_PER_TASK, PICK_F32_VARIANT(rank_representatives, call),
+                         &numbering))
+        return O3L_FAILED;
+    return o3l_parallel_for(call, items->count + 1, POINTS_PER_TASK, split_items, &numbering);
 }
 
 int list_voxel_members(o3l_call *call, struct grouping *grouping)

@@ -13,10 +13,14 @@ struct grouping {
     int dims;
     int32_t *cells;        /* `dims` for each point */
     struct segments items; /* of points; no voxel spans two */
+    bool wide;             /* Half of `dims` are the high words: see find_wide_cells. */
+    bool skips_outside;    /* group_points gives the voxel -1 to a point with an OUTSIDE cell. */
+    bool counts_members;   /* group_points sets `sizes`. */
 
     /* Set by group_points: */
     int32_t *voxel_of;      /* for each point */
     int32_t *first;         /* for each voxel, its lowest point */
+    int32_t *sizes;         /* for each voxel, how many points it has */
     int64_t *item_splits;   /* of voxels */
     struct segments voxels; /* only their count, until list_voxel_members */
 };
@@ -26,9 +30,19 @@ static inline int64_t point_count_of(const struct grouping *grouping)
     return grouping->items.splits[grouping->items.count];
 }
 
-/* Sets `dims` and `cells`. */
+static inline int64_t cell_at(const struct grouping *grouping, int64_t point, int axis)
+{
+    const int32_t *word = grouping->cells + point * grouping->dims + axis;
+    return grouping->wide ? word[0] + word[grouping->dims / 2] * ((int64_t)1 << WIDE_SHIFT) : *word;
+}
+
+/* Sets `dims`, `cells` and `wide`. */
 int assign_cells(o3l_call *call, struct grouping *grouping, const struct grid *grid,
                  const o3l_array *points);
+
+/* The same for a grid that may be wide, with a second array's cells after those of the points. */
+int assign_cells_of_both(o3l_call *call, struct grouping *grouping, const struct grid *grid,
+                         const o3l_array *points, const o3l_array *more, const char *more_name);
 
 /* Numbers the voxels in the order of their first points. */
 int group_points(o3l_call *call, struct grouping *grouping);

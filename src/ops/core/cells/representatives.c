@@ -1,214 +1,258 @@
-/* A hash table without probing, and so without a branch that depends on the data. All points write
- * their index into their slot, from the last to the first, so the lowest stays. Then each looks
- * whether that point has its own cell. The points of a cell win or lose together, and the losers
- * go into another round with another hash function. */
+/* A hash table without probing, and so without a branch that depends on the data. All rows write
+ * their index into their slot, from the last to the first, so the lowest stays. Then each checks
+ * whether that row equals it. Equal rows pass or collide together, and those that collide go into
+ * another round with another hash function. */
 #include "representatives.h"
 
 #include <string.h>
 
 #include "core/sort/counting_sort.h"
 
-enum { BLOCK = 1 << 20, CHECKED_AT_ONCE = 512, AHEAD = 48, LARGEST_TABLE_BITS = 28 };
+enum { ROWS_PER_POLL = 1 << 20, ROWS_AHEAD = 48, MIN_TABLE_BITS = 4, MAX_TABLE_BITS = 28 };
 
-/* More points than this are first dealt into parts, whose tables stay in cache. */
-enum { MOST_UNDEALT = 1 << 18, POINTS_PER_PART = 1 << 15, MOST_PART_BITS = 11 };
+/* More rows than this are first partitioned by blocks of cells, so that each table stays in cache
+ * and each part is a task. */
+enum { MAX_UNPARTITIONED = 1 << 18, ROWS_PER_PART = 1 << 14, MAX_PART_BITS = 11 };
+enum { LARGE_BLOCK_BITS = 6, SAMPLE_SIZE = 2048 };
 
-struct cloud {
+struct cell_rows {
     const int32_t *cells;
-    int32_t *leaders;
+    int32_t *representatives;
     int dims;
+    bool counts; /* as count_equal_rows */
 };
 
-static inline bool same_cell(const int32_t *a, const int32_t *b, int dims)
+/* A representative comes before the rows that it stands for. */
+static int count_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    uint64_t difference = dims % 2 ? (uint32_t)(a[dims - 1] ^ b[dims - 1]) : 0;
-    for (int axis = 0; axis + 1 < dims; axis += 2) {
-        uint64_t pair_a, pair_b;
-        memcpy(&pair_a, a + axis, sizeof pair_a);
-        memcpy(&pair_b, b + axis, sizeof pair_b);
-        difference |= pair_a ^ pair_b;
+    (void)call;
+    int32_t *representatives = context;
+    for (int64_t i = begin; i < end; i++) {
+        int32_t representative = representatives[i];
+        representatives[i] = representative == i ? 0 : representative;
+        representatives[representative]--;
     }
-    return !difference;
-}
-
-/* Turns slots into the points that hold them, and appends the losers. Returns their new end. */
-static inline int32_t *check_slots(struct cloud cloud, int dims, const int32_t *table,
-                                   int64_t begin, int64_t end, int32_t *losers)
-{
-    /* Short loops keep more loads in flight than one with two lookups in a row. */
-    for (int64_t first = begin; first < end; first += CHECKED_AT_ONCE) {
-        int64_t last = smaller(first + CHECKED_AT_ONCE, end);
-        for (int64_t i = first; i < last; i++)
-            cloud.leaders[i] = table[cloud.leaders[i]];
-        bool lost[CHECKED_AT_ONCE];
-        for (int64_t i = first; i < last; i++)
-            lost[i - first] = !same_cell(cloud.cells + i * dims,
-                                         cloud.cells + (int64_t)cloud.leaders[i] * dims, dims);
-        for (int64_t i = first; i < last; i++) {
-            *losers = (int32_t)i;
-            losers += lost[i - first];
-        }
-    }
-    return losers;
-}
-
-static int lead_subset(o3l_call *call, struct cloud cloud, const int32_t *subset, int64_t count,
-                       int round);
-
-static int lead(o3l_call *call, struct cloud cloud, int64_t count, int round)
-{
-    int bits = 4, dims = cloud.dims;
-    while (bits < LARGEST_TABLE_BITS && (int64_t)1 << bits < count + count / 2)
-        bits++;
-    int64_t mark = o3l_mark(call);
-    int32_t *losers = o3l_scratch(call, count, sizeof *losers), *losers_end = losers;
-    int64_t table_mark = o3l_mark(call);
-    int32_t *table = o3l_scratch(call, (int64_t)1 << bits, sizeof *table);
-    if (!losers || !table)
-        return O3L_FAILED;
-    hash_kernel *hash = PICK_VARIANT(hash_cells, call, O3L_F32);
-    for (int64_t end = count, begin; end > 0; end = begin) {
-        begin = end - smaller(end, BLOCK);
-        hash(cloud.cells + begin * dims, dims, end - begin, bits, round, false,
-             cloud.leaders + begin);
-        for (int64_t i = end - 1; i >= begin; i--)
-            table[cloud.leaders[i]] = (int32_t)i;
-        if (begin && o3l_poll(call))
-            return O3L_FAILED;
-    }
-    for (int64_t begin = 0; begin < count; begin += BLOCK) {
-        int64_t end = smaller(begin + BLOCK, count);
-        losers_end = dims == 3   ? check_slots(cloud, 3, table, begin, end, losers_end)
-                     : dims == 2 ? check_slots(cloud, 2, table, begin, end, losers_end)
-                                 : check_slots(cloud, dims, table, begin, end, losers_end);
-        if (begin && o3l_poll(call))
-            return O3L_FAILED;
-    }
-    o3l_release(call, table_mark);
-    if (lead_subset(call, cloud, losers, losers_end - losers, round + 1) != O3L_OK)
-        return O3L_FAILED;
-    o3l_release(call, mark);
     return O3L_OK;
 }
 
+static int hash_subset(o3l_call *call, struct cell_rows rows, const int32_t *subset, int64_t count,
+                       int round);
+
+static int hash_rows(o3l_call *call, struct cell_rows rows, int64_t count, int round)
+{
+    struct cell_hash hash = {MIN_TABLE_BITS, round, 0};
+    while (hash.bits < MAX_TABLE_BITS && (int64_t)1 << hash.bits < count + count / 2)
+        hash.bits++;
+    int64_t mark = o3l_mark(call);
+    int32_t *collided = o3l_scratch(call, count, sizeof *collided), *collided_end = collided;
+    int64_t table_mark = o3l_mark(call);
+    int32_t *table = o3l_scratch(call, (int64_t)1 << hash.bits, sizeof *table);
+    int32_t *slots = rows.representatives;
+    if (!collided || !table)
+        return O3L_FAILED;
+    for (int64_t end = count, begin; end > 0; end = begin) {
+        begin = end - smaller(end, ROWS_PER_POLL);
+        PICK_F32_VARIANT(hash_cells, call)(hash, rows.cells + begin * rows.dims, rows.dims,
+                                           end - begin, slots + begin);
+        for (int64_t i = end - 1; i >= begin; i--)
+            table[slots[i]] = (int32_t)i;
+        if (begin && o3l_poll(call))
+            return O3L_FAILED;
+    }
+    for (int64_t begin = 0; begin < count; begin += ROWS_PER_POLL) {
+        if (begin && o3l_poll(call))
+            return O3L_FAILED;
+        collided_end = PICK_F32_VARIANT(look_up_slots,
+                                        call)(table, rows.cells, rows.dims, slots, begin,
+                                              smaller(begin + ROWS_PER_POLL, count), collided_end);
+    }
+    o3l_release(call, table_mark);
+    struct cell_rows uncounted = {rows.cells, rows.representatives, rows.dims, false};
+    if (hash_subset(call, uncounted, collided, collided_end - collided, round + 1) != O3L_OK)
+        return O3L_FAILED;
+    o3l_release(call, mark);
+    return rows.counts ? serial_for(call, count, ROWS_PER_POLL, count_rows, slots) : O3L_OK;
+}
+
 struct subset {
-    struct cloud whole, part;
-    const int32_t *points;
+    struct cell_rows whole, part;
+    const int32_t *chosen;
 };
+
+static inline void gather_each(const struct subset subset, int64_t begin, int64_t end, int64_t dims)
+{
+    const int32_t *from = subset.whole.cells;
+    for (int64_t i = begin; i < end; i++) {
+        __builtin_prefetch(from + subset.chosen[smaller(i + ROWS_AHEAD, end - 1)] * dims);
+        memcpy((int32_t *)subset.part.cells + i * dims, from + subset.chosen[i] * dims,
+               dims * sizeof *from);
+    }
+}
 
 static int gather_cells(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
+    const struct subset *subset = context;
+    if (subset->whole.dims == 3)
+        gather_each(*subset, begin, end, 3);
+    else if (subset->whole.dims == 2)
+        gather_each(*subset, begin, end, 2);
+    else
+        gather_each(*subset, begin, end, subset->whole.dims);
+    return O3L_OK;
+}
+
+static int scatter_representatives(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
     const struct subset subset = *(const struct subset *)context;
-    int32_t *to = (int32_t *)subset.part.cells;
-    int64_t dims = subset.whole.dims;
     for (int64_t i = begin; i < end; i++) {
-        const int32_t *from = subset.whole.cells + subset.points[i] * dims;
-        __builtin_prefetch(subset.whole.cells + subset.points[smaller(i + AHEAD, end - 1)] * dims);
-        if (dims == 3)
-            memcpy(to + i * 3, from, 3 * sizeof *to);
-        else
-            memcpy(to + i * dims, from, dims * sizeof *to);
+        int32_t local = subset.part.representatives[i], is_count = local >> 31;
+        subset.whole.representatives[subset.chosen[i]] =
+            (local & is_count) | (subset.chosen[local & ~is_count] & ~is_count);
     }
     return O3L_OK;
 }
 
-static int scatter_leaders(o3l_call *call, void *context, int64_t begin, int64_t end)
-{
-    (void)call;
-    const struct subset subset = *(const struct subset *)context;
-    for (int64_t i = begin; i < end; i++)
-        subset.whole.leaders[subset.points[i]] = subset.points[subset.part.leaders[i]];
-    return O3L_OK;
-}
-
-/* The subset ascends, and holds all points of each of its cells. */
-static int lead_subset(o3l_call *call, struct cloud cloud, const int32_t *subset, int64_t count,
+/* The subset ascends, and with each row holds all that equal it. */
+static int hash_subset(o3l_call *call, struct cell_rows rows, const int32_t *subset, int64_t count,
                        int round)
 {
     if (!count)
         return O3L_OK;
     int64_t mark = o3l_mark(call);
-    int32_t *room = o3l_scratch(call, count, (cloud.dims + 1) * (int64_t)sizeof *room);
+    int32_t *room = o3l_scratch(call, count, (rows.dims + 1) * (int64_t)sizeof *room);
     if (!room)
         return O3L_FAILED;
-    struct subset job = {cloud, {room + count, room, cloud.dims}, subset};
-    if (serial_for(call, count, BLOCK, gather_cells, &job) || lead(call, job.part, count, round) ||
-        serial_for(call, count, BLOCK, scatter_leaders, &job))
+    struct subset copy = {rows, {room + count, room, rows.dims, rows.counts}, subset};
+    if (serial_for(call, count, ROWS_PER_POLL, gather_cells, &copy) ||
+        hash_rows(call, copy.part, count, round) ||
+        serial_for(call, count, ROWS_PER_POLL, scatter_representatives, &copy))
         return O3L_FAILED;
     o3l_release(call, mark);
     return O3L_OK;
 }
 
-struct deal {
-    struct cloud cloud;
-    int bits;
+struct partition {
+    struct cell_rows rows;
+    struct cell_hash hash;
     struct segments parts;
 };
 
-static int choose_parts(o3l_call *call, void *context, int64_t begin, int64_t end)
+/* How many rows of a sample fall in the fullest part. */
+static int fullest_part(o3l_call *call, struct cell_rows rows, int64_t count, struct cell_hash hash)
 {
-    const struct deal *deal = context;
-    struct cloud cloud = deal->cloud;
-    PICK_VARIANT(hash_cells, call, O3L_F32)(cloud.cells + begin * cloud.dims, cloud.dims,
-                                            end - begin, deal->bits, 0, true,
-                                            cloud.leaders + begin);
+    int16_t loads[1 << MAX_PART_BITS] = {0};
+    int fullest = 0;
+    for (int64_t i = 0; i < SAMPLE_SIZE; i++) {
+        int32_t part;
+        const int32_t *cell = rows.cells + i * (count / SAMPLE_SIZE) * rows.dims;
+        PICK_F32_VARIANT(hash_cells, call)(hash, cell, rows.dims, 1, &part);
+        fullest = (int)larger(fullest, ++loads[part]);
+    }
+    return fullest;
+}
+
+/* Large blocks keep the runs of a scan together. Smaller ones are for a cloud that has few blocks.
+ */
+static struct cell_hash choose_partition(o3l_call *call, struct cell_rows rows, int64_t count)
+{
+    struct cell_hash hash = {MIN_TABLE_BITS, 0, LARGE_BLOCK_BITS};
+    while (hash.bits < MAX_PART_BITS && count >> hash.bits > ROWS_PER_PART)
+        hash.bits++;
+    int64_t fair_load = SAMPLE_SIZE * (int64_t)POINTS_PER_TASK / count + SAMPLE_SIZE / 128;
+    while (hash.block_bits && fullest_part(call, rows, count, hash) > fair_load)
+        hash.block_bits -= 2;
+    return hash;
+}
+
+static int assign_parts(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct partition *partition = context;
+    struct cell_rows rows = partition->rows;
+    PICK_F32_VARIANT(hash_cells, call)(partition->hash, rows.cells + begin * rows.dims, rows.dims,
+                                       end - begin, rows.representatives + begin);
     return O3L_OK;
 }
 
-static int lead_parts(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int hash_parts(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct deal *deal = context;
-    const int64_t *splits = deal->parts.splits;
+    const struct partition *partition = context;
+    const int64_t *splits = partition->parts.splits;
     for (int64_t part = begin; part < end; part++)
-        if (lead_subset(call, deal->cloud, deal->parts.members + splits[part],
+        if (hash_subset(call, partition->rows, partition->parts.members + splits[part],
                         splits[part + 1] - splits[part], 1) != O3L_OK)
             return O3L_FAILED;
     return O3L_OK;
 }
 
-static int deal_and_lead(o3l_call *call, struct cloud cloud, int64_t count)
+static int partition_and_hash(o3l_call *call, struct cell_rows rows, int64_t count)
 {
-    struct deal deal = {cloud, 4, {0}};
-    while (deal.bits < MOST_PART_BITS && count >> deal.bits > POINTS_PER_PART)
-        deal.bits++;
-    deal.parts.count = (int64_t)1 << deal.bits;
+    struct partition partition = {rows, choose_partition(call, rows, count), {0}};
+    partition.parts.count = (int64_t)1 << partition.hash.bits;
     int64_t mark = o3l_mark(call);
-    if (o3l_parallel_for(call, count, POINTS_PER_TASK, choose_parts, &deal) ||
-        list_members(call, &deal.parts, cloud.leaders, count) ||
-        o3l_parallel_for(call, deal.parts.count, 1, lead_parts, &deal))
+    if (o3l_parallel_for(call, count, POINTS_PER_TASK, assign_parts, &partition) ||
+        list_members(call, &partition.parts, rows.representatives, count) ||
+        o3l_parallel_for(call, partition.parts.count, 1, hash_parts, &partition))
         return O3L_FAILED;
     o3l_release(call, mark);
     return O3L_OK;
 }
 
 struct batch {
-    struct cloud cloud;
+    struct cell_rows rows;
     const int64_t *splits;
 };
 
-static int lead_items(o3l_call *call, void *context, int64_t begin, int64_t end)
+struct item_shift {
+    int32_t *representatives;
+    int32_t start;
+};
+
+static int shift_to_batch(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct item_shift item = *(const struct item_shift *)context;
+    for (int64_t i = begin; i < end; i++)
+        item.representatives[i] += item.representatives[i] < 0 ? 0 : item.start;
+    return O3L_OK;
+}
+
+static int hash_items(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct batch *batch = context;
     for (int64_t item = begin; item < end; item++) {
         int64_t start = batch->splits[item], count = batch->splits[item + 1] - start;
-        struct cloud cloud = batch->cloud;
-        cloud.cells += start * cloud.dims;
-        cloud.leaders += start;
-        if (count > MOST_UNDEALT ? deal_and_lead(call, cloud, count) : lead(call, cloud, count, 1))
+        struct cell_rows rows = batch->rows;
+        rows.cells += start * rows.dims;
+        rows.representatives += start;
+        if (count > MAX_UNPARTITIONED ? partition_and_hash(call, rows, count)
+                                      : hash_rows(call, rows, count, 1))
             return O3L_FAILED;
-        for (int64_t i = 0; start && i < count; i++)
-            cloud.leaders[i] += (int32_t)start;
+        if (start && o3l_parallel_for(call, count, POINTS_PER_TASK, shift_to_batch,
+                                      &(struct item_shift){rows.representatives, (int32_t)start}))
+            return O3L_FAILED;
     }
     return O3L_OK;
+}
+
+static int32_t *hash_batch(o3l_call *call, const int32_t *cells, int dims,
+                           const struct segments *items, bool counts)
+{
+    int32_t *found = o3l_scratch(call, items->splits[items->count], sizeof *found);
+    struct batch batch = {{cells, found, dims, counts}, items->splits};
+    return !found || for_each_segment(call, items, POINTS_PER_TASK / 2, hash_items, &batch) ? NULL
+                                                                                            : found;
 }
 
 int32_t *find_representatives(o3l_call *call, const int32_t *cells, int dims,
                               const struct segments *items)
 {
-    int32_t *leaders = o3l_scratch(call, items->splits[items->count], sizeof *leaders);
-    struct batch batch = {{cells, leaders, dims}, items->splits};
-    if (!leaders || for_each_segment(call, items, POINTS_PER_TASK / 2, lead_items, &batch))
-        return NULL;
-    return leaders;
+    return hash_batch(call, cells, dims, items, false);
+}
+
+int32_t *count_equal_rows(o3l_call *call, const int32_t *cells, int dims,
+                          const struct segments *items)
+{
+    return hash_batch(call, cells, dims, items, true);
 }

@@ -1,37 +1,97 @@
-/* Plain loops, which the compiler vectorises. */
 #include "representatives.h"
 
 #include "core/random.h"
 #include "core/simd/simd.h"
 
-ALWAYS_INLINE void hash_each(const int32_t *restrict cells, int dims, int64_t count, int bits,
-                             const uint32_t *factors, bool coarse, int32_t *restrict slots)
+#if REAL_BYTES == 4
+
+enum { ROWS_PER_BLOCK = 512 };
+
+/* A plain loop, which the compiler vectorises. */
+ALWAYS_INLINE void hash_each(struct cell_hash hash, const int32_t *restrict cells, int dims,
+                             int64_t count, bool coarse, int32_t *restrict slots)
 {
+    uint32_t factors[2 * MAX_DIMS] = {0};
+    for (int axis = 0; axis < dims; axis++)
+        factors[axis] = (uint32_t)mix_bits((uint64_t)hash.round * 2 * MAX_DIMS + axis) | 1;
     for (int64_t i = 0; i < count; i++) {
-        uint32_t hash = 0, in_tile = 0;
+        uint32_t sum = 0, in_tile = 0;
         for (int axis = 0; axis < dims; axis++) {
             uint32_t cell = (uint32_t)cells[i * dims + axis];
-            hash += (cell >> (coarse ? 6 : axis < 2 ? 2 : 0)) * factors[axis];
+            sum += (cell >> (coarse ? hash.block_bits : axis < 2 ? 2 : 0)) * factors[axis];
             if (!coarse && axis < 2)
                 in_tile |= (cell & 3) << 2 * axis;
         }
-        hash = (hash ^ hash >> 15) * 0x2c1b3c6dU;
-        slots[i] = (int32_t)(hash >> (32 - bits) ^ in_tile);
+        sum = (sum ^ sum >> 15) * 0x2c1b3c6dU;
+        slots[i] = (int32_t)(sum >> (32 - hash.bits) ^ in_tile);
     }
 }
 
-void VARIANT(hash_cells)(const int32_t *cells, int dims, int64_t count, int bits, int round,
-                         bool coarse, int32_t *slots)
+void VARIANT(hash_cells)(struct cell_hash hash, const int32_t *cells, int dims, int64_t count,
+                         int32_t *slots)
 {
-    uint32_t factors[MAX_DIMS] = {0};
-    for (int axis = 0; axis < dims; axis++)
-        factors[axis] = (uint32_t)mix_bits((uint64_t)round * MAX_DIMS + axis) | 1;
+    bool coarse = hash.block_bits > 0;
     if (dims == 3 && coarse)
-        hash_each(cells, 3, count, bits, factors, true, slots);
+        hash_each(hash, cells, 3, count, true, slots);
     else if (dims == 3)
-        hash_each(cells, 3, count, bits, factors, false, slots);
+        hash_each(hash, cells, 3, count, false, slots);
     else if (dims == 2 && !coarse)
-        hash_each(cells, 2, count, bits, factors, false, slots);
+        hash_each(hash, cells, 2, count, false, slots);
+    else if (dims == 6 && !coarse)
+        hash_each(hash, cells, 6, count, false, slots);
     else
-        hash_each(cells, dims, count, bits, factors, coarse, slots);
+        hash_each(hash, cells, dims, count, coarse, slots);
 }
+
+ALWAYS_INLINE bool same_cell(const int32_t *a, const int32_t *b, int dims)
+{
+    uint64_t difference = dims % 2 ? (uint32_t)(a[dims - 1] ^ b[dims - 1]) : 0;
+    for (int axis = 0; axis + 1 < dims; axis += 2) {
+        uint64_t pair_a, pair_b;
+        memcpy(&pair_a, a + axis, sizeof pair_a);
+        memcpy(&pair_b, b + axis, sizeof pair_b);
+        difference |= pair_a ^ pair_b;
+    }
+    return !difference;
+}
+
+/* Short loops keep more loads in flight than one with two lookups in a row. A row that holds its
+ * own slot needs no comparison, and in a sparse cloud most do. */
+ALWAYS_INLINE int32_t *look_up_each(const int32_t *table, const int32_t *cells, int dims,
+                                    int32_t *slots, int64_t begin, int64_t end, int32_t *collided)
+{
+    for (int64_t first = begin; first < end; first += ROWS_PER_BLOCK) {
+        int64_t last = smaller(first + ROWS_PER_BLOCK, end), count = 0, i = first;
+        for (int64_t row = first; row < last; row++)
+            slots[row] = table[slots[row]];
+        int32_t others[ROWS_PER_BLOCK + LANES];
+        for (; i + LANES <= last; i += LANES) {
+            ivec rows = lane_numbers() + (int32_t)i;
+            lane_set differ = lanes_of((ivec)load(slots + i) != rows);
+            store_packed(others + count, (vec)rows, differ);
+            count += lane_count(differ);
+        }
+        for (; i < last; i++)
+            others[count++] = (int32_t)i;
+        bool differs[ROWS_PER_BLOCK];
+        for (i = 0; i < count; i++) {
+            int64_t row = others[i];
+            differs[i] = !same_cell(cells + row * dims, cells + (int64_t)slots[row] * dims, dims);
+        }
+        for (i = 0; i < count; i++) {
+            *collided = others[i];
+            collided += differs[i];
+        }
+    }
+    return collided;
+}
+
+int32_t *VARIANT(look_up_slots)(const int32_t *table, const int32_t *cells, int dims,
+                                int32_t *slots, int64_t begin, int64_t end, int32_t *collided)
+{
+    return dims == 3   ? look_up_each(table, cells, 3, slots, begin, end, collided)
+           : dims == 2 ? look_up_each(table, cells, 2, slots, begin, end, collided)
+                       : look_up_each(table, cells, dims, slots, begin, end, collided);
+}
+
+#endif

@@ -1,9 +1,20 @@
 #include "reduction.h"
 
-#include "core/simd/arithmetic.h"
+#include "compensated.h"
+#include "tiles.h"
 
-/* A sum adds blocks of this many values, and then the blocks, which bounds its error. */
-enum { BLOCK = 64, TILE = 4, WIDE_ROWS_AHEAD = 24, NARROW_ROWS_AHEAD = 48 };
+/* A plain sum adds blocks of this many values, and then the blocks, which bounds its error. */
+enum { TERMS_PER_BLOCK = 64 };
+
+/* Integers travel in the same vectors as floats. */
+enum method {
+    BLOCKED_SUM,
+    COMPENSATED_SUM,
+    INTEGER_SUM,
+    FLOAT_EXTREME,
+    LENIENT_EXTREME,
+    INTEGER_EXTREME
+};
 
 /* Winners are int64, so those of a vector come in parts. GCC takes anything wider than a register
  * through the stack, and stalls on it. */
@@ -11,85 +22,86 @@ enum { WINNER_PARTS = sizeof(int64_t) / REAL_BYTES, WINNERS_PER_PART = LANES / W
 typedef int64_t wide_winners __attribute__((vector_size(VEC_BYTES)));
 typedef lane_int narrow_winners __attribute__((vector_size(WINNERS_PER_PART * REAL_BYTES)));
 
-/* Some channels of one segment: `vectors` whole vectors, or one of which `width` lanes count. */
-struct tile {
-    int64_t segment, start, stop, channel, width;
-    int vectors;
-    int64_t last_place; /* of all segments */
-};
-
-ALWAYS_INLINE vec load_lanes(const real *from, int64_t width)
+ALWAYS_INLINE real *results_of(const struct reduction *reduction, struct tile tile)
 {
-    return width == LANES ? load(from) : load_first(from, width);
+    return (real *)reduction->results + tile.segment * tile.channels + tile.channel;
 }
 
-ALWAYS_INLINE void store_lanes(real *to, vec v, int64_t width)
+/* Returns whether all the sums are finite. */
+ALWAYS_INLINE bool store_sums(const struct reduction *reduction, struct tile tile, const vec *sums)
 {
-    if (width == LANES)
-        store(to, v);
-    else
-        store_first(to, v, width);
-}
-
-/* Scattered wide rows go only to the second-level cache, which can wait for more lines at once. */
-ALWAYS_INLINE void prefetch_line(const void *line, bool to_second_level)
-{
-    if (to_second_level)
-        __builtin_prefetch(line, 0, 2);
-    else
-        __builtin_prefetch(line);
-}
-
-ALWAYS_INLINE const real *values_at(const struct reduction *job, struct tile tile, int64_t place)
-{
-    const real *values = (const real *)job->values + tile.channel;
-    const int32_t *members = job->segments.members;
-    if (members || tile.vectors > 1) {
-        int64_t ahead = tile.vectors > 1 ? WIDE_ROWS_AHEAD : NARROW_ROWS_AHEAD;
-        const real *later =
-            values + member_at(members, smaller(place + ahead, tile.last_place)) * job->channels;
-        UNROLLED_FOR (int byte = 0; byte < tile.vectors * VEC_BYTES; byte += 64)
-            prefetch_line((const char *)later + byte, members && tile.vectors > 1);
-        if (tile.vectors > 1)
-            prefetch_line(later + (int64_t)tile.vectors * LANES - 1, members);
+    vec any = sums[0];
+    UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
+        vec result =
+            reduction->reducer == REDUCE_MEAN ? sums[v] / (real)(tile.stop - tile.start) : sums[v];
+        store_lanes(results_of(reduction, tile) + v * LANES, result, tile.width);
+        any = v ? any + sums[v] : any;
     }
-    return values + member_at(members, place) * job->channels;
+    return lanes_of(absolute(any) < (real)INFINITY) == ALL_LANES;
 }
 
-/* Integers travel in the same vectors, and wrap round. */
-ALWAYS_INLINE vec add(vec a, vec b, bool integers)
+ALWAYS_INLINE bool blocked_sum(const struct reduction *reduction, struct tile tile)
 {
-    return integers ? (vec)((uvec)a + (uvec)b) : a + b;
-}
-
-ALWAYS_INLINE void sum_tile(const struct reduction *job, struct tile tile, bool integers)
-{
-    vec total[TILE] = {0};
+    vec totals[VECTORS_PER_TILE] = {0};
     int64_t place = tile.start;
     do {
-        vec sum[TILE] = {0};
-        int64_t stop = smaller(place + BLOCK, tile.stop);
+        vec sums[VECTORS_PER_TILE] = {0};
+        int64_t stop = smaller(place + TERMS_PER_BLOCK, tile.stop);
         do {
-            const real *values = values_at(job, tile, place);
+            const real *values = tile_at(reduction->values, tile, place);
             UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++)
-                sum[v] = add(sum[v], load_lanes(values + v * LANES, tile.width), integers);
+                sums[v] += load_lanes(values + v * LANES, tile.width);
         } while (++place < stop);
         UNROLLED_FOR (int v = 0; v < tile.vectors; v++)
-            total[v] = add(total[v], sum[v], integers);
+            totals[v] += sums[v];
     } while (place < tile.stop);
-    real *results = (real *)job->results + tile.segment * job->channels + tile.channel;
-    UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
-        if (!integers && job->reducer == REDUCE_MEAN)
-            total[v] /= (real)(tile.stop - tile.start);
-        store_lanes(results + v * LANES, total[v], tile.width);
-    }
+    return store_sums(reduction, tile, totals);
 }
 
-ALWAYS_INLINE void store_winners(int64_t *to, ivec winners, int64_t base, int64_t width)
+ALWAYS_INLINE bool compensated_sum(const struct reduction *reduction, struct tile tile)
 {
-    if (width < LANES) {
+    vec sums[VECTORS_PER_TILE], lost[VECTORS_PER_TILE] = {0};
+    const real *values = tile_at(reduction->values, tile, tile.start);
+    UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++)
+        sums[v] = load_lanes(values + v * LANES, tile.width);
+    for (int64_t place = tile.start + 1; place < tile.stop; place++) {
+        values = tile_at(reduction->values, tile, place);
+        UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++)
+            ADD_COMPENSATED(sums[v], lost[v], load_lanes(values + v * LANES, tile.width));
+    }
+    UNROLLED_FOR (int v = 0; v < tile.vectors; v++)
+        sums[v] += lost[v];
+    return store_sums(reduction, tile, sums);
+}
+
+/* Returns false if a sum wrapped round: it then differed in sign from both of its terms. */
+ALWAYS_INLINE bool integer_sum(const struct reduction *reduction, struct tile tile)
+{
+    uvec sums[VECTORS_PER_TILE] = {0}, wrapped = {0};
+    for (int64_t place = tile.start; place < tile.stop; place++) {
+        const real *values = tile_at(reduction->values, tile, place);
+        UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
+            uvec term = (uvec)load_lanes(values + v * LANES, tile.width), sum = sums[v] + term;
+            wrapped |= (sum ^ sums[v]) & (sum ^ term);
+            sums[v] = sum;
+        }
+    }
+    lane_int *results = (lane_int *)results_of(reduction, tile);
+    UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++)
+        store_lanes((real *)results + v * LANES, (vec)sums[v], tile.width);
+    if (reduction->reducer == REDUCE_MEAN)
+        for (int64_t i = 0; i < tile.vectors * tile.width; i++)
+            results[i] /= (lane_int)(tile.stop - tile.start);
+    return !any_lane((ivec)wrapped < 0);
+}
+
+/* A lane of -1 becomes `none`. */
+ALWAYS_INLINE void store_winners(int64_t *to, ivec winners, int64_t base, int64_t width,
+                                 bool may_lack, int64_t none)
+{
+    if (width < LANES || (may_lack && any_lane(winners < 0))) {
         for (int64_t lane = 0; lane < width; lane++)
-            to[lane] = winners[lane] + base;
+            to[lane] = may_lack && winners[lane] < 0 ? none : winners[lane] + base;
         return;
     }
     narrow_winners parts[WINNER_PARTS];
@@ -100,104 +112,121 @@ ALWAYS_INLINE void store_winners(int64_t *to, ivec winners, int64_t base, int64_
 }
 
 /* A minimum is the maximum of the values with their order flipped. */
-ALWAYS_INLINE void extreme_of_tile(const struct reduction *job, struct tile tile, bool integers)
+ALWAYS_INLINE bool extreme_of_tile(const struct reduction *reduction, struct tile tile,
+                                   enum method method)
 {
-    ivec flip = job->reducer == REDUCE_MAX ? splat_int(0)
-                : integers                 ? splat_int(-1)
-                                           : (ivec)splat((real)-0.0);
-    int64_t base = job->segments.members ? 0 : tile.start;
-    vec best[TILE], winners[TILE];
-    const real *values = values_at(job, tile, tile.start);
-    UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
-        best[v] = (vec)((ivec)load_lanes(values + v * LANES, tile.width) ^ flip);
-        winners[v] =
-            (vec)splat_int((lane_int)(member_at(job->segments.members, tile.start) - base));
+    const bool lenient = method == LENIENT_EXTREME;
+    ivec flip = reduction->reducer == REDUCE_MAX ? splat_int(0)
+                : method == INTEGER_EXTREME      ? splat_int(-1)
+                                                 : (ivec)splat((real)-0.0);
+    int64_t base = tile.members ? 0 : tile.start, place = tile.start;
+    vec best[VECTORS_PER_TILE], winners[VECTORS_PER_TILE];
+    if (lenient) {
+        UNROLLED_FOR (int v = 0; v < tile.vectors; v++) {
+            best[v] = splat(-INFINITY);
+            winners[v] = (vec)splat_int(-1);
+        }
+    } else {
+        const real *values = tile_at(reduction->values, tile, place);
+        UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
+            best[v] = (vec)((ivec)load_lanes(values + v * LANES, tile.width) ^ flip);
+            winners[v] = (vec)splat_int((lane_int)(member_at(tile.members, place) - base));
+        }
+        place++;
     }
-    for (int64_t place = tile.start + 1; place < tile.stop; place++) {
-        vec member = (vec)splat_int((lane_int)(member_at(job->segments.members, place) - base));
-        values = values_at(job, tile, place);
+    for (; place < tile.stop; place++) {
+        vec member = (vec)splat_int((lane_int)(member_at(tile.members, place) - base));
+        const real *values = tile_at(reduction->values, tile, place);
         UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
             vec value = (vec)((ivec)load_lanes(values + v * LANES, tile.width) ^ flip);
-            ivec stays = integers ? (ivec)value <= (ivec)best[v]
-                                  : (value <= best[v]) | (best[v] != best[v]); // NOLINT: for NaN
-            best[v] = choose(stays, best[v], value);
-            winners[v] = choose(stays, winners[v], member);
+            if (method == FLOAT_EXTREME) {
+                ivec stays = (value <= best[v]) | (best[v] != best[v]); // NOLINT: for NaN
+                best[v] = choose(stays, best[v], value);
+                winners[v] = choose(stays, winners[v], member);
+            } else {
+                ivec wins = lenient ? value > best[v] : (ivec)value > (ivec)best[v];
+                best[v] = choose(wins, value, best[v]);
+                winners[v] = choose(wins, member, winners[v]);
+            }
         }
     }
     UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
-        int64_t at = tile.segment * job->channels + tile.channel + v * LANES;
-        store_lanes((real *)job->results + at, (vec)((ivec)best[v] ^ flip), tile.width);
-        if (job->winners)
-            store_winners(job->winners + at, (ivec)winners[v], base, tile.width);
+        vec result = (vec)((ivec)best[v] ^ flip);
+        if (lenient && !reduction->is_partial)
+            result = (vec)((ivec)result & ((ivec)winners[v] >= 0));
+        store_lanes(results_of(reduction, tile) + v * LANES, result, tile.width);
+        if (reduction->winners)
+            store_winners(reduction->winners + tile.segment * tile.channels + tile.channel +
+                              v * LANES,
+                          (ivec)winners[v], base, tile.width, lenient, no_winner(reduction));
     }
+    return true;
 }
 
-ALWAYS_INLINE void reduce_tile(const struct reduction *job, struct tile tile, bool extreme,
-                               bool integers)
+/* Returns whether the results can be trusted. */
+ALWAYS_INLINE bool reduce_tile(const struct reduction *reduction, struct tile tile,
+                               enum method method)
 {
-    if (extreme)
-        extreme_of_tile(job, tile, integers);
-    else
-        sum_tile(job, tile, integers);
+    return method == BLOCKED_SUM       ? blocked_sum(reduction, tile)
+           : method == COMPENSATED_SUM ? compensated_sum(reduction, tile)
+           : method == INTEGER_SUM     ? integer_sum(reduction, tile)
+                                       : extreme_of_tile(reduction, tile, method);
 }
 
-ALWAYS_INLINE void reduce_wide_segment(const struct reduction *job, struct tile tile, bool extreme,
-                                       bool integers)
+static void clear_segment(const struct reduction *reduction, int64_t segment)
 {
-    const int64_t step = (int64_t)TILE * LANES;
-    for (tile.vectors = TILE, tile.width = LANES; tile.channel + step <= job->channels;
-         tile.channel += step)
-        reduce_tile(job, tile, extreme, integers);
-    for (tile.vectors = 1; tile.channel < job->channels; tile.channel += LANES) {
-        tile.width = smaller(job->channels - tile.channel, LANES);
-        reduce_tile(job, tile, extreme, integers);
-    }
-}
-
-static void clear_segment(const struct reduction *job, int64_t segment)
-{
-    memset((real *)job->results + segment * job->channels, 0, job->channels * sizeof(real));
-    if (job->winners)
-        memset(job->winners + segment * job->channels, -1, job->channels * sizeof(int64_t));
+    int64_t channels = reduction->channels, none = no_winner(reduction);
+    memset((real *)reduction->results + segment * channels, 0, channels * sizeof(real));
+    for (int64_t i = 0; reduction->winners && i < channels; i++)
+        reduction->winners[segment * channels + i] = none;
 }
 
 /* `narrow` if the channels fit one vector, when the loops around it would cost the most. */
-ALWAYS_INLINE int64_t reduce_each(const struct reduction *reduction, int64_t begin, int64_t end,
-                                  bool extreme, bool integers, bool narrow)
+ALWAYS_INLINE int64_t reduce_each(const struct reduction *shared, int64_t begin, int64_t end,
+                                  enum method method, bool narrow)
 {
-    const struct reduction job = *reduction;
-    int64_t last_place = job.segments.splits[job.segments.count] - 1;
+    const struct reduction reduction = *shared;
     for (int64_t segment = begin; segment < end; segment++) {
-        int64_t start = job.segments.splits[segment], stop = job.segments.splits[segment + 1];
-        if (stop - start > LONGEST_SEGMENT)
+        struct tile tile = first_tile(&reduction.segments, segment, reduction.channels);
+        bool trusted = true;
+        if (tile.stop - tile.start > LONGEST_SEGMENT)
             return segment;
-        struct tile tile = {segment, start, stop, 0, job.channels, 1, last_place};
-        if (start == stop) {
-            clear_segment(reduction, segment);
-        } else if (narrow && !extreme && stop - start == 1) {
-            vec only = load_lanes(values_at(&job, tile, start), tile.width);
-            store_lanes((real *)job.results + segment * job.channels, only, tile.width);
+        if (tile.start == tile.stop) {
+            clear_segment(shared, segment);
+        } else if (narrow && method <= COMPENSATED_SUM && tile.stop - tile.start == 1) {
+            vec only = load_lanes(tile_at(reduction.values, tile, tile.start), tile.width);
+            store_lanes(results_of(&reduction, tile), only, tile.width);
         } else if (narrow) {
-            reduce_tile(&job, tile, extreme, integers);
+            trusted = reduce_tile(&reduction, tile, method);
         } else {
-            reduce_wide_segment(&job, tile, extreme, integers);
+            FOR_EACH_TILE(tile, trusted &= reduce_tile(&reduction, tile, method));
         }
+        if (!trusted)
+            return segment;
     }
     return end;
 }
 
-int64_t VARIANT(reduce_short_segments)(const struct reduction *job, int64_t begin, int64_t end)
+ALWAYS_INLINE int64_t reduce_floats(const struct reduction *reduction, int64_t begin, int64_t end,
+                                    enum method method)
 {
-    bool integers = job->dtype == O3L_I32 || job->dtype == O3L_I64;
-    bool extreme = job->reducer >= REDUCE_MIN;
-    if (integers)
-        return extreme ? reduce_each(job, begin, end, true, true, false)
-                       : reduce_each(job, begin, end, false, true, false);
-    if (job->channels <= LANES)
-        return extreme ? reduce_each(job, begin, end, true, false, true)
-                       : reduce_each(job, begin, end, false, false, true);
-    return extreme ? reduce_each(job, begin, end, true, false, false)
-                   : reduce_each(job, begin, end, false, false, false);
+    return reduction->channels <= LANES ? reduce_each(reduction, begin, end, method, true)
+                                        : reduce_each(reduction, begin, end, method, false);
+}
+
+int64_t VARIANT(reduce_short_segments)(const struct reduction *reduction, int64_t begin,
+                                       int64_t end)
+{
+    bool extreme = is_extreme(reduction->reducer);
+    if (holds_integers(reduction))
+        return extreme ? reduce_each(reduction, begin, end, INTEGER_EXTREME, false)
+                       : reduce_each(reduction, begin, end, INTEGER_SUM, false);
+    if (extreme)
+        return reduction->is_lenient ? reduce_floats(reduction, begin, end, LENIENT_EXTREME)
+                                     : reduce_floats(reduction, begin, end, FLOAT_EXTREME);
+    return REAL_BYTES == 4 && reduction->compensates
+               ? reduce_floats(reduction, begin, end, COMPENSATED_SUM)
+               : reduce_floats(reduction, begin, end, BLOCKED_SUM);
 }
 
 /* A plain loop, which the compiler vectorises. */
@@ -210,25 +239,25 @@ ALWAYS_INLINE void share_with_winner(real *restrict to, const real *results, con
     }
 }
 
-void VARIANT(spread_to_members)(const struct reduction *reduction, int64_t begin, int64_t end)
+void VARIANT(spread_to_members)(const struct reduction *shared, int64_t begin, int64_t end)
 {
-    const struct reduction job = *reduction;
-    const int64_t *splits = job.segments.splits;
-    int64_t segment = row_holding(splits, job.segments.count, begin);
+    const struct reduction reduction = *shared;
+    const int64_t *splits = reduction.segments.splits, channels = reduction.channels;
+    int64_t segment = o3l_row_of(splits, reduction.segments.count, begin);
     for (int64_t place = begin; place < end; place++) {
         while (splits[segment + 1] <= place)
             segment++;
-        int64_t member = member_at(job.segments.members, place), row = segment * job.channels;
-        real *to = (real *)job.values + member * job.channels;
-        const real *results = (const real *)job.results + row;
-        if (job.reducer >= REDUCE_MIN) {
-            share_with_winner(to, results, job.winners + row, member, job.channels);
+        int64_t member = member_at(reduction.segments.members, place), row = segment * channels;
+        real *to = (real *)reduction.values + member * channels;
+        const real *results = (const real *)reduction.results + row;
+        if (is_extreme(reduction.reducer)) {
+            share_with_winner(to, results, reduction.winners + row, member, channels);
             continue;
         }
-        for (int64_t channel = 0; channel < job.channels; channel += LANES) {
-            int64_t width = smaller(job.channels - channel, LANES);
+        for (int64_t channel = 0; channel < channels; channel += LANES) {
+            int64_t width = smaller(channels - channel, LANES);
             vec share = load_lanes(results + channel, width);
-            if (job.reducer == REDUCE_MEAN)
+            if (reduction.reducer == REDUCE_MEAN)
                 share /= (real)(splits[segment + 1] - splits[segment]);
             store_lanes(to + channel, share, width);
         }

@@ -6,7 +6,6 @@
 #include <stdbool.h>
 
 #include "core/integers.h"
-#include "core/polling.h"
 
 struct segments {
     int64_t count;
@@ -19,8 +18,8 @@ static inline int64_t member_at(const int32_t *members, int64_t place)
     return members ? members[place] : place;
 }
 
-/* The last of `count` rows that starts at or before `place`. */
-int64_t row_holding(const int64_t *splits, int64_t count, int64_t place);
+/* Turns the lengths in splits[1] to splits[count] into row splits, in parallel if they are many. */
+int prefix_sum(o3l_call *call, int64_t *splits, int64_t count);
 
 /* A copy in scratch memory, or NULL on failure. It ascends from 0 to `total` even if another thread
  * has written to the caller's array since it was checked. */
@@ -38,9 +37,16 @@ int for_each_segment(o3l_call *call, const struct segments *segments, int64_t gr
 /* o3l_parallel_for, but in order on this thread. */
 int serial_for(o3l_call *call, int64_t count, int64_t grain, o3l_task task, void *context);
 
+/* Result number `result`: of the shape of `model`, but with so many rows. NULL on failure. */
+o3l_array *output_rows_like(o3l_call *call, int result, o3l_dtype dtype, const o3l_array *model,
+                            int64_t rows);
+
 /* Result number `result`: the `rows` of `array` that `chosen` lists. */
 int output_chosen_rows(o3l_call *call, int result, const o3l_array *array, const int32_t *chosen,
                        int64_t rows);
+
+/* Result number `result`: a copy of the splits of `count` rows. */
+int output_splits(o3l_call *call, int result, const int64_t *splits, int64_t count);
 
 /* to[i] = from[i]. */
 int widen_indices(o3l_call *call, int64_t *to, const int32_t *from, int64_t count);

@@ -70,7 +70,7 @@ static void sort_in_cache(struct records *records)
     }
 }
 
-struct split {
+struct digit_split {
     struct records records;
     struct counting_sort sort;
 };
@@ -78,24 +78,24 @@ struct split {
 static int place_records(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct split job = *(const struct split *)context;
-    int64_t *cursors = cursors_at(&job.sort, begin);
+    const struct digit_split split = *(const struct digit_split *)context;
+    int64_t *cursors = cursors_at(&split.sort, begin);
     for (int64_t i = begin; i < end; i++) {
-        uint64_t item = job.records.items[i];
-        job.records.spare[cursors[item >> job.sort.shift & job.sort.mask]++] = item;
+        uint64_t item = split.records.items[i];
+        split.records.spare[cursors[item >> split.sort.shift & split.sort.mask]++] = item;
     }
     return O3L_OK;
 }
 
 static int sort_buckets(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct split *job = context;
+    const struct digit_split *split = context;
     for (int64_t bucket = begin; bucket < end; bucket++) {
-        int64_t start = job->sort.splits[bucket];
-        uint64_t *home = job->records.items + start;
-        struct records part = {home, job->records.spare + start,
-                               job->sort.splits[bucket + 1] - start, job->records.low,
-                               job->sort.shift};
+        int64_t start = split->sort.splits[bucket];
+        uint64_t *home = split->records.items + start;
+        struct records part = {home, split->records.spare + start,
+                               split->sort.splits[bucket + 1] - start, split->records.low,
+                               split->sort.shift};
         if (radix_sort(call, &part) != O3L_OK)
             return O3L_FAILED;
         if (part.items != home)
@@ -109,17 +109,17 @@ static int split_and_sort(o3l_call *call, struct records *records)
     int64_t mark = o3l_mark(call), splits[(1 << TOP_DIGIT_BITS) + 1];
     int digit = (int)smaller(TOP_DIGIT_BITS, records->high - records->low);
     struct segments buckets = {(int64_t)1 << digit, splits, NULL};
-    struct split job = {*records,
-                        {records->items, records->count, buckets.count, true, records->high - digit,
-                         buckets.count - 1, .splits = splits}};
-    if (count_keys(call, &job.sort) ||
+    struct digit_split split = {*records,
+                                {records->items, records->count, buckets.count, true,
+                                 records->high - digit, buckets.count - 1, .splits = splits}};
+    if (count_keys(call, &split.sort) ||
         touch_pages(call, records->spare, records->count * (int64_t)sizeof(uint64_t)) ||
-        for_each_chunk(call, &job.sort, place_records, &job))
+        for_each_chunk(call, &split.sort, place_records, &split))
         return O3L_FAILED;
     o3l_release(call, mark);
     swap_buffers(records);
-    job.records = *records;
-    return for_each_segment(call, &buckets, CACHED_RECORDS / 4, sort_buckets, &job);
+    split.records = *records;
+    return for_each_segment(call, &buckets, CACHED_RECORDS / 4, sort_buckets, &split);
 }
 
 int radix_sort(o3l_call *call, struct records *records)
