@@ -122,7 +122,7 @@ const o3l_op voxel_sample_op = {
     .contract = "T: f32 | f64\n"
                 "nan_policy: 'raise' | 'omit'\n"
                 "points: T[N, D] finite unless nan_policy == 'omit'\n"
-                "voxel_size: f64[] | [D] setting finite > 0\n"
+                "voxel_size: f32 | f64 [] | [D] setting finite > 0\n"
                 "row_splits: splits[B] of N\n"
                 "pick: 'first' | 'center' | 'random'\n"
                 "require D >= 1 and D <= 8\n" GROUPING_LIMIT "-> indices: i64[*M] in [0, N)\n"

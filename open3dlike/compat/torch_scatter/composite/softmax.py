@@ -1,0 +1,25 @@
+"""The softmax of each group."""
+
+from torch import Tensor
+
+from open3dlike.compat._torch import scriptable
+from open3dlike.compat.torch_scatter._groups import Groups, in_dtype, widened
+
+
+@scriptable("torch_scatter")
+def scatter_softmax(
+    src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
+) -> Tensor:
+    """The weight of each value among those that share its index."""
+    return in_dtype(Groups(src, index, dim, None, dim_size).softmax(widened(src)), src.dtype)
+
+
+@scriptable("torch_scatter")
+def scatter_log_softmax(
+    src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
+) -> Tensor:
+    """The logarithm of `scatter_softmax`, with `eps` added to each sum."""
+    groups, values = Groups(src, index, dim, None, dim_size), widened(src)
+    centered = values - groups.gather(groups.extreme(values.detach(), "max")[0])
+    log_sums = (groups.reduce(centered.exp(), "sum") + eps).log()
+    return in_dtype(centered - groups.gather(log_sums), src.dtype)
