@@ -203,6 +203,12 @@ class return_types:
         voxel_point_row_splits: _Out
         voxel_batch_splits: _Out
 
+    class _generate_voxels(NamedTuple, Generic[_Out]):
+        voxels: _Out
+        coords: _Out
+        counts: _Out
+        voxel_ids: _Out
+
     class _grid_pairs(NamedTuple, Generic[_Out]):
         out_indices: _Out
         index: _Out
@@ -221,6 +227,14 @@ class return_types:
         indices: _Out
         row_splits: _Out
         distances: _Out
+
+    class _lenient_scatter_reduce(NamedTuple, Generic[_Out]):
+        values: _Out
+        arg: _Out
+
+    class _lenient_segment_reduce(NamedTuple, Generic[_Out]):
+        values: _Out
+        arg: _Out
 
     class _points_in_rois(NamedTuple, Generic[_Out]):
         indices: _Out
@@ -2014,7 +2028,8 @@ class _op_icp(_Typed):
         target_normals : array_like of T, shape (M, 3), or None, default None
             The same for 'plane' and 'gicp'.
         max_iterations : int, default 30
-            0 only evaluates `initial`. Must be >= 0.
+            0 only evaluates `initial`. It also gives up after 1000 steps that get no shorter.
+            Must be >= 0.
         tolerance : float, default 0.001
             It has converged once a step moves the paired source points by less than this times
             `max_distance`, in root mean square. Must be finite and >= 0.
@@ -2107,6 +2122,10 @@ class _op_invert_neighbors_list(_Typed):
             Where each point's entries start and end. Row splits of E items.
         neighbors_attributes : ndarray of A, shape (F, ...)
             The attributes in their new order, or an empty array.
+
+        See Also
+        --------
+        fixed_radius_search, knn_search
 
         Notes
         -----
@@ -2656,6 +2675,10 @@ class _op_ragged_to_dense(_Typed):
         out : ndarray of T, shape (R, out_col_size, ...)
             The first items of each row, and then the default.
 
+        See Also
+        --------
+        segment_reduce, voxelize
+
         Notes
         -----
         T is uint8, int8, int16, int32, int64, float32 or float64, the same throughout a call.
@@ -2680,8 +2703,9 @@ class _op_reduce_subarrays_sum(_Typed):
     def __call__(self, values: _Array, row_splits: _Array) -> NDArray[Any]:
         """Sum each row of a ragged array.
 
-        An empty row gives 0, and integers wrap round. Without any values the result is empty
-        too, whatever the splits say: Open3D's convolutions pass an empty array to mean none.
+        An empty row gives 0, int32 and int64 wrap round, and narrower integers and booleans are
+        summed in int64. Without any values the result is empty too, whatever the splits say:
+        Open3D's convolutions pass an empty array to mean none.
 
         Parameters
         ----------
@@ -2695,9 +2719,14 @@ class _op_reduce_subarrays_sum(_Typed):
         out : ndarray of T, shape (R,) if V > 0 else (0,)
             The sum of each row.
 
+        See Also
+        --------
+        segment_reduce
+
         Notes
         -----
-        T is int32, int64, float32 or float64, the same throughout a call.
+        T is int32, int64, float32 or float64, the same throughout a call. `values` of bool,
+        uint8, int8, uint16 or int16 counts as int64.
 
         Examples
         --------
@@ -2791,8 +2820,9 @@ class _op_scatter_reduce(_Typed):
     ) -> return_types.scatter_reduce:
         """The sum, mean, minimum or maximum of the rows that have the same index.
 
-        An empty segment gives 0, and NaN propagates. Integer sums wrap round, and the mean of
-        integers is cut toward zero.
+        An empty segment gives 0, and NaN propagates. Booleans and integers under 32 bits are
+        summed in int64, and an integer sum that does not fit its dtype is an error. The mean of
+        booleans is float64, and that of integers is cut toward zero.
 
         Parameters
         ----------
@@ -2813,10 +2843,16 @@ class _op_scatter_reduce(_Typed):
             For min and max, the lowest row of the input that holds the result, or -1 in an
             empty segment. Otherwise empty.
 
+        See Also
+        --------
+        segment_reduce, voxel_sample, voxel_pooling
+
         Notes
         -----
-        T is int32, int64, float32 or float64, the same throughout a call. Requires ``V <
-        2147483648``. `scatter_reduce_grad` gives the gradient of `values`.
+        T is int32, int64, float32 or float64, the same throughout a call. `values` of bool,
+        uint8, int8, uint16 or int16 counts as int64 if ``reduce == 'sum'``. `values` of bool
+        counts as float64 if ``reduce == 'mean'``. Requires ``V < 2147483648``.
+        `scatter_reduce_grad` gives the gradient of `values`.
 
         Examples
         --------
@@ -2897,8 +2933,9 @@ class _op_segment_reduce(_Typed):
     ) -> return_types.segment_reduce:
         """The sum, mean, minimum or maximum of each run of rows.
 
-        An empty segment gives 0, and NaN propagates. Integer sums wrap round, and the mean of
-        integers is cut toward zero.
+        An empty segment gives 0, and NaN propagates. Booleans and integers under 32 bits are
+        summed in int64, and an integer sum that does not fit its dtype is an error. The mean of
+        booleans is float64, and that of integers is cut toward zero.
 
         Parameters
         ----------
@@ -2917,10 +2954,16 @@ class _op_segment_reduce(_Typed):
             For min and max, the lowest row of the input that holds the result, or -1 in an
             empty segment. Otherwise empty.
 
+        See Also
+        --------
+        scatter_reduce, ragged_to_dense
+
         Notes
         -----
-        T is int32, int64, float32 or float64, the same throughout a call. `segment_reduce_grad`
-        gives the gradient of `values`.
+        T is int32, int64, float32 or float64, the same throughout a call. `values` of bool,
+        uint8, int8, uint16 or int16 counts as int64 if ``reduce == 'sum'``. `values` of bool
+        counts as float64 if ``reduce == 'mean'``. `segment_reduce_grad` gives the gradient of
+        `values`.
 
         Examples
         --------
@@ -3937,7 +3980,8 @@ class _op_voxel_pooling(_Typed):
         """Merge the points of each grid cell into one, with their features.
 
         The cell of a point is floor(p * (1 / voxel_size)). Ties go to the lower index, and the
-        mean of integers is cut toward zero. Do not rely on the order of the voxels.
+        mean of integers is cut toward zero. That of booleans is float64. Do not rely on the
+        order of the voxels.
 
         Parameters
         ----------
@@ -3961,11 +4005,16 @@ class _op_voxel_pooling(_Typed):
         pooled_features : ndarray of F, shape (M, C)
             Its features.
 
+        See Also
+        --------
+        voxel_sample, scatter_reduce, contrib.subsample
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. F is int32, int64, float32 or
-        float64, the same throughout a call. Requires ``N < 2147483648``. `voxel_pooling_grad`
-        gives the gradient of `features`.
+        float64, the same throughout a call. `features` of bool counts as float64 if
+        ``feature_fn == 'average'``. Requires ``N < 2147483648``. `voxel_pooling_grad` gives the
+        gradient of `features`.
 
         Examples
         --------
@@ -4069,8 +4118,9 @@ class _op_voxel_sample(_Typed):
     ) -> return_types.voxel_sample:
         """Keep one real point of each grid cell, and tell each point its voxel.
 
-        The cell of a point is floor(p * (1 / voxel_size)). Voxels come in the order of their
-        first points. `labels[inverse]` carries a result for each voxel back to all points.
+        The cell of a point is floor(p / voxel_size), divided in float64 whatever the dtype.
+        Voxels come in the order of their first points. `labels[inverse]` carries a result for
+        each voxel back to all points.
 
         Parameters
         ----------
@@ -4091,13 +4141,17 @@ class _op_voxel_sample(_Typed):
         indices : ndarray of int64, shape (M,)
             The point that each voxel keeps. Always in [0, N).
         inverse : ndarray of int64, shape (N,)
-            The voxel of each point. Always in [0, M).
+            The voxel of each point, or -1 if it is left out. Always in [0, M).
         counts : ndarray of int64, shape (M,)
             How many points each voxel has. Always >= 1.
         coords : ndarray of int64, shape (M, D)
             The cell of each voxel.
         row_splits : ndarray of int64, shape (B + 1,)
             Where each item's voxels start and end. Row splits of M items.
+
+        See Also
+        --------
+        voxel_pooling, voxelize, furthest_points, scatter_reduce
 
         Notes
         -----
@@ -4144,7 +4198,8 @@ class _op_voxelize(_Typed):
 
         The cell of a point is floor((p - min) * (1 / voxel_size)). Points out of range, and
         those that are not finite, are dropped. Both ends of the range count, so a point at the
-        maximum may get a voxel of its own. Voxels are ordered by batch item and then by cell,
+        maximum may get a voxel of its own; if the range is a whole number of cells, no point
+        below the maximum is in that voxel. Voxels are ordered by batch item and then by cell,
         with the last axis most significant.
 
         Parameters
@@ -4175,6 +4230,10 @@ class _op_voxelize(_Typed):
         voxel_batch_splits : ndarray of int64, shape (B + 1,)
             Where each item's voxels start and end. Row splits of M items.
 
+        See Also
+        --------
+        voxel_sample, voxel_pooling, ragged_to_dense
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``D >= 1 and D <= 8``.
@@ -4193,6 +4252,78 @@ class _op_voxelize(_Typed):
         """
 
 voxelize: _op_voxelize
+
+class _op_generate_voxels(_Typed):
+    """Padded voxels of a bounded grid, as spconv makes them."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        voxel_size: _Array,
+        range_min: _Array,
+        range_max: _Array,
+        max_voxels: _Int,
+        max_points: _Int,
+        empty_mean: _Bool = False,
+    ) -> return_types._generate_voxels[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        voxel_size: _Array,
+        range_min: _Array,
+        range_max: _Array,
+        max_voxels: _Int,
+        max_points: _Int,
+        empty_mean: _Bool = False,
+    ) -> return_types._generate_voxels:
+        """Padded voxels of a bounded grid, as spconv makes them.
+
+        In float32, an axis has round((max - min) / size) cells, and the cell of a point is
+        floor((p - min) / size). Points outside the grid, or NaN, are dropped. Voxels come in
+        the order of their first points.
+
+        Parameters
+        ----------
+        points : array_like of float32, shape (N, F)
+            A row for each point, with its coordinates first.
+        voxel_size : array_like of float32, shape (D,)
+            The side of a cell on each axis. Must be finite and > 0.
+        range_min : array_like of float32, shape (D,)
+            The lowest corner of the grid. Must be finite.
+        range_max : array_like of float32, shape (D,)
+            The highest corner. Must be finite.
+        max_voxels : int
+            So many voxels are kept, the first. Must be >= 0.
+        max_points : int
+            A voxel keeps this many points, the first. Must be >= 0.
+        empty_mean : bool, default False
+            Pads each voxel with the mean of its points, and not with zeros.
+
+        Returns
+        -------
+        voxels : ndarray of float32, shape (M, max_points, F)
+            The rows of each voxel's points.
+        coords : ndarray of int32, shape (M, D)
+            The cell of each voxel, with the axes reversed. Always >= 0.
+        counts : ndarray of int32, shape (M,)
+            How many points each voxel keeps. Always >= 0.
+        voxel_ids : ndarray of int64, shape (N,)
+            The voxel of each point, even if that was full, or -1. Always in [-1, M).
+
+        Notes
+        -----
+        Requires ``D >= 1 and D <= 8 and D <= F``. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> points = [[1.5, 0.5], [9, 9], [1.25, 0.25]]
+        >>> found = ops._internal.generate_voxels(points, [1, 1], [0, 0], [2, 2], 100, 5)
+        >>> found.coords.tolist(), found.counts.tolist(), found.voxel_ids.tolist()
+        ([[0, 1]], [2], [0, -1, 0])
+        """
 
 class _op_grid_conv(_Typed):
     """sparse_conv for filters that have their output channels first."""
@@ -4745,6 +4876,213 @@ class _op_iou_bev_cpu(_Typed):
         array([[0.5]])
         """
 
+class _op_lenient_scatter_reduce(_Typed):
+    """scatter_reduce by torch_scatter's rules."""
+
+    @overload
+    def __call__(
+        self,
+        values: _Tensor,
+        index: _Array,
+        size: _Int,
+        reduce: Literal["sum", "mean", "min", "max"] = "sum",
+    ) -> return_types._lenient_scatter_reduce[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        values: _Array,
+        index: _Array,
+        size: _Int,
+        reduce: Literal["sum", "mean", "min", "max"] = "sum",
+    ) -> return_types._lenient_scatter_reduce:
+        """scatter_reduce by torch_scatter's rules.
+
+        Integer sums wrap round. NaN never wins, nor does the infinity that loses to every
+        number. Where nothing wins, the result is 0 and arg is the number of rows.
+
+        Parameters
+        ----------
+        values : array_like of T, shape (V, ...)
+            A row of any shape for each member.
+        index : array_like of int32 or int64, shape (V,)
+            The segment of each row, in any order. Must be in [0, size).
+        size : int
+            How many segments there are. Must be in [0, 2147483648).
+        reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
+            What to make of the rows of a segment, channel by channel.
+
+        Returns
+        -------
+        values : ndarray of T, shape (size, ...)
+            A row for each segment.
+        arg : ndarray of int64, shape (size, ...) if reduce == 'min' or reduce == 'max' else (0,)
+            For min and max, the lowest row that holds the result. Otherwise empty.
+
+        Notes
+        -----
+        T is int32, int64, float32 or float64, the same throughout a call. `values` of bool,
+        uint8, int8, uint16, int16 or int32 counts as int64 if ``reduce == 'sum'``. Requires ``V
+        < 2147483648``. `lenient_scatter_reduce_grad` gives the gradient of `values`.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.lenient_scatter_reduce([1.0, 5.0, 2.0], [0, 0, 2], 3, 'max').arg
+        array([1, 3, 2])
+        """
+
+class _op_lenient_scatter_reduce_grad(_Typed):
+    """The gradient of lenient_scatter_reduce."""
+
+    @overload
+    def __call__(
+        self,
+        values_gradient: _Tensor,
+        index: _Array,
+        arg: _Array | None,
+        reduce: Literal["sum", "mean", "min", "max"] = "sum",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        values_gradient: _Array,
+        index: _Array,
+        arg: _Array | None,
+        reduce: Literal["sum", "mean", "min", "max"] = "sum",
+    ) -> NDArray[Any]:
+        """The gradient of lenient_scatter_reduce.
+
+        Parameters
+        ----------
+        values_gradient : array_like of T, shape (R, ...)
+            The gradient of the reduced values.
+        index : array_like of int32 or int64, shape (V,)
+            As it was given to the op. Must be in [0, R).
+        arg : array_like of int64, shape (R, ...) or (0,), or None
+            The op's other result. Only min and max need it.
+        reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
+            As it was given to the op.
+
+        Returns
+        -------
+        out : ndarray of T, shape (V, ...)
+            The gradient of each row of the values.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(arg) or R == 0 or
+        reduce == 'sum' or reduce == 'mean'``. Requires ``V < 2147483648 and R < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.lenient_scatter_reduce_grad([3.0, 1.0], [0, 0], [1, 2], 'max')
+        array([0., 3.])
+        """
+
+class _op_lenient_segment_reduce(_Typed):
+    """segment_reduce by torch_scatter's rules."""
+
+    @overload
+    def __call__(
+        self,
+        values: _Tensor,
+        row_splits: _Array,
+        reduce: Literal["sum", "mean", "min", "max"] = "sum",
+    ) -> return_types._lenient_segment_reduce[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        values: _Array,
+        row_splits: _Array,
+        reduce: Literal["sum", "mean", "min", "max"] = "sum",
+    ) -> return_types._lenient_segment_reduce:
+        """segment_reduce by torch_scatter's rules.
+
+        Integer sums wrap round. NaN never wins, nor does the infinity that loses to every
+        number. Where nothing wins, the result is 0 and arg is the number of rows.
+
+        Parameters
+        ----------
+        values : array_like of T, shape (V, ...)
+            A row of any shape for each member.
+        row_splits : array_like of int64, shape (R + 1,)
+            Segment i runs from splits[i] up to splits[i + 1]. Row splits of V items.
+        reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
+            What to make of the rows of a segment, channel by channel.
+
+        Returns
+        -------
+        values : ndarray of T, shape (R, ...)
+            A row for each segment.
+        arg : ndarray of int64, shape (R, ...) if reduce == 'min' or reduce == 'max' else (0,)
+            For min and max, the lowest row that holds the result. Otherwise empty.
+
+        Notes
+        -----
+        T is int32, int64, float32 or float64, the same throughout a call.
+        `lenient_segment_reduce_grad` gives the gradient of `values`.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.lenient_segment_reduce([float('nan'), -2.0], [0, 2, 2], 'max').arg
+        array([1, 2])
+        """
+
+class _op_lenient_segment_reduce_grad(_Typed):
+    """The gradient of lenient_segment_reduce."""
+
+    @overload
+    def __call__(
+        self,
+        values_gradient: _Tensor,
+        row_splits: _Array,
+        arg: _Array | None,
+        num_values: _Int,
+        reduce: Literal["sum", "mean", "min", "max"] = "sum",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        values_gradient: _Array,
+        row_splits: _Array,
+        arg: _Array | None,
+        num_values: _Int,
+        reduce: Literal["sum", "mean", "min", "max"] = "sum",
+    ) -> NDArray[Any]:
+        """The gradient of lenient_segment_reduce.
+
+        Parameters
+        ----------
+        values_gradient : array_like of T, shape (R, ...)
+            The gradient of the reduced values.
+        row_splits : array_like of int64, shape (R + 1,)
+            As they were given to the op. Row splits of num_values items.
+        arg : array_like of int64, shape (R, ...) or (0,), or None
+            The op's other result. Only min and max need it.
+        num_values : int
+            How many rows the values have. Must be >= 0.
+        reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
+            As it was given to the op.
+
+        Returns
+        -------
+        out : ndarray of T, shape (num_values, ...)
+            The gradient of each row of the values.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(arg) or R == 0 or
+        reduce == 'sum' or reduce == 'mean'``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.lenient_segment_reduce_grad([3.0, 1.0], [0, 2, 2], [1, 2], 2, 'max')
+        array([0., 3.])
+        """
+
 class _op_padded_furthest_points(_Typed):
     """Pick exactly so many furthest points from each item, as the CUDA packages do."""
 
@@ -4924,6 +5262,143 @@ class _op_roi_cells(_Typed):
         >>> points, boxes = [[1, 0, 0], [-1, 0, 0]], [[0, 0, 0, 4, 2, 2, 0]]
         >>> ops._internal.roi_cells(points, boxes, 0, 4, 1, 1, 9)
         roi_cells(indices=array([1, 0]), row_splits=array([0, 1, 2]), cells=array([1, 3]))
+        """
+
+class _op_scatter_softmax(_Typed):
+    """The softmax of the rows that have the same index, channel by channel."""
+
+    @overload
+    def __call__(self, values: _Tensor, index: _Array, size: _Int) -> _Tensor: ...
+    @overload
+    def __call__(self, values: _Array, index: _Array, size: _Int) -> NDArray[Any]:
+        """The softmax of the rows that have the same index, channel by channel.
+
+        Parameters
+        ----------
+        values : array_like of T, shape (V, ...)
+            A row of any shape for each member.
+        index : array_like of int32 or int64, shape (V,)
+            The segment of each row, in any order. Must be in [0, size).
+        size : int
+            How many segments there are. Must be in [0, 2147483648).
+
+        Returns
+        -------
+        out : ndarray of T, shape (V, ...)
+            The weight of each value in its segment.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``V < 2147483648``.
+        `scatter_softmax_grad` gives the gradient of `values`.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.scatter_softmax([7.0, 1.0, 7.0], [0, 1, 0], 2)
+        array([0.5, 1. , 0.5])
+        """
+
+class _op_scatter_softmax_grad(_Typed):
+    """The gradient of scatter_softmax."""
+
+    @overload
+    def __call__(
+        self,
+        out_gradient: _Tensor,
+        softmax: _Array,
+        index: _Array,
+        size: _Int,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        out_gradient: _Array,
+        softmax: _Array,
+        index: _Array,
+        size: _Int,
+    ) -> NDArray[Any]:
+        """The gradient of scatter_softmax.
+
+        Parameters
+        ----------
+        out_gradient : array_like of T, shape (V, ...)
+            The gradient of its result.
+        softmax : array_like of T, shape (V, ...)
+            Its result.
+        index : array_like of int32 or int64, shape (V,)
+            The segment of each row, in any order. Must be in [0, size).
+        size : int
+            How many segments there are. Must be in [0, 2147483648).
+
+        Returns
+        -------
+        out : ndarray of T, shape (V, ...)
+            The gradient of its values.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``V < 2147483648``.
+        `scatter_softmax_grad` gives the gradient of `out_gradient`. `scatter_softmax_grad_grad`
+        gives the gradient of `softmax`.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.scatter_softmax_grad([1.0, 0.0], [0.5, 0.5], [0, 0], 1)
+        array([ 0.25, -0.25])
+        """
+
+class _op_scatter_softmax_grad_grad(_Typed):
+    """The gradient of scatter_softmax_grad with respect to its softmax."""
+
+    @overload
+    def __call__(
+        self,
+        outer_gradient: _Tensor,
+        out_gradient: _Array,
+        softmax: _Array,
+        index: _Array,
+        size: _Int,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        outer_gradient: _Array,
+        out_gradient: _Array,
+        softmax: _Array,
+        index: _Array,
+        size: _Int,
+    ) -> NDArray[Any]:
+        """The gradient of scatter_softmax_grad with respect to its softmax.
+
+        Parameters
+        ----------
+        outer_gradient : array_like of T, shape (V, ...)
+            The gradient of its result.
+        out_gradient : array_like of T, shape (V, ...)
+            As it was given to that op.
+        softmax : array_like of T, shape (V, ...)
+            As it was given to that op.
+        index : array_like of int32 or int64, shape (V,)
+            The segment of each row, in any order. Must be in [0, size).
+        size : int
+            How many segments there are. Must be in [0, 2147483648).
+
+        Returns
+        -------
+        out : ndarray of T, shape (V, ...)
+            The gradient of the softmax.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``V < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.scatter_softmax_grad_grad([0.0, 1.0], [1.0, 0.0], [0.5, 0.5], [0, 0], 1)
+        array([-0.5, -0.5])
         """
 
 class _op_search_edges(_Typed):
@@ -5354,6 +5829,7 @@ class _op_voxel_query(_Typed):
 class _internal:
     """Ops that serve other functions."""
 
+    generate_voxels: _op_generate_voxels
     grid_conv: _op_grid_conv
     grid_conv_backprop_filter: _op_grid_conv_backprop_filter
     grid_conv_backprop_input: _op_grid_conv_backprop_input
@@ -5365,9 +5841,16 @@ class _internal:
     index_radius: _op_index_radius
     iou_3d_cpu: _op_iou_3d_cpu
     iou_bev_cpu: _op_iou_bev_cpu
+    lenient_scatter_reduce: _op_lenient_scatter_reduce
+    lenient_scatter_reduce_grad: _op_lenient_scatter_reduce_grad
+    lenient_segment_reduce: _op_lenient_segment_reduce
+    lenient_segment_reduce_grad: _op_lenient_segment_reduce_grad
     padded_furthest_points: _op_padded_furthest_points
     points_in_rois: _op_points_in_rois
     roi_cells: _op_roi_cells
+    scatter_softmax: _op_scatter_softmax
+    scatter_softmax_grad: _op_scatter_softmax_grad
+    scatter_softmax_grad_grad: _op_scatter_softmax_grad_grad
     search_edges: _op_search_edges
     search_padded: _op_search_padded
     search_shell: _op_search_shell
