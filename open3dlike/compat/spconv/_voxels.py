@@ -28,7 +28,8 @@ class VoxelGrid:
         low, high = limits[: self.ndim], limits[self.ndim :]
         if len(high) != self.ndim or not np.isfinite(limits).all() or (high < low).any():
             raise ValueError(
-                f"{caller}: coors_range_xyz must be {self.ndim} minima, then their maxima, got {limits}"
+                f"{caller}: coors_range_xyz must be {self.ndim} minima, "
+                f"then their maxima, got {limits}"
             )
         if min(max_num_voxels, max_num_points_per_voxel) < 1:
             raise ValueError(
@@ -45,7 +46,8 @@ class VoxelGrid:
         """Calls the op, in its form for arrays or for tensors."""
         if points.ndim != 2 or points.shape[1] != self.num_point_features:
             raise RuntimeError(
-                f"{type(self).__name__}: points must be [N, {self.num_point_features}], got {list(points.shape)}"
+                f"{type(self).__name__}: points must be [N, {self.num_point_features}], "
+                f"got {list(points.shape)}"
             )
         low, high = self.coors_range[: self.ndim], self.coors_range[self.ndim :]
         limits = self.max_num_voxels, self.max_num_points_per_voxel
