@@ -14,7 +14,9 @@ OURS, THEIRS = "open3dlike.compat.spconv.pytorch", "spconv.pytorch"
 
 def sweep_sites():
     """Cells as z, y, x on the grid of OpenPCDet's KITTI models, and its shape."""
-    cells = np.floor((scan("lidar") - np.float32([0, -40, -3])) / np.float32([0.05, 0.05, 0.1]))
+    points = scan("lidar")
+    points = points[abs(points[:, 1]) < points[:, 0]]  # what the camera sees
+    cells = np.floor((points - np.float32([0, -40, -3])) / np.float32([0.05, 0.05, 0.1]))
     inside = ((cells >= 0) & (cells < [1408, 1600, 40])).all(axis=1)
     return ops.voxel_sample(cells[inside, ::-1], 1).coords, [41, 1600, 1408]
 
