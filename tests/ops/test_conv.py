@@ -108,6 +108,8 @@ def test_every_geometry(name, dtype, mapping, interpolation):
         pytest.param((9, 8, 7, 3, 2), 50, 60, 400, id="many cells"),
         pytest.param((5, 1, 13, 20, 18), 50, 9, 3000, id="just over 64 cells"),
         pytest.param((1, 1, 2, 1, 2), 900, 800, 140000, id="many pairs"),
+        pytest.param((2, 1, 2, 170, 200), 3, 4, 2500, id="large filter, long rows"),
+        pytest.param((3, 3, 3, 33, 150), 900, 1200, 3000, id="large filter, many rows"),
     ],
 )
 def test_long_lists(name, shape, inputs, outputs, pairs):
@@ -356,10 +358,10 @@ def test_geometry_that_no_pair_uses_is_harmless(name):
 
 
 @every_op
-@pytest.mark.parametrize("channels", [(20, 33), (40, 2)])
+@pytest.mark.parametrize("channels", [(20, 33), (40, 2), (70, 140)])
 def test_the_same_bits_for_any_thread_count(name, channels, threads):
     rng = np.random.default_rng(13)
-    pairs = 50000 if name in SPARSE else 20000
+    pairs = 50000 if name in SPARSE and channels[0] < 70 else 20000
     case = random_case(rng, name, np.float32, (3, 3, 3, *channels), 5000, 4000, pairs, True)
     threads(1)
     wanted = all_passes(name, *case)

@@ -9,7 +9,7 @@
 #include "core/sort/radix_sort.h"
 #include "pair_builder.h"
 
-enum { PAIRS_PER_TASK = 1 << 16 };
+enum { PAIRS_PER_TASK = 1 << 16, TABLED_REMAINDERS = 8 };
 
 /* An input at `base * stride + remainder - padding` meets output `base + offsets[cell]` through
  * each cell that has its remainder. Such cells and their outputs are evenly spaced. */
@@ -17,9 +17,13 @@ struct axis_table {
     struct kernel_axis kernel;
     int shift; /* if the stride is a power of 2; else -1 */
     int64_t *offsets, *remainders;
+    struct cell_run {
+        int32_t count, first;
+    } runs[TABLED_REMAINDERS]; /* the cells that have each remainder */
     int64_t cell_step, output_step, cell_weight;
-    int64_t low, high;   /* of the outputs that may exist */
-    int first_bit, bits; /* of this axis in an output's place */
+    int64_t low, high;                 /* of the outputs that may exist */
+    int64_t lowest_base, highest_base; /* Between these, no output is out of bounds. */
+    int first_bit, bits;               /* of this axis in an output's place */
 };
 
 struct output_box {
@@ -72,7 +76,13 @@ static int make_table(o3l_call *call, struct kernel_axis kernel, bool transposed
         int64_t distance = cell * kernel.dilation;
         table->offsets[cell] = transposed ? distance : -(distance / kernel.stride);
         table->remainders[cell] = transposed ? 0 : distance % kernel.stride;
+        if (table->remainders[cell] < TABLED_REMAINDERS &&
+            !table->runs[table->remainders[cell]].count++)
+            table->runs[table->remainders[cell]].first = (int32_t)cell;
     }
+    int64_t reach = table->offsets[kernel.size - 1];
+    table->lowest_base = table->low - smaller(reach, 0);
+    table->highest_base = table->high - larger(reach, 0);
     return O3L_OK;
 }
 
@@ -89,12 +99,17 @@ struct span {
     int64_t count, first_cell, first_output;
 };
 
-static inline struct span span_of(const struct axis_table *table, bool transposed,
-                                  int64_t coordinate)
+__attribute__((always_inline)) static inline struct span
+span_of(const struct axis_table *table, bool transposed, int64_t coordinate)
 {
     int64_t base = base_of(table, transposed, coordinate), count = 0, first = 0;
     int64_t remainder =
         transposed ? 0 : coordinate + table->kernel.padding - base * table->kernel.stride;
+    if (remainder < TABLED_REMAINDERS && base >= table->lowest_base &&
+        base <= table->highest_base) {
+        struct cell_run run = table->runs[remainder];
+        return (struct span){run.count, run.first, base + table->offsets[run.first]};
+    }
     for (int64_t cell = table->kernel.size - 1; cell >= 0; cell--) {
         int64_t output = base + table->offsets[cell];
         int64_t meets = (table->remainders[cell] == remainder) & (output >= table->low) &
