@@ -1,6 +1,7 @@
 """spconv's convolutions and pooling, and their gradients, against PyTorch's dense ones."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -173,7 +174,7 @@ def small_unet():
     return spconv.SparseSequential(
         spconv.SubMConv3d(3, 16, 3, indice_key="fine"),
         spconv.SparseConv3d(16, 72, 3, 2, 1, indice_key="down"),
-        torch.nn.Tanh(),
+        torch.nn.Softsign(),
         spconv.SubMConv3d(72, 72, 3),
         spconv.SubMConv3d(72, 40, 1),
         spconv.SparseInverseConv3d(40, 16, 3, "down"),
@@ -198,11 +199,14 @@ def test_half_precision(dtype, autocast):
         assert (ours - exact).abs().max() < 0.05 * exact.abs().max()
 
 
-def test_the_same_bits_for_any_thread_count(threads):
+def test_the_same_bits_for_any_thread_count(threads, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     x, model = random_tensor(3, shape=[20, 30, 30], dtype=torch.float32), small_unet()
     threads(1)
+    torch.set_num_threads(1)
     wanted = run_both_ways(model, x)
     threads(3)
+    torch.set_num_threads(3)
     torch.testing.assert_close(run_both_ways(model, x), wanted, rtol=0, atol=0)
 
 

@@ -38,3 +38,6 @@ def grid_results(rng, dtype):
     yield (out := internal.grid_conv(weight, features, *pairs))
     yield internal.grid_conv_backprop_filter(weight, features, *pairs, out)
     yield internal.grid_conv_backprop_input(weight, features, *pairs, out)
+    yield (out := internal.pointwise_conv(matrix := rng.random((5, 150), dtype), features))
+    yield internal.pointwise_conv_backprop_filter(matrix, features, out)
+    yield internal.pointwise_conv_backprop_input(matrix, out)

@@ -16,8 +16,10 @@ from open3dlike.compat.spconv.pytorch.ops import get_deconv_output_size
 
 
 @on_cpu
-def _convolve(weight: Tensor, features: Tensor, pairs: Pairs) -> Tensor:
-    out: Tensor = ops.grid_conv(weight.flatten(1, -2), features, *pairs)
+def _convolve(weight: Tensor, features: Tensor, pairs: Pairs | None) -> Tensor:
+    out: Tensor = (
+        ops.grid_conv(weight, features, *pairs) if pairs else ops.pointwise_conv(weight, features)
+    )
     return out
 
 
@@ -178,17 +180,15 @@ class SparseConvolution(KernelLayer):
         if self.conv1x1:
             # The weight's memory is read in another shape, and not transposed. Trained checkpoints
             # depend on that.
-            weight = self.weight.reshape(self.in_channels, self.out_channels).to(features.dtype)
-            if self.bias is None:
-                return input.replace_feature(features @ weight)
-            return input.replace_feature(
-                torch.addmm(self.bias.to(features.dtype), features, weight)
-            )
-        entry = self._pairs(input)
-        out = _convolve(self.weight, features, entry.pairs)
+            entry, weight = None, self.weight.reshape(self.in_channels, self.out_channels)
+            out = _convolve(weight, features, None)
+        else:
+            entry = self._pairs(input)
+            out = _convolve(self.weight.flatten(1, -2), features, entry.pairs)
         if self.bias is not None:
             out += self.bias
-        return self._output(input, out.to(_result_dtype(features)), entry)
+        out = out.to(_result_dtype(features))
+        return input.replace_feature(out) if entry is None else self._output(input, out, entry)
 
 
 class _Strided(SparseConvolution):
