@@ -5193,6 +5193,85 @@ class _op_points_in_rois(_Typed):
         array([1])
         """
 
+class _op_pointwise_conv(_Typed):
+    """features @ weight, with the same bits for any number of threads."""
+
+    @overload
+    def __call__(self, weight: _Tensor, features: _Array) -> _Tensor: ...
+    @overload
+    def __call__(self, weight: _Array, features: _Array) -> NDArray[Any]:
+        """features @ weight, with the same bits for any number of threads.
+
+        Parameters
+        ----------
+        weight : array_like of T, shape (Cin, Cout)
+            The matrix.
+        features : array_like of T, shape (N, Cin)
+            One row for each point.
+
+        Returns
+        -------
+        out : ndarray of T, shape (N, Cout)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. `pointwise_conv_backprop_filter`
+        gives the gradient of `weight`. `pointwise_conv_backprop_input` gives the gradient of
+        `features`.
+        """
+
+class _op_pointwise_conv_backprop_filter(_Typed):
+    """The gradient of pointwise_conv with respect to its weight."""
+
+    @overload
+    def __call__(self, weight: _Tensor, features: _Array, out_gradient: _Array) -> _Tensor: ...
+    @overload
+    def __call__(self, weight: _Array, features: _Array, out_gradient: _Array) -> NDArray[Any]:
+        """The gradient of pointwise_conv with respect to its weight.
+
+        Parameters
+        ----------
+        weight : array_like of T, shape (Cin, Cout)
+            Only its shape is used.
+        features : array_like of T, shape (N, Cin)
+            One row for each point.
+        out_gradient : array_like of T, shape (N, Cout)
+            The gradient of the result.
+
+        Returns
+        -------
+        out : ndarray of T, shape (Cin, Cout)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+        """
+
+class _op_pointwise_conv_backprop_input(_Typed):
+    """The gradient of pointwise_conv with respect to its features."""
+
+    @overload
+    def __call__(self, weight: _Tensor, out_gradient: _Array) -> _Tensor: ...
+    @overload
+    def __call__(self, weight: _Array, out_gradient: _Array) -> NDArray[Any]:
+        """The gradient of pointwise_conv with respect to its features.
+
+        Parameters
+        ----------
+        weight : array_like of T, shape (Cin, Cout)
+            The matrix.
+        out_gradient : array_like of T, shape (N, Cout)
+            The gradient of the result.
+
+        Returns
+        -------
+        out : ndarray of T, shape (N, Cin)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call.
+        """
+
 class _op_roi_cells(_Typed):
     """Cut each box into a grid, and list the points of each occupied cell."""
 
@@ -5847,6 +5926,9 @@ class _internal:
     lenient_segment_reduce_grad: _op_lenient_segment_reduce_grad
     padded_furthest_points: _op_padded_furthest_points
     points_in_rois: _op_points_in_rois
+    pointwise_conv: _op_pointwise_conv
+    pointwise_conv_backprop_filter: _op_pointwise_conv_backprop_filter
+    pointwise_conv_backprop_input: _op_pointwise_conv_backprop_input
     roi_cells: _op_roi_cells
     scatter_softmax: _op_scatter_softmax
     scatter_softmax_grad: _op_scatter_softmax_grad

@@ -12,6 +12,7 @@ enum {
     LEAST_LEAF_SIZE = 192,
     /* Splitting a leaf pays only if enough picks will visit it. */
     LEAF_POINTS_PER_PICK = 16,
+    CACHED_POINTS = 1 << 18,
     WORK_PER_TASK = 1 << 16
 };
 
@@ -117,6 +118,7 @@ ALWAYS_INLINE lane_int lowest_of(const lane_int *values, int count, lane_set lan
 struct pick {
     const real *position;
     int64_t dims, work;
+    bool prefetches;
 };
 
 ALWAYS_INLINE struct furthest update_leaf(const struct part *leaf, const real *restrict pick,
@@ -140,6 +142,23 @@ ALWAYS_INLINE struct furthest update_leaf(const struct part *leaf, const real *r
         most, leaf->indices[lowest_of(each, LANES, lanes_at_most(splat(most), best))]};
 }
 
+/* Picks jump all over the cloud. Asking for all lines at once makes their misses overlap. */
+ALWAYS_INLINE void prefetch_parts(const struct wide *wide, lane_set lanes)
+{
+    enum { LINE = 64, MOST_BYTES = 4096 };
+    for (; lanes; lanes &= lanes - 1) {
+        const struct part *part = &wide->parts[__builtin_ctz(lanes)];
+        const char *start = part->wide ? (const char *)part->wide : (const char *)part->blocks;
+        int64_t bytes = part->wide
+                            ? (int64_t)(sizeof *wide + DIMS * sizeof *wide->axes)
+                            : smaller(part->block_count * (DIMS + 1) * VEC_BYTES, MOST_BYTES);
+        for (int64_t i = 0; i < bytes; i += LINE)
+            __builtin_prefetch(start + i, 0, 2);
+        for (int64_t i = 0; !part->wide && i < bytes / (DIMS + 1); i += LINE)
+            __builtin_prefetch((const char *)part->indices + i, 0, 2);
+    }
+}
+
 typedef struct furthest wide_update(struct wide *wide, struct pick *pick);
 
 /* NOLINTBEGIN(misc-no-recursion): no deeper than the tree. */
@@ -159,6 +178,8 @@ ALWAYS_INLINE struct furthest update_wide(struct wide *wide, struct pick *pick, 
         furthest[first / LANES] = load(wide->furthest + first);
         near |= lanes_of(gaps < furthest[first / LANES]) << first;
     }
+    if (pick->prefetches)
+        prefetch_parts(wide, near);
     for (; near; near &= near - 1) {
         int i = __builtin_ctz(near);
         const struct part *part = &wide->parts[i];
@@ -231,7 +252,7 @@ static int32_t first_pick(const struct item *item, int64_t start)
 static int pick_distinct(o3l_call *call, struct item *item, int64_t start)
 {
     int64_t dims = item->forest.dims, picked = 0, work = 0;
-    struct pick pick = {.dims = dims};
+    struct pick pick = {.dims = dims, .prefetches = item->length > CACHED_POINTS};
     struct part root;
     if (make_part(call, &item->forest, forest_root(&item->forest, 0), &root) != O3L_OK)
         return O3L_FAILED;

@@ -15,7 +15,7 @@ enum {
     FEW_QUERIES = 128,
     UNFILTERED_QUERIES = 4, /* Filtering a list costs about as much as scanning it for so many. */
     QUERIES_PER_SUBTREE = 2048,
-    SUBTREES_PER_ITEM = 256,
+    SUBTREES_PER_ITEM = 512,
     POINTS_PER_CHUNK = 4096,
     LONG_LIST = 1024,
     /* A list is kept only if it is a quarter shorter than its parent's, and (4/3)^75 > 2^31. */
