@@ -12,7 +12,7 @@ import weakref
 import jedi
 import numpy as np
 import pytest
-from support import assert_same, run_python
+from support import assert_same, needs_fork, run_python
 
 import open3dlike
 from open3dlike import OpError, ops, return_types
@@ -156,7 +156,7 @@ def test_stored_pickles_still_open(every_type, every_type_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=needs_fork), "spawn"])
 def test_ops_and_results_cross_to_workers(every_type, method):
     with multiprocessing.get_context(method).Pool(1) as pool:
         for op, args in (ops.knn_search, (POINTS, POINTS, 3)), (every_type.shrinkage, ([1, 5],)):

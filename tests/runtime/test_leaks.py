@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import bytes_in_malloc, run_python
+from support import bytes_in_malloc, needs_linux, run_python
 from test_inputs import OnlyArray, OnlyDLPack
 
 from open3dlike import ops
@@ -60,6 +60,7 @@ def test_nothing_leaks(name, every_type, probes):
 @pytest.mark.skipif(
     platform.libc_ver()[0] != "glibc" or "LD_PRELOAD" in os.environ, reason="about glibc's malloc"
 )
+@needs_linux
 def test_a_new_process_does_not_map_its_pages_again_for_each_call(monkeypatch):
     monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)  # A Dask cluster leaves it set.
     code = """

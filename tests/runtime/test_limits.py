@@ -1,10 +1,9 @@
 """The default number of threads, and the limits of a container."""
 
 import ctypes
-import sys
 
 import pytest
-from support import ROOT, compile_library, run_python
+from support import ROOT, compile_library, needs_linux, run_python
 
 COUNT = "import open3dlike; print(open3dlike.get_num_threads())"
 V1_CPU = "30 2 0:26 {} /sys/fs/cgroup/cpu,cpuacct rw shared:9 - cgroup cgroup rw,cpu,cpuacct\n"
@@ -21,13 +20,12 @@ def quota(folder, cpus):
 
 @pytest.fixture(scope="module")
 def cgroup(built):
-    if sys.platform != "linux":
-        pytest.skip("control groups are Linux's")
     runtime = ROOT / "src/runtime"
     path = compile_library(built / "cgroup.so", runtime / "platform/cgroup.c", f"-I{runtime}")
     return ctypes.CDLL(str(path))
 
 
+@needs_linux
 @pytest.mark.parametrize(
     ("groups", "mounts", "files", "cpus", "memory"),
     [
@@ -62,9 +60,8 @@ def test_cgroup_limits(cgroup, tmp_path, groups, mounts, files, cpus, memory):
         assert function(bytes(tmp_path), ctypes.c_double(64)) == wanted
 
 
+@needs_linux
 def test_the_runtime_obeys_the_cgroup(tmp_path):
-    if sys.platform != "linux":
-        pytest.skip("control groups are Linux's")
     runtime = ROOT / "src/runtime"
     (tmp_path / "tight.c").write_text(
         "double cgroup_limit_cpus(const char *root, double most) { return 0.5; }\n"
@@ -86,6 +83,7 @@ def test_openmp_s_variable_is_the_default():
     assert count("37x") == count("") != 37
 
 
+@needs_linux
 def test_a_limit_that_has_ended_is_no_choice_of_the_user():
     pytest.importorskip("threadpoolctl")
     pytest.importorskip("torch")
@@ -99,7 +97,5 @@ def test_a_limit_that_has_ended_is_no_choice_of_the_user():
         collate = lambda batch: open3dlike.get_num_threads()
         print(*torch.utils.data.DataLoader([0], num_workers=1, collate_fn=collate))
     """
-    if sys.platform != "linux":
-        pytest.skip("the worker must be forked to inherit the count")
     done = run_python(code, OMP_NUM_THREADS="3", OPEN3DLIKE_NUM_THREADS="")
     assert done.stdout.split() == ["2", "3", "1"]

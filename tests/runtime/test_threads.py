@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
-from support import interrupt, run_python, workload
+from support import interrupt, needs_fork, run_python, workload
 
 import open3dlike
 import open3dlike.threadpoolctl
@@ -112,6 +112,7 @@ def test_an_index_that_changes_during_a_call_does_no_harm():
             stop.set()
 
 
+@needs_fork
 def test_a_forked_child_has_a_working_pool(probes_path):
     code = """
         import os, sys, threading, open3dlike

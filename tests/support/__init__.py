@@ -13,9 +13,12 @@ import numpy as np
 import pytest
 
 import open3dlike
+from open3dlike._build.flags import compiler_command
 
 TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's own means")
 FLOATS = [np.float32, np.float64]
 ALL_OPS = [
     op
@@ -26,7 +29,7 @@ ALL_OPS = [
 
 
 def compile_c(output, *arguments, include=None):
-    compiler = os.environ.get("CC", "cc").split()
+    compiler = compiler_command()
     flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{include or open3dlike.get_include()}"]
     subprocess.run([*compiler, *flags, *map(str, arguments), "-o", str(output)], check=True)
     return output
@@ -38,7 +41,8 @@ def compile_library(output, *arguments):
 
 def run_python(code, *arguments, check=True, **environment):
     """Runs the code in a new process that imports the same open3dlike, and the tests' modules."""
-    path = os.pathsep.join([str(Path(open3dlike.__file__).parents[1]), str(TESTS)])
+    folders = [Path(open3dlike.__file__).parents[1], TESTS, os.environ.get("PYTHONPATH")]
+    path = os.pathsep.join(map(str, filter(None, folders)))
     done = subprocess.run(
         [sys.executable, "-P", "-c", textwrap.dedent(code), *map(str, arguments)],
         env={**os.environ, "PYTHONPATH": path, **environment},
@@ -52,7 +56,7 @@ def run_python(code, *arguments, check=True, **environment):
 
 
 def interrupt(call):
-    timer = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
+    timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -117,7 +121,7 @@ class MallocInfo(ctypes.Structure):
 
 
 def bytes_in_malloc():
-    libc = ctypes.CDLL(None)
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
     if not hasattr(libc, "mallinfo2"):
         return 0
     libc.mallinfo2.restype = MallocInfo
