@@ -65,8 +65,9 @@ class Compiler:
         macros = subprocess.run(probe, stdout=subprocess.PIPE, check=True).stdout.split()
         system = "win32" if b"_WIN32" in macros else "darwin" if b"__APPLE__" in macros else "linux"
         self.target = SHARED["Target"](system, b"__x86_64__" in macros)
-        self.flags = FLAGS + self.target.compile_flags(b"__clang__" in macros)
-        if b"__clang__" in macros:  # Kernels join conditions with & to have no branch.
+        self.is_clang = b"__clang__" in macros
+        self.flags = FLAGS + self.target.compile_flags(self.is_clang)
+        if self.is_clang:  # Kernels join conditions with & to have no branch.
             self.flags += ["-Wno-unknown-warning-option", "-Wno-bitwise-instead-of-logical"]
 
     def variants(self) -> list[list[str]]:
@@ -109,15 +110,15 @@ class BuildBinaries(build_ext):
 
     def precompile_intrinsics(self, flags: list[str]) -> list[str]:
         """Flags that spare each kernel the parsing of immintrin.h, which is most of its time."""
-        if "-mavx2" not in flags or "-DEMULATE_AVX512" in flags or self.cc.target.system != "linux":
+        if "-mavx2" not in flags or "-DEMULATE_AVX512" in flags:
             return []
         header = self.folder_for(flags) / "intrinsics.h"
-        compiled = header.with_suffix(".h.gch")
+        compiled = header.with_suffix(".h.pch" if self.cc.is_clang else ".h.gch")
         if not compiled.exists():
             header.parent.mkdir(parents=True, exist_ok=True)
             header.write_text("#include <immintrin.h>\n")
             run([*self.cc.command, *flags, "-x", "c-header", str(header), "-o", str(compiled)])
-        return ["-include", str(header)]
+        return ["-include-pch", str(compiled)] if self.cc.is_clang else ["-include", str(header)]
 
     def compile_once(self, source: str, flags: list[str]) -> Path:
         target = self.folder_for(flags) / Path(source).with_suffix(".o")
