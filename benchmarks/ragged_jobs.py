@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from job import Job, Peer, memory_speed, open3d_op, rng, scan
+from job import MILLIONS, Job, Peer, memory_speed, open3d_op, rng, scan
 from search_jobs import RADII
 
 from open3dlike import ops
@@ -53,8 +53,10 @@ def ragged_job(op, arguments, check, target, name, *other_peers):
         lambda points: partial(op, *arguments(name, points)),
         target,
         [peer, *other_peers],
-        # Ten times the lidar's neighbours would take gigabytes.
         stress=name == "indoor",
+        grows_with_a_pile=True,
+        # The neighbours of more points, or of the lidar's, would take many gigabytes.
+        large=MILLIONS // 2 * (name == "indoor"),
         any_target=True,
     )
 
@@ -77,7 +79,7 @@ def jobs_on(name):
     reduceat = Peer("np.add.reduceat", partial(numpy_sums, name), check_sums)
     summed, padded = (yardstick(partial(count, name)) for count in (summed_bytes, padded_bytes))
     return [
-        ragged_job(ops.invert_neighbors_list, inversion, check_inversion, 4, name),
+        ragged_job(ops.invert_neighbors_list, inversion, check_inversion, 5 if name == "indoor" else 4, name),
         ragged_job(ops.reduce_subarrays_sum, summation, check_sums, 1.3, name, reduceat, summed),
         ragged_job(ops.ragged_to_dense, padding, check_equal, 1.3, name, padded),
     ]

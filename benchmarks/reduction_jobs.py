@@ -4,7 +4,7 @@ import importlib
 from functools import partial
 
 import numpy as np
-from job import Job, Peer, memory_speed, rng, scan
+from job import MILLIONS, Job, Peer, memory_speed, rng, scan
 
 from open3dlike import ops
 
@@ -56,6 +56,7 @@ def reduction_job(op, name, reduce):
             Peer("memory speed", partial(copying, *case), None, 0.8),
         ],
         stress=(name, reduce) == ("indoor", "max"),
+        large=MILLIONS // 2 * ((name, reduce) == ("indoor", "max")),
         any_target=True,
     )
 

@@ -4,7 +4,7 @@ import importlib
 from functools import partial
 
 import numpy as np
-from job import Job, Peer, one_item, open3d_op, rng, scan
+from job import MILLIONS, Job, Peer, one_item, open3d_op, rng, scan
 
 from open3dlike import contrib, ops
 
@@ -14,10 +14,10 @@ def pillars(points):
     return points, one_item(points), *grid, 32
 
 
-def cubes(points):
+def cubes(size, points):
     """The range holds the whole cloud, but for an outlier."""
     low, high = np.sort(points, axis=0)[[0, -2]]
-    grid = np.array([[0.05] * 3, np.floor(low), np.ceil(high) + 1], np.float32)
+    grid = np.array([[size] * 3, np.floor(low), np.ceil(high) + 1], np.float32)
     return points, one_item(points), *grid
 
 
@@ -26,15 +26,16 @@ def check_voxelize(_, ours, theirs):
         np.testing.assert_array_equal(our_array, their_array.numpy())
 
 
-def voxelize_job(label, arguments):
+def voxelize_job(label, arguments, target, is_main=False):
     peer = Peer("Open3D", lambda points: open3d_op("voxelize", *arguments(points)), check_voxelize)
     return Job(
         f"voxelize, lidar in {label}",
         partial(scan, "lidar"),
         lambda points: partial(ops.voxelize, *arguments(points)),
-        4,
+        target,
         [peer],
-        stress=True,
+        stress=is_main,
+        large=MILLIONS * is_main,
     )
 
 
@@ -62,7 +63,8 @@ def pooling_job(name, target):
         lambda points: partial(ops.voxel_pooling, *pooling(points)),
         target,
         [peer],
-        stress=True,
+        stress=name == "lidar",
+        large=MILLIONS * (name == "lidar"),
     )
 
 
@@ -77,12 +79,13 @@ def subsample_job(name, target):
         lambda points: partial(contrib.subsample, points, sampleDl=0.06),
         target,
         [Peer("Open3D", open3d_subsample, lambda _, ours, theirs: check_rows([ours], [theirs]))],
-        stress=True,
+        stress=name == "lidar",
+        large=MILLIONS * (name == "lidar"),
     )
 
 
 def unique_keys(points):
-    cells = np.floor(points * (1 / np.float32(0.05))).astype(np.int64) + 2**20
+    cells = np.floor(np.divide(points, 0.05, dtype="f8")).astype(np.int64) + 2**20
     keys = cells[:, 0] << 42 | cells[:, 1] << 21 | cells[:, 2]
     return np.unique(keys, return_index=True, return_inverse=True)
 
@@ -98,7 +101,8 @@ def sample_job(name):
         lambda points: partial(ops.voxel_sample, points, 0.05),
         8,
         [Peer("np.unique", lambda points: partial(unique_keys, points), check_sample)],
-        stress=True,
+        stress=name == "lidar",
+        large=MILLIONS * (name == "lidar"),
     )
 
 
@@ -113,8 +117,9 @@ def convolution(points):
 
 
 JOBS = [
-    voxelize_job("pillars", pillars),
-    voxelize_job("0.05 cubes", cubes),
+    voxelize_job("pillars", pillars, 4),
+    voxelize_job("0.05 cubes", partial(cubes, 0.05), 4),
+    voxelize_job("0.06 cubes", partial(cubes, 0.06), 6, is_main=True),
     *(
         job(*each)
         for job in (pooling_job, subsample_job)
