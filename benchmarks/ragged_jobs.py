@@ -79,7 +79,13 @@ def jobs_on(name):
     reduceat = Peer("np.add.reduceat", partial(numpy_sums, name), check_sums)
     summed, padded = (yardstick(partial(count, name)) for count in (summed_bytes, padded_bytes))
     return [
-        ragged_job(ops.invert_neighbors_list, inversion, check_inversion, 5 if name == "indoor" else 4, name),
+        ragged_job(
+            ops.invert_neighbors_list,
+            inversion,
+            check_inversion,
+            5 if name == "indoor" else 4,
+            name,
+        ),
         ragged_job(ops.reduce_subarrays_sum, summation, check_sums, 1.3, name, reduceat, summed),
         ragged_job(ops.ragged_to_dense, padding, check_equal, 1.3, name, padded),
     ]

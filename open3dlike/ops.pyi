@@ -4106,6 +4106,8 @@ class _op_voxel_sample(_Typed):
         row_splits: _Array | None = None,
         pick: Literal["first", "center", "random"] = "first",
         seed: _Int = 0,
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> return_types.voxel_sample[_Tensor]: ...
     @overload
     def __call__(
@@ -4115,6 +4117,8 @@ class _op_voxel_sample(_Typed):
         row_splits: _Array | None = None,
         pick: Literal["first", "center", "random"] = "first",
         seed: _Int = 0,
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> return_types.voxel_sample:
         """Keep one real point of each grid cell, and tell each point its voxel.
 
@@ -4125,8 +4129,8 @@ class _op_voxel_sample(_Typed):
         Parameters
         ----------
         points : array_like of T, shape (N, D)
-            The coordinates, on 1 to 8 axes. Must be finite.
-        voxel_size : array_like of T, shape () or (D,)
+            The coordinates, on 1 to 8 axes. Must be finite unless ``nan_policy == 'omit'``.
+        voxel_size : array_like of float32 or float64, shape () or (D,)
             The side of a cell: a number, or one for each axis. Must be finite and > 0.
         row_splits : array_like of int64, shape (B + 1,), or None, default None
             Where each batch item starts and ends. None is one item. Row splits of N items.
@@ -4135,13 +4139,16 @@ class _op_voxel_sample(_Typed):
             equal chance.
         seed : int, default 0
             Fixes the random picks.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
 
         Returns
         -------
         indices : ndarray of int64, shape (M,)
             The point that each voxel keeps. Always in [0, N).
         inverse : ndarray of int64, shape (N,)
-            The voxel of each point, or -1 if it is left out. Always in [0, M).
+            The voxel of each point, or -1 if it is left out. Always in [-1, M).
         counts : ndarray of int64, shape (M,)
             How many points each voxel has. Always >= 1.
         coords : ndarray of int64, shape (M, D)

@@ -41,7 +41,7 @@ def test_sampling_divides_in_doubles_at_every_edge(dtype):
             :, None
         ]
         got = ops.voxel_sample(points, size)
-        assert_same(got.coords[got.inverse], np.floor(points.astype("f8") / dtype(size)).astype("i8"))
+        assert_same(got.coords[got.inverse], np.floor(points.astype("f8") / size).astype("i8"))
 
 
 @each_dtype
@@ -76,6 +76,25 @@ def test_pooling_map_coordinates(dtype, functions):
     assert_close(got.pooled_features, rows)
     pooled = got.pooled_positions, gradient[: len(rows)]
     assert_close(ops.voxel_pooling_grad(points, features, 0.002, *pooled, *functions), back)
+
+
+@each_dtype
+@pytest.mark.parametrize("pick", ["first", "center", "random"])
+@pytest.mark.parametrize(("count", "size"), [(500, 1), (500, 1e-10), (270000, 0.1)])
+def test_sampling_omits_missing_points(dtype, pick, count, size):
+    rng = np.random.default_rng(0)
+    points = np.round(rng.uniform(-3, 3, (count, 3)), 1).astype(dtype)
+    missing = rng.integers(0, count, count // 3)
+    points[missing, rng.integers(0, 3, len(missing))] = rng.choice(
+        [np.nan, np.inf, -np.inf], len(missing)
+    )
+    points[0] = 1e30, np.nan, 0
+    kept, splits = np.flatnonzero(np.isfinite(points).all(axis=1)), [0, 1, 70, count]
+    got = ops.voxel_sample(points, size, splits, pick, nan_policy="omit")
+    clean = ops.voxel_sample(points[kept], size, np.searchsorted(kept, splits), pick)
+    inverse = np.full(count, -1)
+    inverse[kept] = clean.inverse
+    assert_same(got, (kept[clean.indices], inverse, *clean[2:]))
 
 
 @each_dtype

@@ -261,7 +261,7 @@ NAN, INF = [0, np.nan, 0], [np.inf] * 3
         (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO * 2, TWO), "row 1 lies in an empty cell"),
         (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO * 0, TWO), "row 1 lies in the cell of an"),
         (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO * 1e20, TWO), r"pooled_positions\[1\] .* 2\^53"),
-        (ops.voxel_sample, ([NAN], 1), "points must be finite"),
+        (ops.voxel_sample, ([NAN], 1), "points must be finite.*nan_policy"),
         (ops.voxel_sample, (TWO, [1, 0, 1]), "voxel_size must be finite and > 0"),
         (ops.voxel_sample, (TWO, [1, 1]), "voxel_size has invalid shape"),
         (ops.voxel_sample, (TWO, 1e-16), r"points\[1\] .* beyond 2\^53"),

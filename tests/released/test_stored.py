@@ -48,9 +48,21 @@ def test_an_overlay():
     assert not {"roi_pool", "three_nn"} & set(overlaid.__all__)
 
 
-def test_the_catalogue_opens_and_no_op_breaks_its_callers(tmp_path):
+#: What `diff` flags, though no old call is refused and no right result changes.
+CORRECTIONS = [
+    # The size is no longer rounded to float32, which put points into other cells.
+    'voxel_sample: argument voxel_size: dtype_from went from "T" to nothing',
+    # -1 occurs only with the new nan_policy="omit".
+    'voxel_sample: result inverse: low went from {"value": "0", "included": true} to '
+    '{"value": "-1", "included": true}',
+]
+
+
+def test_the_catalogue_opens_and_no_op_breaks_its_callers(tmp_path, capsys):
     catalogue, again = STORED / "catalogue.json", tmp_path / "again.json"
-    assert main(["diff", str(catalogue)]) == 0
+    main(["diff", str(catalogue)])
+    lines = capsys.readouterr().out.splitlines()
+    assert [each.removeprefix("BREAKS ") for each in lines if "BREAKS" in each] == CORRECTIONS
     assert main(["describe", str(catalogue), "-o", str(again)]) == 0
     assert json.loads(again.read_text("utf-8"))["ops"] == json.loads(catalogue.read_bytes())["ops"]
 

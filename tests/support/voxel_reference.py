@@ -95,7 +95,7 @@ def plain_subsample(points, features, classes, size, limit=None):
 
 
 def check_sample(points, size, splits, pick):
-    size = np.array(size, points.dtype).astype("f8")
+    size = np.array(size, "f8")
     cells = np.floor(points / size)
     items = np.searchsorted(splits, np.arange(len(points)), "right") - 1
     groups = list(members_by_cell(np.column_stack([cells, items])).values())

@@ -24,7 +24,7 @@ static double highest_inside(const struct grid *grid, int axis, double count)
 }
 
 static int set_range(o3l_call *call, struct grid *grid, const o3l_array *lows,
-                     const o3l_array *highs)
+                     const o3l_array *highs, bool *is_empty)
 {
     for (int axis = 0; axis < grid->dims; axis++) {
         double low = grid->origin[axis] = real_at(lows, axis), high = real_at(highs, axis);
@@ -34,8 +34,9 @@ static int set_range(o3l_call *call, struct grid *grid, const o3l_array *lows,
                 call, O3L_BAD_VALUE,
                 "the range from %.9g to %.9g on axis %d must hold 0 to 2^31 cells, got %g", low,
                 high, axis, count);
-        grid->limit[axis] = count ? highest_inside(grid, axis, count) : -INFINITY;
+        grid->limit[axis] = highest_inside(grid, axis, count);
         grid->last_cell[axis] = INFINITY;
+        *is_empty |= count == 0;
     }
     return O3L_OK;
 }
@@ -139,14 +140,15 @@ static int generate_voxels(o3l_call *call)
     };
     struct grouping *grouping = &padded.grouping;
     o3l_array coordinates = {padded.coordinates, points->shape, .size = count * dims};
+    bool is_empty = false;
     if (!padded.coordinates || set_cell_size(call, &grid, args.voxel_size) ||
-        set_range(call, &grid, args.range_min->array, args.range_max->array) ||
+        set_range(call, &grid, args.range_min->array, args.range_max->array, &is_empty) ||
         o3l_parallel_for(call, count, POINTS_PER_TASK, copy_coordinates, &padded) ||
         assign_cells(call, grouping, &grid, &coordinates) || group_points(call, grouping))
         return O3L_FAILED;
 
     padded.count = grouping->voxels.count =
-        smaller(grouping->voxels.count, args.max_voxels->integer);
+        smaller(grouping->voxels.count, is_empty ? 0 : args.max_voxels->integer);
     o3l_array *voxels = o3l_output(call, O3L_RESULT(generate_voxels, voxels), O3L_F32, 3,
                                    (int64_t[]){padded.count, padded.max_points, padded.features});
     o3l_array *coords = o3l_output(call, O3L_RESULT(generate_voxels, coords), O3L_I32, 2,

@@ -2,7 +2,7 @@
 #include "core/nan_policy.h"
 #include "core/random.h"
 
-O3L_NAMES(voxel_sample, (points, voxel_size, row_splits, pick, seed),
+O3L_NAMES(voxel_sample, (points, voxel_size, row_splits, pick, seed, nan_policy),
           (indices, inverse, counts, coords, row_splits));
 O3L_CHOICES(pick, PICK_FIRST, PICK_CENTER, PICK_RANDOM);
 
@@ -86,7 +86,7 @@ static int voxel_sample(o3l_call *call)
                         .points_name = "points",
                         .size_name = "voxel_size"};
     struct voxel_picks picks = {
-        .grouping = {.skips_outside = false, .counts_members = true},
+        .grouping = {.skips_outside = args.nan_policy->choice == NAN_OMIT, .counts_members = true},
         .dims = grid.dims,
         .seed = mix_bits((uint64_t)args.seed->integer)};
     struct grouping *grouping = &picks.grouping;
@@ -116,16 +116,17 @@ static int voxel_sample(o3l_call *call)
 
 const o3l_op voxel_sample_op = {
     .signature = "open3dlike::voxel_sample(Tensor points, Tensor voxel_size, Tensor? "
-                 "row_splits=None, str pick='first', int seed=0) -> "
+                 "row_splits=None, str pick='first', int seed=0, *, str nan_policy='raise') -> "
                  "(Tensor indices, Tensor "
                  "inverse, Tensor counts, Tensor coords, Tensor row_splits)",
     .contract = "T: f32 | f64\n"
-                "points: T[N, D] finite\n"
-                "voxel_size: T[] | [D] setting finite > 0\n"
+                "nan_policy: 'raise' | 'omit'\n"
+                "points: T[N, D] finite unless nan_policy == 'omit'\n"
+                "voxel_size: f32 | f64 [] | [D] setting finite > 0\n"
                 "row_splits: splits[B] of N\n"
                 "pick: 'first' | 'center' | 'random'\n"
                 "require D >= 1 and D <= 8\n" GROUPING_LIMIT "-> indices: i64[*M] in [0, N)\n"
-                "-> inverse: i64[N] in [0, M)\n"
+                "-> inverse: i64[N] in [-1, M)\n"
                 "-> counts: i64[M] >= 1\n"
                 "-> coords: i64[M, D]\n"
                 "-> row_splits: splits[B] of M\n",
@@ -139,7 +140,7 @@ const o3l_op voxel_sample_op = {
            "@param row_splits Where each batch item starts and ends. None is one item.\n"
            "@param pick The point of lowest index, the first that is nearest the cell's centre, or "
            "any with equal chance.\n"
-           "@param seed Fixes the random picks.\n"
+           "@param seed Fixes the random picks.\n" NAN_POLICY_DOC
            "@return indices The point that each voxel keeps.\n"
            "@return inverse The voxel of each point, or -1 if it is left out.\n"
            "@return counts How many points each voxel has.\n"
@@ -154,5 +155,5 @@ const o3l_op voxel_sample_op = {
            "(array([2, 1]), array([0, 1, 0]), array([2, 1]))\n",
     .run = voxel_sample,
     .names = voxel_sample_names,
-    .choices = {pick_choices},
+    .choices = {pick_choices, nan_policy_choices},
 };

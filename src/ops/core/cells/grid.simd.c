@@ -5,7 +5,6 @@
 #include "core/simd/arithmetic.h"
 
 typedef int32_t cell_vec __attribute__((vector_size(4 * LANES)));
-typedef float float_vec __attribute__((vector_size(4 * LANES)));
 
 /* The grid's numbers for each lane of the vectors of a block. */
 struct lane_grid {
@@ -14,6 +13,13 @@ struct lane_grid {
 };
 
 enum formula { PRODUCT, QUOTIENT, CORRECTED_PRODUCT };
+enum { BLOCKS_PER_TRY = 256 / LANES };
+
+struct method {
+    enum formula formula;
+    bool bounded;
+    bool widens; /* The coordinates are floats, and the lanes doubles. */
+};
 
 /* One fused correction of the product with the rounded reciprocal gives the correctly rounded
  * quotient (Brisebarre, Muller and Raina, 2004), several times faster than a division. The theorem
@@ -21,7 +27,7 @@ enum formula { PRODUCT, QUOTIENT, CORRECTED_PRODUCT };
 static enum formula choose_formula(const struct grid *grid)
 {
     double largest = grid->dtype == O3L_F32 ? 0x1p500 : 1;
-    bool may_correct = HAS_FUSED_MULTIPLY_ADD && REAL_BYTES == 8;
+    bool may_correct = HAS_FUSED_MULTIPLY_ADD && REAL_BYTES == 8 && !grid->bounded;
     for (int axis = 0; axis < grid->dims; axis++)
         may_correct &= grid->size[axis] > 0x1p-500 && grid->size[axis] <= largest;
     return !grid->divides ? PRODUCT : may_correct ? CORRECTED_PRODUCT : QUOTIENT;
@@ -43,30 +49,74 @@ ALWAYS_INLINE vec load_coordinates(const void *points, int64_t v, bool widens)
 {
     if (!widens)
         return load((const real *)points + v * LANES);
-    float_vec floats;
-    memcpy(&floats, (const float *)points + v * LANES, sizeof floats);
-    return __builtin_convertvector(floats, vec);
+    vec doubles;
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
+        doubles[lane] = ((const float *)points)[v * LANES + lane];
+    return doubles;
+}
+
+/* The cells of one vector of coordinates, which need not fit int32. */
+ALWAYS_INLINE vec cells_of_lanes(const struct lane_grid *grid, int64_t v, vec p,
+                                 struct method method)
+{
+    vec cell = round_down(in_cells(grid, v, p - grid->origin[v], method.formula));
+    if (!method.bounded)
+        return cell;
+    cell = choose(p < grid->limit[v], minimum(cell, grid->last_cell[v]), cell);
+    return choose(clamp(p, grid->origin[v], grid->limit[v]) == p, cell, splat(OUTSIDE));
+}
+
+ALWAYS_INLINE void store_cells(int32_t *to, vec cells)
+{
+    cell_vec whole = __builtin_convertvector(cells, cell_vec);
+    memcpy(to, &whole, sizeof whole);
+}
+
+/* Of `blocks` times LANES points. The cells are good only if this returns true, which it does
+ * unless one is too large or, without bounds, a coordinate is not finite. */
+ALWAYS_INLINE bool try_blocks(const struct lane_grid *grid, const void *points, int32_t *cells,
+                              int64_t blocks, int dims, struct method method)
+{
+    vec highest_cell = splat(0), lowest_cell = splat(0);
+    for (int64_t v = 0; v < dims; v++)
+        for (int64_t at = v; at < blocks * dims; at += dims) {
+            vec cell = cells_of_lanes(grid, v, load_coordinates(points, at, method.widens), method);
+            if (!method.bounded) {
+                cell = maximum(cell, splat(OUTSIDE));
+                lowest_cell = minimum(cell, lowest_cell);
+            }
+            highest_cell = maximum(cell, highest_cell);
+            store_cells(cells + at * LANES, cell);
+        }
+    return !any_lane((highest_cell >= (real)0x1p31) | (lowest_cell <= (real)OUTSIDE));
+}
+
+static bool try_blocks_by(const struct lane_grid *grid, const void *points, int32_t *cells,
+                          int64_t blocks, int dims, struct method method)
+{
+    if (method.bounded && method.formula == PRODUCT && !method.widens)
+        return try_blocks(grid, points, cells, blocks, dims, (struct method){PRODUCT, true, false});
+    if (!method.bounded && method.formula == PRODUCT && !method.widens)
+        return try_blocks(grid, points, cells, blocks, dims,
+                          (struct method){PRODUCT, false, false});
+    if (!method.bounded && method.formula == CORRECTED_PRODUCT && method.widens)
+        return try_blocks(grid, points, cells, blocks, dims,
+                          (struct method){CORRECTED_PRODUCT, false, true});
+    return try_blocks(grid, points, cells, blocks, dims, method);
 }
 
 /* Of LANES points. Sets the lanes of each vector in which a cell did not fit, and tells if any. */
-ALWAYS_INLINE bool cells_of_block(const struct lane_grid *grid, const void *points, int32_t *cells,
-                                  int dims, enum formula formula, bool bounded, bool widens,
-                                  lane_set *misfits)
+static bool cells_of_block(const struct lane_grid *grid, const void *points, int32_t *cells,
+                           int dims, struct method method, lane_set *misfits)
 {
     lane_set any = 0;
     for (int64_t v = 0; v < dims; v++) {
-        vec p = load_coordinates(points, v, widens);
-        vec cell = round_down(in_cells(grid, v, p - grid->origin[v], formula));
-        lane_set inside = lanes_of(absolute(p) < (real)INFINITY);
-        if (bounded) {
-            inside &= lanes_at_most(grid->origin[v], p) & lanes_at_most(p, grid->limit[v]);
-            cell = choose(p < grid->limit[v], minimum(cell, grid->last_cell[v]), cell);
-            cell = choose((p >= grid->origin[v]) & (p <= grid->limit[v]), cell, splat(OUTSIDE));
-        }
+        vec p = load_coordinates(points, v, method.widens),
+            cell = cells_of_lanes(grid, v, p, method);
+        ivec inside = method.bounded ? cell != (real)OUTSIDE : absolute(p) < (real)INFINITY;
         ivec fits = absolute(cell) < (real)0x1p31;
-        cell_vec whole = __builtin_convertvector(choose(fits, cell, splat(OUTSIDE)), cell_vec);
-        memcpy(cells + v * LANES, &whole, sizeof whole);
-        any |= misfits[v] = inside & ~lanes_of(fits);
+        store_cells(cells + v * LANES, choose(fits, cell, splat(OUTSIDE)));
+        any |= misfits[v] = lanes_of(inside & ~fits);
     }
     return any;
 }
@@ -105,23 +155,31 @@ int64_t VARIANT(cells_of_points)(const struct grid *grid, const void *points, in
                                  int64_t begin, int64_t end)
 {
     const int dims = grid->dims;
-    const enum formula formula = choose_formula(grid);
-    const bool bounded = grid->bounded, widens = REAL_BYTES == 8 && grid->dtype == O3L_F32;
+    const struct method method = {choose_formula(grid), grid->bounded,
+                                  REAL_BYTES == 8 && grid->dtype == O3L_F32};
     const int64_t point_bytes = dims * o3l_item_bytes(grid->dtype);
     struct lane_grid lanes;
     spread_over_lanes(grid, &lanes);
     real last_points[MAX_DIMS * LANES];
     int32_t last_cells[MAX_DIMS * LANES];
-    for (int64_t i = begin; i < end; i += LANES) {
+    for (int64_t i = begin, tried = begin; i < end; i += LANES) {
         const void *from = (const char *)points + i * point_bytes;
         int32_t *to = cells + i * dims;
+        int64_t blocks = smaller((end - i) / LANES, BLOCKS_PER_TRY);
+        if (i >= tried && blocks) {
+            tried = i + blocks * LANES;
+            if (try_blocks_by(&lanes, from, to, blocks, dims, method)) {
+                i = tried - LANES;
+                continue;
+            }
+        }
         if (end - i < LANES) {
             memset(last_points, -1, sizeof(vec) * dims); /* NaN, which is no misfit */
             from = memcpy(last_points, from, (end - i) * point_bytes);
             to = last_cells;
         }
         lane_set misfits[MAX_DIMS];
-        if (cells_of_block(&lanes, from, to, dims, formula, bounded, widens, misfits)) {
+        if (cells_of_block(&lanes, from, to, dims, method, misfits)) {
             int64_t point = first_misfit(dims, to, misfits);
             if (point < LANES)
                 return i + point;
