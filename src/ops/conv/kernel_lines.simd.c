@@ -70,17 +70,19 @@ void VARIANT(search_lines)(const struct line_search *given, int64_t begin, int64
             /* In a scan, one vector usually holds all lines of the plane. */
             bool done = search_vector(&search, patch, cursor, plane.end, true, &cursor, &pairs);
             cursors[line_offset + top] = cursor;
-            for (int64_t row = top; !done && row <= bottom; row++) {
-                struct patch line = patch;
-                line.top = line.bottom = splat_int((int32_t)row);
-                int64_t saved = cursors[line_offset + row];
-                cursor = saved < 0 ? lower_bound(given, x, row, cursor, plane.end)
-                                   : larger(saved, cursor);
-                for (int64_t at = cursor;
-                     !search_vector(&search, line, at, plane.end, false, &cursor, &pairs);)
+            if (done)
+                continue;
+            /* No line waits for the one before it, so their searches overlap in the processor. */
+            for (int64_t row = top; row <= bottom; row++) {
+                int64_t own = cursors[line_offset + row];
+                own = own < 0 ? lower_bound(given, x, row, cursor, plane.end) : larger(own, cursor);
+                patch.top = patch.bottom = splat_int((int32_t)row);
+                for (int64_t at = own;
+                     !search_vector(&search, patch, at, plane.end, false, &own, &pairs);)
                     at += LANES;
-                cursors[line_offset + row] = cursor;
+                cursors[line_offset + row] = own;
             }
+            patch.top = splat_int((int32_t)top);
         }
         ends[output - begin] = pairs.count;
     }

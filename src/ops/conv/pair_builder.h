@@ -60,17 +60,6 @@ static inline int output_row_splits(o3l_call *call, struct pair_results *results
     return O3L_OK;
 }
 
-static inline int add_lengths(o3l_call *call, int64_t *splits, int64_t count)
-{
-    splits[0] = 0;
-    for (int64_t i = 0; i < count; i++) {
-        splits[i + 1] += splits[i];
-        if (o3l_poll_step(call, i) != O3L_OK)
-            return O3L_FAILED;
-    }
-    return O3L_OK;
-}
-
 /* Sorts the sites for submanifold_pairs. With a dilation, none may be negative. */
 int sort_sites(o3l_call *call, const struct sites *sites, struct grouping *sorted);
 

@@ -39,13 +39,15 @@ static int pack_panels(o3l_call *call, void *context, int64_t begin, int64_t end
 
 /* Past the last row, a block repeats that row. */
 ALWAYS_INLINE void multiply_run(int width, const struct packed_product *packed, int64_t panel,
-                                int64_t begin, int64_t end)
+                                int64_t begin, int64_t end, struct lookahead *next_run)
 {
     const struct dense_product product = packed->product;
     const vec *right = packed->panels + panel * packed->width * product.ins;
     real *result = (real *)product.result + panel * packed->width * LANES;
     int64_t last_lanes = columns_of(packed, panel) - (width - 1) * (int64_t)LANES;
     const int height = full_height(width);
+    int64_t lines_per_block =
+        pieces_of(height * product.ins * REAL_BYTES, packed->panel_count * LINE_BYTES);
     for (int64_t row = begin; row < end; row += height) {
         const real *left[MAX_BLOCK_HEIGHT];
         vec sums[MAX_BLOCK_HEIGHT][MAX_BLOCK_WIDTH];
@@ -54,6 +56,8 @@ ALWAYS_INLINE void multiply_run(int width, const struct packed_product *packed, 
             left[r] = (const real *)product.features + own * product.ins;
             prefetch_values(result + own * product.outs, width * (int64_t)LANES);
         }
+        for (int64_t line = 0; line < lines_per_block; line++)
+            look_ahead(next_run, 1);
         multiply_block(BY_ROWS, height, width, left, 0, product.ins, right, sums);
         UNROLLED_FOR (int r = 0; r < height; r++) {
             real *to = result + smaller(row + r, end - 1) * product.outs;
@@ -69,14 +73,17 @@ ALWAYS_INLINE void multiply_run(int width, const struct packed_product *packed, 
 static int multiply_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct packed_product *packed = context;
-    int64_t tally = 0;
-    for (int64_t row = begin; row < end; row += ROWS_PER_RUN)
+    int64_t tally = 0, row_bytes = packed->product.ins * REAL_BYTES;
+    for (int64_t row = begin; row < end; row += ROWS_PER_RUN) {
+        struct lookahead next_run = {packed->product.features, (row + ROWS_PER_RUN) * row_bytes,
+                                     (row + 2 * (int64_t)ROWS_PER_RUN) * row_bytes};
         for (int64_t panel = 0; panel < packed->panel_count; panel++) {
             WITH_CONSTANT_WIDTH(pieces_of(columns_of(packed, panel), LANES), multiply_run, packed,
-                                panel, row, smaller(row + ROWS_PER_RUN, end));
+                                panel, row, smaller(row + ROWS_PER_RUN, end), &next_run);
             if (o3l_poll_after(call, &tally, packed->product.ins) != O3L_OK)
                 return O3L_FAILED;
         }
+    }
     return O3L_OK;
 }
 

@@ -380,7 +380,7 @@ int strided_pairs(o3l_call *call, const struct sites *sites, bool transposed,
     if (!(builder.boxes = o3l_scratch(call, pieces, sizeof *builder.boxes)) ||
         !(builder.piece_splits = o3l_scratch(call, pieces + 1, sizeof(int64_t))) ||
         o3l_parallel_for(call, sites->count, builder.inputs_per_piece, count_pairs, &builder) ||
-        add_lengths(call, builder.piece_splits, pieces))
+        prefix_sum(call, builder.piece_splits, pieces))
         return O3L_FAILED;
     int64_t count = builder.records.count = builder.piece_splits[pieces];
     if (count && make_records(call, &builder, pieces) != O3L_OK)
@@ -390,7 +390,7 @@ int strided_pairs(o3l_call *call, const struct sites *sites, bool transposed,
     if (!(builder.piece_splits = o3l_scratch(call, pieces + 1, sizeof(int64_t))) ||
         output_pairs(call, results, count) ||
         o3l_parallel_for(call, count, PAIRS_PER_TASK, write_pairs, &builder) ||
-        add_lengths(call, builder.piece_splits, pieces))
+        prefix_sum(call, builder.piece_splits, pieces))
         return O3L_FAILED;
     int64_t rows = builder.piece_splits[pieces];
     if (rows > INT32_MAX)

@@ -357,7 +357,7 @@ int submanifold_pairs(o3l_call *call, const struct sites *sites, const struct gr
     builder.size.entries = 0;
     if (o3l_parallel_for(call, distinct, builder.piece_size,
                          has_copies ? keep_pairs_of_copies : keep_pairs, &builder) ||
-        add_lengths(call, results->row_splits, rows) ||
+        prefix_sum(call, results->row_splits, rows) ||
         output_pairs(call, results, results->row_splits[rows]))
         return O3L_FAILED;
     return o3l_parallel_for(call, rows, 8 * builder.piece_size, write_pairs, &builder);
