@@ -9,7 +9,12 @@
 #include "tile.h"
 
 enum { TERMS_PER_RUN = 96, VALUES_PER_TASK = 1 << 17 };
-enum { PANEL_CHANNELS = MAX_BLOCK_WIDTH * LANES, STRIP_CHANNELS = 128, SUBMATRIX_STEPS = 128 };
+enum {
+    PANEL_CHANNELS = MAX_BLOCK_WIDTH * LANES,
+    STRIP_CHANNELS = 128,
+    SUBMATRIX_STEPS = 128,
+    STEPS_PER_TURN = 16
+};
 enum { MAX_PACKED_BYTES = 1 << 20, MIN_STRIP_CHANNELS = 32 };
 
 /* The output channels of one task. */
@@ -106,6 +111,18 @@ struct run {
     struct lookahead *rows;
 };
 
+ALWAYS_INLINE void add_products(int height, int width, const struct run *run,
+                                const struct term *terms,
+                                vec products[MAX_BLOCK_HEIGHT][MAX_BLOCK_WIDTH])
+{
+    /* One row after another, since two terms may share a slot. */
+    UNROLLED_FOR (int r = 0; r < height; r++) {
+        vec *sums = run->sums + terms[r].slot * run->stride, scale = splat(terms[r].scale);
+        UNROLLED_FOR (int v = 0; v < width; v++)
+            sums[v] = multiply_add(scale, products[r][v], sums[v]);
+    }
+}
+
 ALWAYS_INLINE void add_block(enum left_side side, int height, int width, const struct run *run,
                              const struct term *terms)
 {
@@ -114,12 +131,7 @@ ALWAYS_INLINE void add_block(enum left_side side, int height, int width, const s
     UNROLLED_FOR (int r = 0; r < height; r++)
         left[r] = terms[r].values + run->first_step;
     multiply_block(side, height, width, left, 0, run->depth, run->panel, products);
-    /* One row after another, since two terms may share a slot. */
-    UNROLLED_FOR (int r = 0; r < height; r++) {
-        vec *sums = run->sums + terms[r].slot * run->stride, scale = splat(terms[r].scale);
-        UNROLLED_FOR (int v = 0; v < width; v++)
-            sums[v] = multiply_add(scale, products[r][v], sums[v]);
-    }
+    add_products(height, width, run, terms, products);
 }
 
 ALWAYS_INLINE void add_run(int width, enum left_side side, struct run run)
@@ -166,19 +178,56 @@ static struct submatrix submatrix_at(const struct product_plan *plan, int64_t ma
         first_out, smaller(convolution->out_channels - first_out, PANEL_CHANNELS)};
 }
 
-/* Of `shares` equal parts of the submatrix, brings part number `share` into the L2 cache. */
-static void prefetch_submatrix(const struct convolution *convolution, struct submatrix part,
-                               int64_t share, int64_t shares)
+/* The rows of the next submatrix as they lie in the filter, which come into the L2 cache a few at a
+ * time. More at once would fill the processor's miss buffers and stall the product. */
+struct filter_rows {
+    const char *next;
+    int64_t left, stride, bytes, at_once;
+};
+
+static struct filter_rows rows_of(const struct convolution *convolution, struct submatrix part,
+                                  int64_t turns)
 {
     bool by_inputs = convolution->strides.out == 1;
-    int64_t rows = by_inputs ? part.ins : part.outs, per_share = pieces_of(rows, shares);
-    int64_t stride = (by_inputs ? convolution->strides.in : convolution->strides.out) * REAL_BYTES;
-    int64_t row_bytes = (by_inputs ? part.outs : part.ins) * REAL_BYTES;
-    const char *start =
-        (const char *)filter_at(convolution, part.matrix, part.first_in, part.first_out);
-    for (int64_t row = share * per_share; row < smaller((share + 1) * per_share, rows); row++)
-        for (int64_t byte = 0; byte < row_bytes; byte += LINE_BYTES)
-            __builtin_prefetch(start + row * stride + byte, 0, 2);
+    int64_t rows = by_inputs ? part.ins : part.outs;
+    return (struct filter_rows){
+        .next = (const char *)filter_at(convolution, part.matrix, part.first_in, part.first_out),
+        .left = rows,
+        .stride = (by_inputs ? convolution->strides.in : convolution->strides.out) * REAL_BYTES,
+        .bytes = (by_inputs ? part.outs : part.ins) * REAL_BYTES,
+        .at_once = pieces_of(rows, turns)};
+}
+
+ALWAYS_INLINE void prefetch_rows(struct filter_rows *rows)
+{
+    for (int64_t i = 0; i < rows->at_once && rows->left; i++) {
+        for (int64_t byte = 0; byte < rows->bytes; byte += LINE_BYTES)
+            __builtin_prefetch(rows->next + byte, 0, 2);
+        if (--rows->left)
+            rows->next += rows->stride;
+    }
+}
+
+/* add_run, with prefetches between the steps of its first blocks. */
+ALWAYS_INLINE void add_run_and_prefetch(int width, struct run run, struct filter_rows *rows)
+{
+    const int height = full_height(width);
+    for (; rows->left && run.count >= height; run.count -= height, run.terms += height) {
+        const real *left[MAX_BLOCK_HEIGHT];
+        vec products[MAX_BLOCK_HEIGHT][MAX_BLOCK_WIDTH];
+        clear_block(height, width, products);
+        UNROLLED_FOR (int r = 0; r < height; r++) {
+            left[r] = run.terms[r].values + run.first_step;
+            prefetch_values(run.terms[2 * MAX_BLOCK_HEIGHT + r].values + run.first_step, run.depth);
+        }
+        for (int64_t step = 0; step < run.depth;) {
+            prefetch_rows(rows);
+            for (int64_t stop = smaller(step + STEPS_PER_TURN, run.depth); step < stop; step++)
+                multiply_step(BY_ROWS, height, width, left, 0, step, LANES, run.panel, products);
+        }
+        add_products(height, width, &run, run.terms, products);
+    }
+    add_run(width, BY_ROWS, run);
 }
 
 static int multiply_by_submatrices(o3l_call *call, const struct product_plan *plan,
@@ -201,18 +250,17 @@ static int multiply_by_submatrices(o3l_call *call, const struct product_plan *pl
         struct submatrix next = submatrix_at(plan, matrix, in, out);
         int64_t width = pieces_of(part.outs, LANES), height = full_height((int)width);
         pack_submatrix(convolution, part, panel);
-        struct run run = {.first_step = part.first_in,
+        struct run run = {.terms = tile->terms + group->begin,
+                          .count = count,
+                          .first_step = part.first_in,
                           .depth = part.ins,
                           .panel = panel,
                           .sums = tile->sums + (part.first_out - strip.first_out) / LANES,
                           .stride = plan->strip_vectors,
                           .rows = &(struct lookahead){0}};
-        for (int64_t block = 0, blocks = pieces_of(count, height); block < blocks; block++) {
-            prefetch_submatrix(convolution, next, block, blocks);
-            run.terms = tile->terms + group->begin + block * height;
-            run.count = smaller(count - block * height, height);
-            WITH_CONSTANT_WIDTH(width, add_run, BY_ROWS, run);
-        }
+        struct filter_rows rows = rows_of(
+            convolution, next, pieces_of(part.ins, STEPS_PER_TURN) * larger(count / height, 1));
+        WITH_CONSTANT_WIDTH(width, add_run_and_prefetch, run, &rows);
         if (poll_products(call, tile, (count + LANES) * part.ins * part.outs) != O3L_OK)
             return O3L_FAILED;
         part = next;

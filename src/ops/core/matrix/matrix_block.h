@@ -23,6 +23,13 @@ enum left_side {
     BY_LANES,   /* the s-th vector of left[r], so each lane holds a part of a dot product */
 };
 
+ALWAYS_INLINE void clear_block(int height, int width, vec sums[MAX_BLOCK_HEIGHT][MAX_BLOCK_WIDTH])
+{
+    UNROLLED_FOR (int r = 0; r < height; r++)
+        UNROLLED_FOR (int v = 0; v < width; v++)
+            sums[r][v] = splat(0);
+}
+
 ALWAYS_INLINE void multiply_step(enum left_side side, int height, int width,
                                  const real *const *left, int64_t column, int64_t step,
                                  int64_t lanes, const vec *right,
@@ -43,9 +50,7 @@ ALWAYS_INLINE void multiply_block(enum left_side side, int height, int width,
                                   const real *const *left, int64_t column, int64_t depth,
                                   const vec *right, vec sums[MAX_BLOCK_HEIGHT][MAX_BLOCK_WIDTH])
 {
-    UNROLLED_FOR (int r = 0; r < height; r++)
-        UNROLLED_FOR (int v = 0; v < width; v++)
-            sums[r][v] = splat(0);
+    clear_block(height, width, sums);
     int64_t steps = side == BY_LANES ? depth / LANES : depth;
     for (int64_t step = 0; step < steps; step++)
         multiply_step(side, height, width, left, column, step, LANES, right, sums);
