@@ -112,6 +112,7 @@ def importing(_):
 SECTIONS = {
     "peers": compare,
     "threads": scaling.threads,
+    "cores": scaling.cores,
     "growth": scaling.growth,
     "stress": scaling.stress,
     "import": importing,
@@ -133,8 +134,9 @@ def describe_machine():
 
 def run_section(section, match):
     """In a process of its own, since the peers size their pools at import, from its CPUs."""
-    cpus = sorted(os.sched_getaffinity(0))[-2 if section == "threads" else -1 :]
-    if section == "threads" and len(cpus) < 2:
+    count = 2 if section in ("threads", "cores") else 1
+    cpus = sorted(os.sched_getaffinity(0))[-count:]
+    if len(cpus) < count:
         print("\nThread scaling needs two CPUs.")
         return
     subprocess.run(
@@ -157,6 +159,9 @@ def main():
     if given.inside:
         SECTIONS[given.inside](jobs)
         return
+    print(
+        "# Benchmark results\n\nWritten by `benchmarks/run.py`; see [the method](performance.md).\n"
+    )
     describe_machine()
     for section in given.sections:
         run_section(section, given.match)

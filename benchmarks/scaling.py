@@ -1,12 +1,12 @@
 """How the jobs fare on more threads, more points and harder input."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 from job import rng
 from measure import best_times, show_time, working_bytes
 from report import judged, row, table
+from serial_share import measure
 
 import open3dlike
 
@@ -19,25 +19,47 @@ def with_threads(count, call):
     return run
 
 
-def threads(jobs):
-    """The machine's own gain is that of two calls side by side, which share nothing."""
-    columns = ["job", "one", "two", "gain", "the machine's gain"]
-    table("Threads (target: 1.7x over 10 ms, and never slower)", *columns)
+def gains(call, seconds):
+    """The time on one thread, the gain of a second, and the gain of two calls side by side."""
     with ThreadPoolExecutor(1) as other:
 
-        def side_by_side(call):
+        def side_by_side():
             beside = other.submit(call)
             call()
             beside.result()
 
-        for job in jobs:
-            if job.repeat == 1:
-                call = job.prepare(job.make_input())
-                calls = [(1, call), (2, call), (1, partial(side_by_side, call))]
-                one, two, both = best_times([with_threads(*each) for each in calls], seconds=1)
-                least = 1.7 if job.threaded and one > 0.01 else 0.97
-                gain = judged(f"{one / two:.2f}x", one / two >= least)
-                row(job.name, show_time(one), show_time(two), gain, f"{2 * one / both:.2f}x")
+        calls = [with_threads(1, call), with_threads(2, call), with_threads(1, side_by_side)]
+        one, two, both = best_times(calls, seconds=seconds, rounds=2)
+    return one, one / two, 2 * one / both
+
+
+def threads(jobs):
+    table("Two threads on small jobs (limit: never slower)", "job", "one thread", "gain")
+    for job in jobs:
+        if job.stress or job.large:
+            call = job.prepare(job.make_input())
+            one, two = best_times([with_threads(count, call) for count in (1, 2)], seconds=0.4)
+            row(job.name, show_time(one), judged(f"{one / two:.2f}x", one / two >= 0.97))
+
+
+def cores(jobs):
+    """Two calls side by side share nothing, so their gain is the most that the machine gives."""
+    columns = ["points", "one thread", "gain of two (90% of the next)", "gain of two calls"]
+    table("Many cores", "job", *columns, "serial (5%)", "longest piece (1%)")
+    for job in jobs:
+        if job.large and job.threaded:
+            call = job.prepare(tiled(job.make_input(), job.large // 2))
+            one, gain, machine = gains(call, seconds=0.5)
+            shares = measure(call)
+            row(
+                job.name,
+                f"{job.large // 2:,}",
+                show_time(one),
+                judged(f"{gain:.2f}x", gain >= 0.9 * machine),
+                f"{machine:.2f}x",
+                judged(f"{shares.serial_share:.1%}", shares.serial_share < 0.05),
+                judged(f"{shares.longest_piece_share:.2%}", shares.longest_piece_share < 0.01),
+            )
 
 
 def tiled(points, count):
