@@ -101,6 +101,7 @@ def patch(torch: Any) -> None:
         return
     _patch_functions(torch)
     _patch_tensors(torch)
-    torch.cuda.set_device = torch.cuda.synchronize = _nothing
+    # torch._dynamo, which every optimizer imports, refuses one function under both names.
+    torch.cuda.set_device, torch.cuda.synchronize = _nothing, lambda device=None: None
     torch.cuda.current_device = lambda: 0
     torch.serialization.register_package(19, _nothing, _keep_storage)  # PyTorch's own has 20
