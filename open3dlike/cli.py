@@ -26,11 +26,17 @@ def _load(library: str | None, overlay: list[str]) -> ModuleType:
 
 def _list(given: argparse.Namespace) -> None:
     schemas = [op.schema for op in _load(given.library, given.overlay)._ops]
-    for schema in sorted(schemas, key=lambda schema: schema.name):
+    families: dict[str, list[str]] = {}
+    for schema in sorted(schemas, key=lambda schema: (schema.family, schema.name)):
         if not schema.internal:
-            print(str(schema).removeprefix(f"{schema.namespace}::"))
+            lines = families.setdefault(
+                schema.family, [f"# {schema.family}"] if schema.family else []
+            )
+            lines.append(str(schema).removeprefix(f"{schema.namespace}::"))
             if schema.doc:
-                print(f"    {schema.doc.splitlines()[0]}")
+                lines.append(f"    {schema.doc.splitlines()[0]}")
+    if families:
+        print("\n\n".join(map("\n".join, families.values())))
 
 
 def _build(given: argparse.Namespace) -> None:
@@ -133,7 +139,7 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 
     commands.add_parser("run", help="run a program with stand-ins for other point-cloud packages")
 
-    command = add("list", _list, "print the ops of a library", "the library")
+    command = add("list", _list, "print the ops of a library, by family", "the library")
     command.add_argument("library", nargs="?", help=_LIBRARY_HELP)
 
     command = add("build", _build, "compile C files into an op library")

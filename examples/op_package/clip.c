@@ -6,7 +6,7 @@ static int clip(o3l_call *call)
     o3l_array *y = o3l_output(call, O3L_RESULT(clip, y), x->dtype, x->rank, x->shape);
     if (!y)
         return O3L_FAILED;
-    o3l_task kernel = PICK_VARIANT(clip_values, call, x->dtype);
+    o3l_task kernel = O3L_PICK_VARIANT(clip_values, call, x->dtype);
     return o3l_parallel_for(call, x->size, 65536, kernel, y->data);
 }
 

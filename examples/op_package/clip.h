@@ -1,11 +1,11 @@
 #ifndef CLIP_H
 #define CLIP_H
 
-#include <open3dlike/simd/variants.h>
+#include <open3dlike/variants.h>
 
 O3L_NAMES(clip, (x, limit), (y));
 
 typedef int clip_kernel(o3l_call *call, void *output, int64_t begin, int64_t end);
-DECLARE_VARIANTS(clip_kernel, clip_values);
+O3L_DECLARE_VARIANTS(clip_kernel, clip_values);
 
 #endif

@@ -1,16 +1,16 @@
 /* Compiled for float and double at each CPU level. */
-#include <open3dlike/simd/arithmetic.h>
+#include <open3dlike/vector.h>
 
 #include "clip.h"
 
-int VARIANT(clip_values)(o3l_call *call, void *output, int64_t begin, int64_t end)
+int O3L_VARIANT(clip_values)(o3l_call *call, void *output, int64_t begin, int64_t end)
 {
-    const real *x = clip_args(call).x->array->data;
-    real *y = output;
-    vec limit = splat((real)clip_args(call).limit->real);
+    const o3l_real *x = clip_args(call).x->array->data;
+    o3l_real *y = output;
+    o3l_vec limit = o3l_splat((o3l_real)clip_args(call).limit->real);
     int64_t i = begin;
-    for (; i + LANES <= end; i += LANES)
-        store(y + i, maximum(minimum(load(x + i), limit), -limit));
-    store_first(y + i, maximum(minimum(load_first(x + i, end - i), limit), -limit), end - i);
+    for (; i + O3L_LANES <= end; i += O3L_LANES)
+        o3l_store(y + i, o3l_clamp(o3l_load(x + i), -limit, limit));
+    o3l_store_first(y + i, o3l_clamp(o3l_load_first(x + i, end - i), -limit, limit), end - i);
     return O3L_OK;
 }

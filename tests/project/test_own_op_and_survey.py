@@ -1,0 +1,66 @@
+"""Follows two tutorials word for word, and compares what they print with what they show."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, run_python
+from support.stand_ins import needs
+
+import open3dlike
+
+
+def read(name):
+    return (ROOT / "docs/tutorials" / name).read_text("utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page, re.S | re.M)
+
+
+@needs("laspy", "dask", "pyarrow")
+def test_the_survey(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = read("survey.md")
+    assert run_python("\n".join(blocks(page, "python"))).stdout == "".join(blocks(page, "text"))
+
+
+@needs("IPython", "hypothesis", "jinja2", "setuptools", "pip")
+@pytest.mark.skipif(os.name != "posix", reason="its commands are for a POSIX shell")
+def test_your_own_op(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPEN3DLIKE_CACHE", str(tmp_path / "cache"))
+    page = read("own-op.md")
+    notebook = """
+        import sys
+        from IPython.core.interactiveshell import InteractiveShell
+        for cell in sys.argv[1:]:
+            InteractiveShell.instance().run_cell(cell)
+    """
+    cells = blocks(page, "ipython")
+    printed = run_python(notebook, *cells, IPYTHONDIR=str(tmp_path / "ipython")).stdout
+
+    Path("project/planes").mkdir(parents=True)
+    Path("project/planes.c").write_text(cells[1].removeprefix("%%c_ops\n"))
+    for name, text in re.findall(r"^`(project/\S+)`:\n\n```\w+\n(.*?)^```", page, re.S | re.M):
+        Path(name).write_text(text)
+    # The commands are this Python's, and pip installs into a folder of the test.
+    commands = """
+        python() { command "$PYTHON" "$@"; }
+        open3dlike() { python -m open3dlike "$@"; }
+        pip() { python -m pip "$@"; }
+    """
+    path = os.pathsep.join([str(Path(open3dlike.__file__).parents[1]), str(tmp_path / "site")])
+    settings = {
+        "PYTHON": sys.executable,
+        "PYTHONPATH": path,
+        "PIP_TARGET": "site",
+        "PIP_NO_INDEX": "1",
+    }
+    script = ["sh", "-ec", commands + blocks(page, "sh")[-1]]
+    printed += subprocess.check_output(script, env=os.environ | settings, text=True)
+    assert printed == "".join(blocks(page, "text"))
+    assert {"ops.pyi", "py.typed"} <= set(os.listdir("site/planes"))
