@@ -213,25 +213,27 @@ def pose_remark(sweeps, _):
 
 
 def align_on_open3d(sweeps):
-    """The steps of Open3D's tutorial on global registration."""
+    """Open3D's tutorial on global registration, with features on the grid that ours are on."""
+    cell = 2 * VOXEL
     open3d, clouds = import_module("open3d"), list(map(legacy_cloud, sweeps))
     steps, near = open3d.pipelines.registration, open3d.geometry.KDTreeSearchParamHybrid
     checks = [
         steps.CorrespondenceCheckerBasedOnEdgeLength(0.9),
-        steps.CorrespondenceCheckerBasedOnDistance(1.5 * VOXEL),
+        steps.CorrespondenceCheckerBasedOnDistance(1.5 * cell),
     ]
 
     def call():
         open3d.utility.random.seed(0)
         thinned = [cloud.voxel_down_sample(VOXEL) for cloud in clouds]
-        for cloud in thinned:
-            cloud.estimate_normals(near(2 * VOXEL, 30))
-        features = [steps.compute_fpfh_feature(cloud, near(5 * VOXEL, 100)) for cloud in thinned]
+        keys = [cloud.voxel_down_sample(cell) for cloud in thinned]
+        for cloud in *keys, thinned[1]:
+            cloud.estimate_normals(near(2 * cell, 30))
+        features = [steps.compute_fpfh_feature(cloud, near(5 * cell, 100)) for cloud in keys]
         start = steps.registration_ransac_based_on_feature_matching(
-            *thinned, *features, False, 1.5 * VOXEL, checkers=checks
+            *keys, *features, False, 1.5 * cell, checkers=checks
         ).transformation
         to_planes = steps.TransformationEstimationPointToPlane()
-        return steps.registration_icp(*thinned, 2 * VOXEL, start, to_planes).transformation
+        return steps.registration_icp(*thinned, cell, start, to_planes).transformation
 
     return call
 

@@ -35,6 +35,7 @@ if _typing.TYPE_CHECKING:
     from open3dlike._align import align
     from open3dlike._index import Index
     from open3dlike._progress import progress
+    from open3dlike._simulate import simulate_sweep
     from open3dlike._view import view
 
 __version__ = "0.1.0"
@@ -55,6 +56,7 @@ __all__ = [
     "return_types",
     "set_num_threads",
     "simd_level",
+    "simulate_sweep",
     "view",
 ]
 
@@ -64,7 +66,13 @@ if not _typing.TYPE_CHECKING:  # Type checkers read ops.pyi and return_types.pyi
     _sys.modules[ops.__name__] = ops
     _sys.modules[return_types.__name__] = return_types
 
-_LAZY_NAMES = {"Index": "_index", "align": "_align", "progress": "_progress", "view": "_view"}
+_LAZY_NAMES = {
+    "Index": "_index",
+    "align": "_align",
+    "progress": "_progress",
+    "simulate_sweep": "_simulate",
+    "view": "_view",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from typing import Any, Literal
 
 import numpy as np
@@ -10,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from open3dlike import OpError, ops, return_types
 from open3dlike._index import Index
 
-#: The side of the cells that features are found for, in voxels, and their radius in such cells.
-_FEATURE_CELL, _FEATURE_RADIUS = 2, 5
-_MAX_MATCHES = 2500
+#: Features are found for about this many points of each cloud, within so many of their cells.
+_KEY_POINTS, _FEATURE_RADIUS = 4000, 5
+_CANDIDATES = 4
 #: Irrational parts of a cell keep rounded coordinates off the edges.
 _INSET = np.array([0.3819660112501051, 0.5857864376269049, 0.2679491924311227])
 
@@ -41,28 +42,63 @@ def _thin(cloud: NDArray[Any], size: float) -> NDArray[Any]:
 
 
 def _describe(cloud: NDArray[Any], cell: float) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Key points and their features."""
+    """Key points and their features. Distances between roots of histograms are Hellinger's."""
     keys = _thin(cloud, cell)
-    normals = ops.eigen_features(cloud, k=20, queries=keys).normals
+    normals = ops.eigen_features(cloud, k=12, queries=keys).normals
     # Facing the middle of the points around it is a rule that turns with the cloud.
     coarse = _thin(keys, 2 * cell)
     around = Index(coarse).knn(keys, min(16, len(coarse))).indices
     inward = (coarse[around] - keys[:, None]).sum(axis=1)
-    normals *= np.sign(np.einsum("ij,ij->i", normals, inward))[:, None]
+    normals[np.einsum("ij,ij->i", normals, inward) < 0] *= -1
     features = ops.fpfh(keys, normals, _FEATURE_RADIUS * cell)
     is_described = features.sum(axis=1) > 0
-    return keys[is_described], features[is_described].astype(np.float32)
+    return keys[is_described], np.sqrt(features[is_described], dtype=np.float32)
 
 
-def _find_start(source: NDArray[Any], target: NDArray[Any], cell: float, seed: int) -> Any:
+def _match(features: NDArray[Any], others: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each row and its nearest other, if the row is also among the three nearest of that one."""
+    nearest = Index(others).knn(features, 1).indices[:, 0]
+    matched, places = np.unique(nearest, return_inverse=True)
+    back = Index(features).knn(others[matched], min(3, len(features))).indices[places]
+    rows = np.flatnonzero((back == np.arange(len(features))[:, None]).any(axis=1))
+    return rows, nearest[rows]
+
+
+def _thin_for_features(
+    clouds: list[NDArray[Any]], thinned: list[NDArray[Any]], size: float
+) -> tuple[list[NDArray[Any]], float]:
+    """Halves a voxel that leaves too few points, as long as the scans have the detail for it."""
+    while 0 < (count := min(map(len, thinned))) < _KEY_POINTS:
+        finer = [_thin(cloud, size / 2) for cloud in clouds]
+        if min(map(len, finer)) < 2.2 * count:
+            break
+        thinned, size = finer, size / 2
+    return thinned, size
+
+
+def _find_start(source: NDArray[Any], target: NDArray[Any], size: float, seed: int) -> Any:
+    """Repeated shapes can outvote the truth, so smaller groups of matches are tried too."""
     if not len(source) or not len(target):
         return None
+    cell = size * max(1, (min(len(source), len(target)) / _KEY_POINTS) ** 0.5)
     (keys, features), (others, other_features) = _describe(source, cell), _describe(target, cell)
     if not len(keys) or not len(others):
         return None
-    step = len(keys) // _MAX_MATCHES + 1
-    matches = Index(other_features).knn(features[::step], 1).indices[:, 0]
-    return ops.fit_transform(keys[::step], others[matches], 1.5 * cell, seed=seed).transform
+    rows, other_rows = _match(features, other_features)
+    best, best_score = None, 0.0
+    for _ in range(_CANDIDATES):
+        start, agrees = ops.fit_transform(keys[rows], others[other_rows], cell, seed=seed)
+        votes = np.count_nonzero(agrees)
+        if votes <= best_score:
+            break
+        refined = ops.icp(keys, others, 2 * cell, initial=start, tolerance=0.01).transform
+        overlap = ops.icp(keys, target, size, method="point", initial=refined, max_iterations=0)
+        if votes * overlap.fitness > best_score:
+            best, best_score = refined, votes * overlap.fitness
+        moved = keys[rows] @ start[:3, :3].T + start[:3, 3]
+        is_left = np.linalg.norm(moved - others[other_rows], axis=1) > 3 * cell
+        rows, other_rows = rows[is_left], other_rows[is_left]
+    return best
 
 
 def align(
@@ -101,22 +137,25 @@ def align(
     --------
     ops.icp, ops.fpfh, ops.fit_transform
     """
+    given_start = initial
     try:
-        clouds = _as_cloud("source", source, nan_policy), _as_cloud("target", target, nan_policy)
+        clouds = [_as_cloud("source", source, nan_policy), _as_cloud("target", target, nan_policy)]
         if not (math.isfinite(voxel_size) and voxel_size > 0):
             raise OpError(f"voxel_size must be finite and > 0, got {voxel_size}")
-        size, dtype = float(voxel_size), np.result_type(*clouds)
-        moving, fixed = (_thin(cloud.astype(dtype, copy=False), size) for cloud in clouds)
+        size = float(voxel_size)
+        clouds = [cloud.astype(np.result_type(*clouds), copy=False) for cloud in clouds]
+        moving, fixed = (_thin(cloud, size) for cloud in clouds)
         if initial is None:
-            initial = _find_start(moving, fixed, _FEATURE_CELL * size, seed)
+            detailed, detail = _thin_for_features(clouds, [moving, fixed], size)
+            initial = _find_start(detailed[0], detailed[1], detail, seed)
         normals: dict[str, Any] = {
             "source_normals": ops.eigen_features(moving, k=20).normals,
             "target_normals": ops.eigen_features(fixed, k=20).normals,
         }
         rough = ops.icp(moving, fixed, 4 * size, initial=initial, tolerance=0.01, **normals)
-        tensors: list[Any] = [each for each in (source, target) if hasattr(each, "new_tensor")]
-        if tensors:  # One tensor among its arguments makes an op return tensors.
-            moving = tensors[0].new_empty(0).double().new_tensor(moving)
+        if any(hasattr(each, "detach") for each in (source, target, given_start)):
+            # One tensor among its arguments makes an op return tensors.
+            moving = sys.modules["torch"].from_numpy(moving)
         return ops.icp(moving, fixed, size, initial=rough.transform, **normals)
     except (OpError, TypeError) as error:
         raise type(error)(re.sub(r"^(\w+: )?", "align: ", str(error), count=1)) from None

@@ -135,7 +135,7 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
             )
         return command
 
-    _demo.add_arguments(add("demo", _demo.run, "run the ops on a point cloud, and time them"))
+    _demo.add_arguments(add("demo", _demo.run, "find the ground and objects in a scan, timed"))
 
     commands.add_parser("run", help="run a program with stand-ins for other point-cloud packages")
 

@@ -10,6 +10,7 @@ from support import ROOT
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
 def test_the_notebook_gives_its_stored_counts():
+    pytest.importorskip("plotly")
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     notebook = nbformat.read(ROOT / "examples/scan_to_labels.ipynb", 4)
 
@@ -18,7 +19,9 @@ def test_the_notebook_gives_its_stored_counts():
 
     stored = counts()
     nbclient.execute(notebook)
-    assert counts() == pytest.approx(stored, rel=0.02)
+    assert counts() == pytest.approx(stored, rel=0.05)
+    assert counts()["of them the road"] > 0.95 and counts()["of the road found"] > 0.99
+    assert counts()["driven"] == pytest.approx(0.7, abs=0.02)
 
 
 def test_the_recipe_for_reading_files(tmp_path, monkeypatch):

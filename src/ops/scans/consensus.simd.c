@@ -12,7 +12,9 @@
 #if REAL_BYTES == 8
 
 enum { BLOCK = 256, SAMPLE_SIZE = 1 << 12, ROWS_PER_TASK = 1 << 14, SHORTLIST = 8, MAX_REFITS = 4 };
-enum { FIRST_ROUND = 32, LONGEST_ROUND = 1 << 13 };
+/* Three inliers are noisy, so the best of many triples of them holds more than the first. */
+enum { MIN_TRIES = 384 };
+enum { TRIES_PER_TASK = 32, LONGEST_ROUND = 1 << 13 };
 
 /* Rows as columns: x, y and z of `from`, and then of `to`. NaN fills the last vectors. */
 struct block {
@@ -215,7 +217,7 @@ static bool has_tried_enough(const struct ransac *ransac, int64_t tried)
     double best = ransac->listed ? (double)ransac->shortlist[0].score : 0, chance = 1;
     for (int i = 0; i < 3; i++)
         chance *= (fmax(best, 3) - i) / (double)(ransac->sample_size - i);
-    return chance * (double)tried >= log_of_1e8;
+    return tried >= MIN_TRIES && chance * (double)tried >= log_of_1e8;
 }
 
 static int try_hypotheses(o3l_call *call, struct ransac *ransac)
@@ -224,9 +226,10 @@ static int try_hypotheses(o3l_call *call, struct ransac *ransac)
     if (!(ransac->round_scores = o3l_scratch(call, LONGEST_ROUND, sizeof(int32_t))))
         return O3L_FAILED;
     for (int64_t tried = 0; tried < iterations && !has_tried_enough(ransac, tried);) {
-        int64_t round = smaller(clamped(tried / 4, FIRST_ROUND, LONGEST_ROUND), iterations - tried);
+        int64_t round =
+            smaller(tried ? smaller(tried / 4, LONGEST_ROUND) : MIN_TRIES, iterations - tried);
         ransac->first_iteration = tried;
-        if (o3l_parallel_for(call, round, larger(round / 32, FIRST_ROUND), score_hypotheses,
+        if (o3l_parallel_for(call, round, larger(round / 32, TRIES_PER_TASK), score_hypotheses,
                              ransac))
             return O3L_FAILED;
         for (int64_t i = 0; i < round; i++)
@@ -367,21 +370,23 @@ static int fit_all_rows(o3l_call *call, struct ransac ransac)
     return O3L_OK;
 }
 
-/* The first refit is kept even if it loses a few inliers, since it is the more accurate. */
+/* A refit is the more accurate, so it is kept unless it loses more inliers than chance explains. */
 static int refine(o3l_call *call, struct ransac *ransac)
 {
     struct consensus *consensus = ransac->consensus;
     struct moments moments;
     if (evaluate(call, ransac, &moments) != O3L_OK)
         return O3L_FAILED;
+    double most = 0;
     for (int refit = 0; refit < MAX_REFITS; refit++) {
         const struct model before = consensus->model;
         double had = moments.count;
+        most = fmax(most, had);
         if (!VARIANT(refit_model)(consensus, &moments, &consensus->model))
             break;
         if (evaluate(call, ransac, &moments) != O3L_OK)
             return O3L_FAILED;
-        if (moments.count < (refit ? 0.999 : 0.9) * had) {
+        if (moments.count < most - sqrt(most)) {
             consensus->model = before;
             return evaluate(call, ransac, &moments);
         }
