@@ -5,7 +5,7 @@ import importlib
 from functools import partial
 
 import numpy as np
-from job import Job, Peer, open3d_op, rng, scan
+from job import MILLIONS, Job, Peer, open3d_op, rng, scan
 from measure import best_times
 
 from open3dlike import ops
@@ -109,7 +109,7 @@ def indoor_sample():
     return rng().choice(scan("indoor"), 20000, replace=False)
 
 
-def conv_job(op, channels, target, backward=False, stress=False):
+def conv_job(op, channels, target, backward=False, stress=False, large=0):
     side, label, make_input = (
         (3, "lidar", partial(scan, "lidar")) if "sparse" in op else (4, "indoor", indoor_sample)
     )
@@ -126,6 +126,7 @@ def conv_job(op, channels, target, backward=False, stress=False):
         target,
         [Peer("Open3D", partial(theirs, op, shape), check)],
         stress=stress,
+        large=large,
         # 16 more for each pair, of which a point has about this many.
         memory_limit=64 + 16 * (3 if "sparse" in op else 30),
         remark=partial(share_of_matmul, op, shape, 1 + backward),
@@ -133,7 +134,7 @@ def conv_job(op, channels, target, backward=False, stress=False):
 
 
 JOBS = [
-    conv_job("sparse_conv", (32, 32), 3, stress=True),
+    conv_job("sparse_conv", (32, 32), 3, stress=True, large=MILLIONS // 2),
     conv_job("sparse_conv", (64, 64), 3),
     conv_job("sparse_conv", (32, 32), 8, backward=True, stress=True),
     conv_job("sparse_conv", (64, 64), 8, backward=True),

@@ -134,5 +134,7 @@ JOBS = [
         1,
         [Peer("our sparse_conv 32 to 32", convolution, None)],
         stress=True,
+        large=MILLIONS,
+        memory_limit=64 + 16 * 3,  # A point has about 3 pairs.
     ),
 ]

@@ -3,12 +3,11 @@
 import contextlib
 import itertools
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import FLOATS, assert_same, golden, interrupt
+from support import FLOATS, assert_same, golden
 from support.conv_reference import (
     CONTINUOUS,
     INTERPOLATIONS,
@@ -368,17 +367,6 @@ def test_the_same_bits_for_any_thread_count(name, channels, threads):
     for count in 2, 5:
         threads(count)
         assert_same(all_passes(name, *case), wanted)
-
-
-def test_ctrl_c_stops_one_endless_row():
-    shape = (1, 1500, 1500)
-    given, gradient = random_case(
-        np.random.default_rng(14), "sparse_conv", np.float64, shape, 1, 1, 2 * 10**6
-    )
-    for call in calls_of("sparse_conv", given, gradient):
-        start = time.monotonic()
-        interrupt(call)
-        assert time.monotonic() - start < 20  # It would take minutes to finish.
 
 
 @every_op

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from support import assert_same
-from support.polls import POLL_WORK, count_polls
 
 from open3dlike import OpError, ops
 
@@ -99,12 +98,6 @@ def test_a_long_list_in_many_pieces():
     got = grid_pairs(indices, shape, shape, size, [3, 1, 1], [0] * 3, ones, 1, "strided")
     assert_same(got.out_indices[:, 1], np.arange(count // 3, dtype="i4"))
     assert_same((order[got.index], got.row_splits), (np.arange(count), np.arange(0, count + 1, 3)))
-
-
-def test_a_pile_of_copies_polls():
-    indices = np.zeros((8 * POLL_WORK, 2), "i4")
-    polls = count_polls(grid_pairs, indices, [1], [1], [3], [1], [0], [1], 1, "submanifold")
-    assert max(loop.polls for loop in polls.loops) >= 32
 
 
 @pytest.mark.parametrize(

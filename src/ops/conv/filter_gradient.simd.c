@@ -219,8 +219,8 @@ int VARIANT(filter_gradient)(o3l_call *call, const struct convolution *convoluti
         plan.chunk_count = smaller(chunks - plan.first_chunk, held);
         if (o3l_parallel_for(call, plan.chunk_count, 1, sum_chunk, &plan) != O3L_OK ||
             o3l_parallel_for(call, plan.tiling.matrix_count * plan.height,
-                             pieces_of(VALUES_PER_TASK, plan.breadth), add_partials,
-                             &plan) != O3L_OK)
+                             pieces_of(VALUES_PER_TASK, plan.breadth * plan.chunk_count),
+                             add_partials, &plan) != O3L_OK)
             return O3L_FAILED;
     }
     return O3L_OK;

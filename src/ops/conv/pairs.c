@@ -46,14 +46,19 @@ static int place_pairs(o3l_call *call, void *context, int64_t begin, int64_t end
     (void)call;
     const struct inversion inversion = *(const struct inversion *)context;
     const struct pairs pairs = inversion.convolution->pairs;
-    int64_t *next_places = cursors_at(&inversion.sort, begin);
+    const struct key_chunk chunk = *chunk_at(&inversion.sort, begin);
+    int64_t *cursors = cursors_at(&inversion.sort, begin);
     int64_t row = o3l_row_of(pairs.splits, pairs.row_count, begin), places[PAIRS_PER_BLOCK];
     int32_t rows[PAIRS_PER_BLOCK + FILL_STEP];
     for (int64_t first = begin; first < end; first += PAIRS_PER_BLOCK) {
         int64_t count = smaller(end - first, PAIRS_PER_BLOCK);
         row = list_rows(&pairs, row, first, first + count, rows);
-        for (int64_t i = 0; i < count; i++)
-            places[i] = smaller(next_places[source_at(&pairs, first + i)]++, pairs.count - 1);
+        /* A source leaves its chunk's range only if another thread has changed it since the count.
+         */
+        for (int64_t i = 0; i < count; i++) {
+            uint64_t key = (uint64_t)(source_at(&pairs, first + i) - chunk.low);
+            places[i] = key < (uint64_t)chunk.span ? smaller(cursors[key]++, pairs.count - 1) : 0;
+        }
         scatter(inversion.rows, places, rows, 0, count, sizeof(int32_t));
         if (inversion.cells && pairs.cells_are_bytes)
             scatter(inversion.cells, places, pairs.cells, first, count, 1);
@@ -72,9 +77,10 @@ int invert_pairs(o3l_call *call, const struct convolution *convolution, struct p
     const struct pairs *pairs = &convolution->pairs;
     int64_t count = pairs->count, sources = pairs->source_count;
     int64_t *splits = o3l_scratch(call, sources + 1, sizeof *splits);
-    struct inversion inversion = {convolution,
-                                  {pairs->sources, count, sources, .splits = splits},
-                                  .rows = o3l_scratch(call, count, sizeof(int32_t))};
+    struct inversion inversion = {
+        convolution,
+        {pairs->sources, count, sources, .splits = splits, .uses_ranges = true},
+        .rows = o3l_scratch(call, count, sizeof(int32_t))};
     if (pairs->cells &&
         !(inversion.cells = o3l_scratch(call, count, pairs->cells_are_bytes ? 1 : 4)))
         return O3L_FAILED;

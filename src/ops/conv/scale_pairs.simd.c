@@ -29,7 +29,6 @@ static real source_total(const struct scaling *scaling, int64_t source)
 
 static int scale_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    (void)call;
     const struct scaling_task *task = context;
     const struct scaling scaling = *task->scaling;
     const struct pairs pairs = *task->pairs;
@@ -39,6 +38,8 @@ static int scale_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
         int64_t start = split_at(&pairs, row), stop = split_at(&pairs, row + 1);
         real total = scaling.normalize && !scaling.transposed ? row_total(of_pair, start, stop) : 1;
         for (int64_t pair = start; pair < stop; pair++) {
+            if (o3l_poll_step(call, pair) != O3L_OK)
+                return O3L_FAILED;
             int64_t source = source_at(&pairs, pair);
             if (scaling.normalize && scaling.transposed)
                 total = source_total(&scaling, source);

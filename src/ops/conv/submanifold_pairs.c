@@ -360,5 +360,5 @@ int submanifold_pairs(o3l_call *call, const struct sites *sites, const struct gr
         prefix_sum(call, results->row_splits, rows) ||
         output_pairs(call, results, results->row_splits[rows]))
         return O3L_FAILED;
-    return o3l_parallel_for(call, rows, 8 * builder.piece_size, write_pairs, &builder);
+    return o3l_parallel_for(call, rows, 4 * builder.piece_size, write_pairs, &builder);
 }
