@@ -100,6 +100,18 @@ def test_a_long_list_in_many_pieces():
     assert_same((order[got.index], got.row_splits), (np.arange(count), np.arange(0, count + 1, 3)))
 
 
+def test_planes_that_span_pieces():
+    shape, ones = [3, 250, 250], [1, 1, 1]
+    indices = np.indices([1, *shape], "i4").reshape(4, -1).T
+    found = grid_pairs(indices, shape, shape, [3, 3, 1], ones, ones, ones, 1, "submanifold")
+    numbers = np.pad(
+        np.arange(len(indices)).reshape(shape), [(1, 1), (1, 1), (0, 0)], constant_values=-1
+    )
+    windows = np.lib.stride_tricks.sliding_window_view(numbers, (3, 3, 1)).reshape(-1, 9)
+    assert np.array_equal(found.index, windows[windows >= 0])
+    assert np.array_equal(found.kernel_index, np.nonzero(windows >= 0)[1])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
