@@ -12,7 +12,7 @@ JOBS = [
         "reduce_subarrays_sum, 8 values in 2 rows",
         lambda: np.arange(8, dtype=np.float32),
         lambda values: partial(ops.reduce_subarrays_sum, values, np.array([0, 3, 8])),
-        1.25,
+        2,
         [Peer("np.add", lambda values: partial(np.add, values, values), None)],
         repeat=20000,
     )

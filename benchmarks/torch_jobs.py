@@ -32,6 +32,45 @@ def tensor_job(module):
     )
 
 
+def recorded_call(by_hand, with_backward, _):
+    """segment_reduce on a tensor that requires a gradient."""
+    torch = importlib.import_module("torch")
+    values, splits = torch.tensor(VALUES, requires_grad=True), torch.from_numpy(SPLITS)
+    gradient = torch.tensor([1.0, 2.0])
+
+    class ByHand(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, values, splits):
+            ctx.save_for_backward(splits)
+            ctx.count = len(values)
+            return ops.segment_reduce(values, splits).values
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return ops.segment_reduce_grad(gradient, *ctx.saved_tensors, None, ctx.count), None
+
+    def call():
+        out = ByHand.apply(values, splits) if by_hand else ops.segment_reduce(values, splits).values
+        return torch.autograd.grad(out, values, gradient)[0] if with_backward else out
+
+    return call
+
+
+def check_equal(_, ours, theirs):
+    assert ours.equal(theirs) and ours.requires_grad == theirs.requires_grad
+
+
+def gradient_job(name, with_backward):
+    return Job(
+        name,
+        lambda: None,
+        partial(recorded_call, False, with_backward),
+        1 / 1.5,
+        [Peer("autograd.Function", partial(recorded_call, True, with_backward), check_equal)],
+        repeat=500,
+    )
+
+
 def lidar_voxels():
     return ops.voxel_pooling(scan("lidar"), scan("lidar"), VOXEL, "center").pooled_positions
 
@@ -71,6 +110,8 @@ JOBS = (
     [
         tensor_job("open3dlike.ops"),
         tensor_job("open3dlike.torch.ops"),
+        gradient_job("torch, a tiny call that records a gradient", False),
+        gradient_job("torch, a tiny call with its backward pass", True),
         layer_job("SparseConv", 3, VOXEL, "lidar", lidar_voxels),
         layer_job("SparseConvTranspose", 3, VOXEL, "lidar", lidar_voxels),
         layer_job("ContinuousConv", 4, 2 * RADIUS, "indoor", indoor_sample),

@@ -30,7 +30,7 @@ class Adapter:
         self.result_count = len(schema.returns)
         self.result_type: Any = op._result_type if len(op._field_names) > 1 else None
         self.arguments = Arguments(op)
-        self.autograd = Autograd(op, _run) if schema.gradients else None
+        self.autograd = Autograd(op) if schema.gradients else None
         self.operator: Any = None
         if is_predictable(schema):
             self.operator = register(op, self.arguments, self.autograd, self._compute)
@@ -83,10 +83,8 @@ def call_through_torch(op: Op, *given: Any) -> Any:
     tensors = adapter.arguments.tensors_in(given)
     if not tensors:
         return op.native(**adapter.arguments.with_plain_numbers(given))
-    return adapter.pack(adapter.call(given, tensors))
-
-
-def _run(op: Op, given: Sequence[Any]) -> tuple[Any, ...]:
-    adapter = adapter_of(op)
-    output = adapter.call(given, adapter.arguments.tensors_in(given))
-    return output if adapter.result_count > 1 else (output,)
+    output = adapter.call(given, tensors)
+    # The named tuple's own constructor is a Python function.
+    return (
+        tuple.__new__(adapter.result_type, output) if adapter.result_type else adapter.pack(output)
+    )

@@ -10,7 +10,7 @@ from torch import Tensor
 from open3dlike import Op
 from open3dlike.contract import parse_shape
 from open3dlike.shapes import Sizes
-from open3dlike.torch._gradients import Gradients, Record, Run
+from open3dlike.torch._gradients import Gradients, Record
 from open3dlike.torch._internals import (
     SingleLevelFunction,
     forward_mode_enabled,
@@ -40,13 +40,13 @@ def _find_axis(op: Op, size: str) -> tuple[int, int, int] | None:
 
 
 class Autograd:
-    def __init__(self, op: Op, run: Run) -> None:
+    def __init__(self, op: Op) -> None:
         schema = op.schema
         self._name = schema.name
-        self.gradients = gradients = Gradients(op, run)
+        self.gradients = gradients = Gradients(op)
         self._size_axes = [_find_axis(op, name) for name in gradients.sizes]
         self._result_count = len(schema.returns)
-        self._constant = [at for at in range(self._result_count) if at not in gradients.outputs]
+        self._blank_record: Record = [None] * (gradients.first_gradient + self._result_count)
         self._needs_link = not (gradients.is_linear or gradients.is_reduction)
         parameters = [*schema.arguments, *schema.returns]
         followed = [*gradients.places, *(gradients.first_result + at for at in gradients.outputs)]
@@ -85,24 +85,30 @@ class Autograd:
         *values, link, compute = inputs
         output = compute(*values)
         results = output if self._result_count > 1 else (output,)
-        known = (*values, *results)
-        gradients = self.gradients
-        ctx.unsaved = (
-            [known[slot] for slot in self._unsaved],
-            self._sizes(known) if self._size_axes else (),
-            {at: values[at].shape for at in gradients.places if values[at] is not None},
-            {
-                at: (results[at].shape, results[at].dtype)
-                for at in gradients.outputs
-                if results[at] is not None
-            },
-        )
-        saved = [known[slot] for slot in self._saved]
+        known, gradients = (*values, *results), self.gradients
+        # Plain loops, since a comprehension is a call and a tiny op would notice.
+        record, saved, shapes, layouts, constants = self._blank_record.copy(), [], {}, {}, []
+        for slot in self._unsaved:
+            record[slot] = known[slot]
+        for slot in self._saved:
+            saved.append(known[slot])
+        for place in gradients.places:
+            if values[place] is not None:
+                shapes[place] = values[place].shape
+        for place, result in enumerate(results):
+            if isinstance(result, Tensor) and place in gradients.outputs:
+                layouts[place] = result.shape, result.dtype
+            elif isinstance(result, Tensor) and (
+                result.dtype.is_floating_point or result.dtype.is_complex
+            ):
+                constants.append(result)
+        record += self._sizes(known) if self._size_axes else ()
+        record += shapes, layouts, None
+        ctx.record = record
         ctx.save_for_backward(*saved, link)
         if in_forward_mode() or is_transformed():
             ctx.save_for_forward(*saved, link)
-        if self._constant:
-            constants = [results[at] for at in self._constant if isinstance(results[at], Tensor)]
+        if constants:
             ctx.mark_non_differentiable(*constants)
         ctx.set_materialize_grads(False)
         return output
@@ -124,12 +130,10 @@ class Autograd:
         return [sizes.lengths.get(name) for name in gradients.sizes]
 
     def _record(self, ctx: Any) -> Record:
-        unsaved, sizes, shapes, layouts = ctx.unsaved
-        *saved, link = ctx.saved_tensors
-        record = [None] * (self.gradients.first_gradient + self._result_count)
-        record += (*sizes, shapes, layouts, link)
-        for slot, value in zip(self._saved + self._unsaved, saved + unsaved, strict=True):
-            record[slot] = value
+        record: Record = ctx.record.copy()
+        *saved, record[self.gradients.link_slot] = ctx.saved_tensors
+        for place, slot in enumerate(self._saved):
+            record[slot] = saved[place]
         return record
 
     def _backward(self, ctx: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:

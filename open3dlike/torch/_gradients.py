@@ -10,7 +10,7 @@ gradient op again, on a record in which one slot has been replaced.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,19 +19,16 @@ from torch import Tensor
 
 from open3dlike import Op
 from open3dlike._library import sibling
-from open3dlike.torch._arguments import DEFAULT
 from open3dlike.torch._internals import forward_mode_depth, in_forward_mode, is_transformed
 
 Record = list[Any]
-#: Calls an op through PyTorch, and gives its results as a tuple.
-Run = Callable[[Op, Sequence[Any]], tuple[Any, ...]]
 
 
 @dataclass
 class GradientOp:
     op: Op
-    #: For each of its arguments, the slot of the record, or None for the default.
-    slots: list[int | None]
+    #: The slot of the record for each of its keywords but those left at their defaults.
+    slots: dict[str, int]
     #: From the place of each forward argument to that of its gradient among the results.
     results: dict[int, int]
 
@@ -39,9 +36,9 @@ class GradientOp:
 class Gradients:
     """How the derivatives of one op are computed."""
 
-    def __init__(self, op: Op, run: Run) -> None:
+    def __init__(self, op: Op) -> None:
         schema = op.schema
-        self.op, self._run = op, run
+        self.op = op
         inputs = [each for gradient in schema.gradients for each in gradient.inputs]
         self.sizes = sorted({each.name for each in inputs if each.source == "size"})
         names = [("argument", each.name) for each in schema.arguments]
@@ -57,7 +54,7 @@ class Gradients:
         self.link_slot = len(names) + 2
         self.gradient_ops = self._find_gradient_ops({name: at for at, name in enumerate(names)})
         self.places = sorted({place for each in self.gradient_ops for place in each.results})
-        self.read = {at for each in self.gradient_ops for at in each.slots if at is not None}
+        self.read = {at for each in self.gradient_ops for at in each.slots.values()}
         self.outputs = [
             place
             for place in range(len(schema.returns))
@@ -83,7 +80,9 @@ class Gradients:
                 named.get(name, slots.get(("argument", name), slots.get(("result", name))))
                 for name in (each.name for each in op.schema.arguments)
             ]
-            entry = found.setdefault((op, *sources), GradientOp(op, sources, {}))
+            pairs = zip(op._argument_names, sources, strict=True)
+            given = {keyword: slot for keyword, slot in pairs if slot is not None}
+            entry = found.setdefault((op, *sources), GradientOp(op, given, {}))
             entry.results[slots["argument", gradient.argument]] = gradient.result
         return list(found.values())
 
@@ -92,20 +91,19 @@ class Gradients:
         found: dict[int, Tensor] = {}
         is_watched = torch.is_grad_enabled() or is_transformed() or in_forward_mode()
         for each in self.gradient_ops:
-            if any(wanted[place] for place in each.results):
+            if any(map(wanted.__getitem__, each.results)):
                 found |= (
                     self._differentiably(each, record) if is_watched else self.run(each, record)
                 )
         return found
 
     def run(self, gradient_op: GradientOp, record: Record) -> dict[int, Tensor]:
-        values = [DEFAULT if slot is None else record[slot] for slot in gradient_op.slots]
-        results, shapes = self._run(gradient_op.op, values), record[self.shapes_slot]
-        return {
-            place: _reshaped(results[result], shapes[place])
-            for place, result in gradient_op.results.items()
-            if place in shapes
-        }
+        given = {keyword: record[slot] for keyword, slot in gradient_op.slots.items()}
+        results, shapes, found = _call(gradient_op.op, given), record[self.shapes_slot], {}
+        for place, result in gradient_op.results.items():
+            if place in shapes:
+                found[place] = _reshaped(results[result], shapes[place])
+        return found
 
     def _differentiably(self, gradient_op: GradientOp, record: Record) -> dict[int, Tensor]:
         if gradient_op.op.schema.gradients and not (self.is_linear or self.is_reduction):
@@ -119,8 +117,8 @@ class Gradients:
         total: dict[int, Tensor] = {}
         for place, tangent in tangents.items():
             if self.is_linear:
-                values = _replaced(record, {place: tangent})[: self.first_result]
-                results = self._run(self.op, values)
+                values = _replaced(record, {place: tangent})
+                results = _call(self.op, dict(zip(self.op._argument_names, values, strict=False)))
                 _add(total, {output: results[output] for output in self.outputs})
             elif self.is_reduction:
                 total[self.outputs[0]] = self._reduce_tangent(record, tangent)
@@ -232,6 +230,11 @@ class _Gradient(torch.autograd.Function):
             found = owner.backward(_replaced(record, factor), wanted)
             _add(total, {place: each for place, each in found.items() if wanted[place]})
         return tuple(total.values())
+
+
+def _call(op: Op, given: dict[str, Any]) -> Sequence[Any]:
+    results = op.native(**given)
+    return (results,) if isinstance(results, Tensor) else results
 
 
 def _reshaped(tensor: Tensor, shape: torch.Size) -> Tensor:

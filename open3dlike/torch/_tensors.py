@@ -50,19 +50,21 @@ def export_directly(tensor: torch.Tensor) -> object:
         raise ValueError(wrong_device(tensor))
     if is_zero_tensor(tensor):
         tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
-    elif not tensor.untyped_storage().data_ptr() and tensor.numel():
-        # A view of it would be exported as NULL plus its offset.
-        raise ValueError("it is a tensor without memory")
-    if tensor.is_neg() or tensor.is_conj():
+    elif tensor.is_neg() or tensor.is_conj():
         tensor = tensor.resolve_conj().resolve_neg()
+    # The runtime refuses NULL, but a view of a tensor without memory gives NULL plus its offset.
+    if tensor.storage_offset() and not tensor.untyped_storage().data_ptr() and tensor.numel():
+        raise ValueError("it is a tensor without memory")
     return to_dlpack(tensor)
 
 
-def export(tensor: torch.Tensor, differentiable: bool) -> object:
+def export(tensor: torch.Tensor, differentiable: bool, is_first: bool) -> object:
     """A DLPack capsule, or None if the call must go through PyTorch."""
     if is_dynamo_compiling() or (differentiable and is_tracked(tensor)):
         return None
-    return export_directly(tensor) if is_ordinary(tensor) and not is_observed() else None
+    if type(tensor) not in _ORDINARY_TYPES or not has_storage(tensor):
+        return None
+    return None if is_first and is_observed() else export_directly(tensor)
 
 
 def from_bfloat16_bits(bits: np.ndarray[Any, Any]) -> torch.Tensor:

@@ -1,6 +1,7 @@
 /* One call from Python: bind, convert, run without the GIL, and return. */
 #include "call.h"
 
+#include "convert/arrays.h"
 #include "convert/convert.h"
 #include "dispatch/dispatch.h"
 #include "lookup.h"
@@ -34,8 +35,9 @@ static bool take_allocation(const struct python_call *call, struct product *prod
 
 static bool allocate(void *context, struct product *product)
 {
-    enter_python(context);
-    PyArray_Descr *descr = PyArray_DescrFromType(dtype_to_numpy(product->array.dtype));
+    const struct python_call *call = context;
+    enter_python(call);
+    PyArray_Descr *descr = dtype_to_numpy(call->op->base.state, product->array.dtype);
     product->owner = PyArray_NewFromDescr(&PyArray_Type, descr, product->array.rank,
                                           (npy_intp *)product->shape, NULL, NULL, 0, NULL);
     return take_allocation(context, product, product->owner != NULL);
@@ -97,7 +99,7 @@ static int raise_binding(const struct op_object *op, const char *problem, PyObje
     return -1;
 }
 
-/* Gives the number of arguments, or -1. Leaves NULL where one takes its default. */
+/* Leaves NULL where one takes its default. */
 static int bind_arguments(const struct op_object *op, PyObject *const *args, Py_ssize_t count,
                           PyObject *keywords, enum route route, PyObject **bound)
 {
@@ -124,7 +126,7 @@ static int bind_arguments(const struct op_object *op, PyObject *const *args, Py_
         if (!bound[i] && !schema->arguments[i].default_value)
             return raise_binding(op, "is missing the required argument",
                                  PyTuple_GET_ITEM(op->argument_names, i));
-    return total;
+    return 0;
 }
 
 static bool is_tiny(const struct frame *frame)
@@ -158,10 +160,20 @@ static int update_worker_count(struct frame *frame)
     return status;
 }
 
-static PyObject *convert_and_run(struct python_call *call, PyObject *const *bound, int count)
+static inline int convert_at(struct python_call *call, int position, PyObject *object)
+{
+    const struct parameter *parameter = &call->op->schema->arguments[position];
+    if (!object || object == Py_None || parameter->kind != O3L_KIND_ARRAY || parameter->is_list)
+        return convert_argument(call, position, object);
+    call->frame.args[position] = (o3l_value){.kind = O3L_KIND_ARRAY};
+    return convert_to_array(call, (struct place){parameter, NOWHERE}, object,
+                            &call->frame.args[position]);
+}
+
+static inline PyObject *convert_and_run(struct python_call *call, PyObject *const *bound, int count)
 {
     for (int i = 0; i < count; i++)
-        if (convert_argument(call, i, bound[i]) < 0)
+        if (convert_at(call, i, bound[i]) < 0)
             return call->route == ROUTE_THROUGH_TORCH ? call_through_torch(call, bound, count)
                                                       : NULL;
     if (!is_tiny(&call->frame)) {
@@ -200,13 +212,15 @@ static inline PyObject *finish_call(struct python_call *call, PyObject *result)
 static PyObject *op_run(PyObject *self, PyObject *const *args, Py_ssize_t given, PyObject *keywords,
                         enum route route)
 {
+    const struct op_object *op = (struct op_object *)self;
     PyObject *bound[MAX_ARGUMENTS];
-    int count = bind_arguments((struct op_object *)self, args, given, keywords, route, bound);
-    if (count < 0)
+    int count = op->schema->argument_count;
+    bool is_bound = !keywords && given == count && count == op->positional_count;
+    if (!is_bound && bind_arguments(op, args, given, keywords, route, bound) < 0)
         return NULL;
     struct python_call call;
     start_call(&call, self, route);
-    return finish_call(&call, convert_and_run(&call, bound, count));
+    return finish_call(&call, convert_and_run(&call, is_bound ? args : bound, count));
 }
 
 PyObject *op_call_directly(PyObject *self, PyObject *const *args, Py_ssize_t count)

@@ -169,6 +169,7 @@ static int execute(PyObject *module)
     struct module_state *state = PyModule_GetState(module);
     if (PyArray_ImportNumPyAPI() < 0)
         return -1;
+    find_descriptors(state);
     state->op_error = add_error(module, "open3dlike.OpError",
                                 PyTuple_Pack(2, PyExc_ValueError, PyExc_RuntimeError),
                                 "An argument breaks a rule of its op.");

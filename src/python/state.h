@@ -29,9 +29,10 @@ struct type_cache {
 struct module_state {
     PyTypeObject *op_type, *handle_type, *checker_type, *target_type, *overridable_type;
     PyObject *op_error, *library_error;
-    PyObject *progress_listener;          /* a context variable */
-    _Atomic(PyObject *) torch_hooks;      /* set by the first tensor */
-    _Atomic(PyObject *) abc_token_getter; /* set once dispatch depends on an abstract class */
+    PyArray_Descr *descriptors[DTYPE_COUNT]; /* by dtype_at; NumPy keeps them alive */
+    PyObject *progress_listener;             /* a context variable */
+    _Atomic(PyObject *) torch_hooks;         /* set by the first tensor */
+    _Atomic(PyObject *) abc_token_getter;    /* set once dispatch depends on an abstract class */
     _Atomic uint32_t epoch;
     struct type_cache dispatchable;
 };

@@ -47,16 +47,13 @@ static vec sum_pairwise(const real *values, int64_t count, int64_t readable, boo
 
 ALWAYS_INLINE void store_total(real *to, vec v, bool integers)
 {
-    real reals[LANES];
-    lane_uint whole[LANES];
-    store(reals, v);
-    store(whole, v);
-    UNROLLED_FOR (int half = LANES / 2; half > 0; half /= 2)
-        UNROLLED_FOR (int lane = 0; lane < half; lane++) {
-            reals[lane] += reals[lane + half];
-            whole[lane] += whole[lane + half];
-        }
-    memcpy(to, integers ? (void *)whole : (void *)reals, sizeof(real));
+    UNROLLED_FOR (int half = LANES / 2; half > 0; half /= 2) {
+        vec other = v;
+        UNROLLED_FOR (int lane = 0; lane < LANES; lane++)
+            other[lane] = v[lane ^ half];
+        v = add(v, other, integers);
+    }
+    memcpy(to, &v, sizeof(real));
 }
 
 ALWAYS_INLINE void sum_each(struct rows rows, int64_t begin, int64_t end, bool integers)

@@ -1,4 +1,5 @@
 /* Python objects as the values that a signature asks for. */
+#include "convert/arrays.h"
 #include "convert/convert.h"
 
 #include <numpy/arrayscalars.h>

@@ -1,7 +1,6 @@
-/* Any array-like object as an o3l_array. The runtime makes the copies that strides or dtypes need.
- */
-#include "convert/convert.h"
+#include "convert/arrays.h"
 
+#include "convert/convert.h"
 #include "lookup.h"
 
 static bool has_whole_strides(PyArrayObject *ndarray, int64_t item)
@@ -10,22 +9,6 @@ static bool has_whole_strides(PyArrayObject *ndarray, int64_t item)
         if (PyArray_STRIDE(ndarray, axis) % item)
             return false;
     return true;
-}
-
-/* For an array in native order whose strides are whole elements. Something else keeps it alive. */
-static inline int view_plain(struct python_call *call, PyArrayObject *ndarray, o3l_dtype dtype,
-                             o3l_value *value)
-{
-    /* Our own copy of the shape, which another thread could reassign. */
-    int rank = PyArray_NDIM(ndarray);
-    o3l_array *array = frame_take(&call->frame, sizeof *array + (size_t)rank * sizeof(int64_t));
-    if (!(value->array = array))
-        return raise_failure(call);
-    int64_t *shape = (int64_t *)(array + 1), size = 1;
-    for (int axis = 0; axis < rank; axis++)
-        size *= shape[axis] = PyArray_DIM(ndarray, axis);
-    *array = (o3l_array){PyArray_DATA(ndarray), shape, NULL, size, rank, dtype, O3L_DEVICE_CPU, 0};
-    return 0;
 }
 
 COLD static int refuse_dtype(struct python_call *call, struct place place, PyArray_Descr *descr)
@@ -116,23 +99,12 @@ static int convert_foreign(struct python_call *call, struct place place, PyObjec
     return view_ndarray(call, place, (PyArrayObject *)converted, value);
 }
 
-__attribute__((noinline)) static int convert_unusual(struct python_call *call, struct place place,
-                                                     PyObject *object, o3l_value *value)
+int convert_unusual_array(struct python_call *call, struct place place, PyObject *object,
+                          o3l_value *value)
 {
     if (!PyArray_Check(object))
         return convert_foreign(call, place, object, value);
     if (refuse_masked(call, place, object, 0) < 0)
         return -1;
     return view_ndarray(call, place, (PyArrayObject *)object, value);
-}
-
-int convert_to_array(struct python_call *call, struct place place, PyObject *object,
-                     o3l_value *value)
-{
-    PyArrayObject *ndarray = (PyArrayObject *)object;
-    o3l_dtype dtype = PyArray_CheckExact(object) ? dtype_from_numpy(PyArray_DESCR(ndarray)) : 0;
-    if (dtype && PyArray_IS_C_CONTIGUOUS(ndarray) && PyArray_ISNOTSWAPPED(ndarray) &&
-        PyArray_NDIM(ndarray) <= O3L_MAX_RANK)
-        return view_plain(call, ndarray, dtype, value);
-    return convert_unusual(call, place, object, value);
 }

@@ -3,12 +3,7 @@
 #define PYTHON_CONVERT_CONVERT_H
 
 #include "convert/context.h"
-
-/* dtypes.c */
-/* 0 if we have no such type. */
-o3l_dtype dtype_from_numpy(const PyArray_Descr *descr);
-/* NumPy has no bfloat16, so its bits are held as uint16. */
-int dtype_to_numpy(o3l_dtype dtype);
+#include "convert/dtypes.h"
 
 /* masks.c */
 /* Refuses masked entries in the object, or in arrays up to `depth` levels of containers down. */
@@ -37,10 +32,6 @@ int load_torch_hooks(const struct module_state *state);
 int replace_torch_value(struct python_call *call, struct place place, PyObject **object);
 /* In a DataLoader's worker, makes one thread the default. */
 int notice_data_loader(void);
-
-/* arrays.c */
-int convert_to_array(struct python_call *call, struct place place, PyObject *object,
-                     o3l_value *value);
 
 /* arguments.c */
 int convert_argument(struct python_call *call, int position, PyObject *object);

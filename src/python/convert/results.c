@@ -134,7 +134,7 @@ static PyObject *result_to_python(const struct python_call *call, const o3l_valu
     case O3L_KIND_DTYPE:
         return value->dtype == O3L_BF16
                    ? numpy_bfloat16(call)
-                   : (PyObject *)PyArray_DescrFromType(dtype_to_numpy(value->dtype));
+                   : (PyObject *)dtype_to_numpy(call->op->base.state, value->dtype);
     case O3L_KIND_HANDLE:
         return wrap_handle(call->op, value);
     case O3L_KIND_LIST:
@@ -150,7 +150,7 @@ static PyObject *copy_to_tensor(const struct python_call *call, const o3l_array 
     for (int axis = 0; array->strides && axis < array->rank; axis++)
         strides[axis] = array->strides[axis] * o3l_item_bytes(array->dtype);
     PyObject *view = PyArray_NewFromDescr(
-        &PyArray_Type, PyArray_DescrFromType(dtype_to_numpy(array->dtype)), array->rank,
+        &PyArray_Type, dtype_to_numpy(call->op->base.state, array->dtype), array->rank,
         (npy_intp *)array->shape, array->strides ? strides : NULL, array->data, 0, NULL);
     PyObject *copy = view ? PyArray_NewCopy((PyArrayObject *)view, NPY_CORDER) : NULL;
     Py_XDECREF(view);

@@ -61,10 +61,11 @@ int is_from_torch(struct python_call *call, PyObject *object, enum torch_type wh
 
 int convert_tensor(struct python_call *call, struct place place, PyObject *tensor, o3l_value *value)
 {
-    PyObject *args[] = {tensor, call->op->schema->gradients ? Py_True : Py_False};
+    PyObject *args[] = {tensor, call->op->schema->gradients ? Py_True : Py_False,
+                        call->route == ROUTE_NUMPY ? Py_True : Py_False};
     PyObject *capsule = call->route == ROUTE_DIRECT
                             ? PyObject_Vectorcall(hook(call, EXPORT_DIRECTLY), args, 1, NULL)
-                            : PyObject_Vectorcall(hook(call, EXPORT), args, 2, NULL);
+                            : PyObject_Vectorcall(hook(call, EXPORT), args, 3, NULL);
     if (capsule == Py_None) {
         Py_DECREF(capsule);
         call->route = ROUTE_THROUGH_TORCH;

@@ -1,7 +1,11 @@
 /* Element types in NumPy's terms and in ours. */
-#include "convert/convert.h"
+#ifndef PYTHON_CONVERT_DTYPES_H
+#define PYTHON_CONVERT_DTYPES_H
 
-o3l_dtype dtype_from_numpy(const PyArray_Descr *descr)
+#include "state.h"
+
+/* 0 if we have no such type. */
+static inline o3l_dtype dtype_from_numpy(const PyArray_Descr *descr)
 {
     static const o3l_dtype by_number[NPY_HALF + 1] = {
         [NPY_BOOL] = O3L_BOOL,
@@ -26,11 +30,24 @@ o3l_dtype dtype_from_numpy(const PyArray_Descr *descr)
     return descr->type_num >= 0 && descr->type_num <= NPY_HALF ? by_number[descr->type_num] : 0;
 }
 
-int dtype_to_numpy(o3l_dtype dtype)
+/* NumPy has no bfloat16, so its bits are held as uint16. */
+static inline void find_descriptors(struct module_state *state)
 {
     /* In the order of dtype_at. */
     static const int numbers[DTYPE_COUNT] = {
         NPY_BOOL,  NPY_UINT8, NPY_INT8,  NPY_UINT16, NPY_INT16,  NPY_UINT32,  NPY_INT32, NPY_UINT64,
         NPY_INT64, NPY_HALF,  NPY_FLOAT, NPY_DOUBLE, NPY_CFLOAT, NPY_CDOUBLE, NPY_UINT16};
-    return numbers[__builtin_ctz(dtype_bit(dtype))];
+    for (int i = 0; i < DTYPE_COUNT; i++) {
+        state->descriptors[i] = PyArray_DescrFromType(numbers[i]);
+        Py_DECREF(state->descriptors[i]);
+    }
 }
+
+/* A new reference. */
+static inline PyArray_Descr *dtype_to_numpy(const struct module_state *state, o3l_dtype dtype)
+{
+    return (PyArray_Descr *)Py_NewRef(
+        (PyObject *)state->descriptors[__builtin_ctz(dtype_bit(dtype))]);
+}
+
+#endif
