@@ -321,9 +321,20 @@ static int check_if_str(struct frame *frame, struct place place, o3l_value *valu
     return value->kind == O3L_KIND_STR ? check_choice(frame, place, value) : O3L_OK;
 }
 
+/* False for nearly every call, which then skips two passes over its arguments. */
+static bool may_promote(const struct frame *frame)
+{
+    for (const struct promotion *each = frame->schema->promotions; each; each = each->next) {
+        const o3l_value *value = &frame->args[each->argument];
+        if (value->kind != O3L_KIND_ARRAY || dtype_bit(value->array->dtype) & each->from)
+            return true;
+    }
+    return false;
+}
+
 int validate_arguments(struct frame *frame)
 {
-    if (frame->schema->promotions &&
+    if (may_promote(frame) &&
         (for_each_item(frame, check_if_str) || for_each_item(frame, apply_promotions)))
         return O3L_FAILED;
     if (for_each_item(frame, check_early) ||
