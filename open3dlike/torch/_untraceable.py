@@ -56,7 +56,7 @@ def call_untraceable(
     call, number = _Call(compute, autograd, _Nest(values), _Nest(None)), next(_numbers)
     if is_recording_graph() or any(map(has_own_dispatch, call.arguments.tensors)):
         raise NotImplementedError(
-            f"{name} cannot be traced, and takes no fake or wrapper tensors; {_ADVICE}"
+            f"{name}: cannot be traced, and takes no fake or wrapper tensors; {_ADVICE}"
         )
     _calls[number] = call
     try:
