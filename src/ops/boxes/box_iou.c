@@ -47,6 +47,7 @@ const o3l_op box_iou_op = {
            "@param mode Compare volumes, or areas seen from above. 'bev' ignores z and height.\n"
            "@param aligned Compare each box only with the one in the same row of `boxes_b`.\n"
            "@return out The IoU of each pair, from 0 to 1.\n"
+           "@see box_nms, fit_boxes, points_in_boxes\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> car = [0, 0, 0, 3, 2, 1, 0]\n"

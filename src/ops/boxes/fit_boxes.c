@@ -296,6 +296,7 @@ const o3l_op fit_boxes_op = {
         "@param labels The object of each point, as from `dbscan`. Negative labels are skipped.\n"
         "@param count The number of boxes. None is the highest label plus one.\n" NAN_POLICY_DOC
         "@return out A box for each label. Zeros for a label without points.\n"
+        "@see dbscan, points_in_boxes, box_iou\n"
         "@example\n"
         ">>> from open3dlike import ops\n"
         ">>> points = [[0, 0, 0], [4, 0, 0], [4, 2, 1], [0, 2, 1], [9, 9, 9]]\n"

@@ -44,6 +44,7 @@ const o3l_op points_in_boxes_op = {
         "It may be negative.\n" NAN_POLICY_DOC
         "@return indices The points of all boxes, as rows of `points`, ascending within a box.\n"
         "@return row_splits Box i owns the entries from splits[i] up to splits[i + 1].\n"
+        "@see fit_boxes, roi_pool\n"
         "@example\n"
         ">>> from open3dlike import ops\n"
         ">>> points = [[0, 0, 0], [2, 0, 0], [5, 0, 0]]\n"

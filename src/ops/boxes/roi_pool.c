@@ -51,6 +51,7 @@ const o3l_op roi_pool_op = {
            "@return features Each point's unchanged coordinates, then its features. Zeros for a "
            "box without points.\n"
            "@return flags 1 for a box without points, else 0.\n"
+           "@see points_in_boxes\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> xyz, boxes = [[[0, 0, 0], [9, 0, 0], [1, 0, 0]]], [[[0, 1, 0, 2, 2, 4, 0]]]\n"

@@ -74,6 +74,7 @@ const o3l_op ball_query_op = {
            "@param radius The radius of the balls. A point on the surface is outside.\n"
            "@param nsample The length of a row.\n"
            "@return out Indices within each cloud.\n"
+           "@see Index.radius, neighbor_graph\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> xyz = [[[0, 0, 0], [4, 0, 0], [5, 0, 0]]]\n"

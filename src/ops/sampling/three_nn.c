@@ -90,6 +90,7 @@ const o3l_op three_nn_op = {
            "@param data_pts The clouds to search among.\n"
            "@return dist Squared distances.\n"
            "@return idx Indices within each cloud.\n"
+           "@see three_interpolate, Index.knn\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> data = [[[0, 0, 0], [1, 0, 0], [3, 0, 0], [7, 0, 0]]]\n"
