@@ -64,6 +64,16 @@ def scripted(x):
     return torch.zeros_like(x) + torch.ones(2).to(x.device) + torch.tensor([1.0])
 
 assert scripted(torch.ones(2)).tolist() == [2, 2]
+
+# An optimiser imports the compiler, which has tables of PyTorch's functions.
+layer = torch.nn.Linear(1, 1).cuda()
+layer(torch.ones(1)).backward()
+torch.optim.Adam(layer.parameters()).step()
+
+def on_gpu(x):
+    return x.cuda() + torch.ones(2, device="cuda").to("cuda") + x.new_ones(2)
+
+assert torch.compile(on_gpu, backend="eager")(torch.ones(2)).tolist() == [3, 3]
 """
 
 
