@@ -30,8 +30,8 @@ def test_the_members_of_a_crowded_voxel():
 
 
 def test_dropping_the_last_voxels_of_each_item():
-    points, splits = np.arange(100.0)[:, None], np.arange(0, 101, 2)
-    assert count_polls(ops.voxelize, points, splits, [1], [0], [100], 9, 1).serial >= 50
+    points = np.arange(300.0).reshape(100, 3)
+    assert count_polls(ops._internal.subsample_batch, points, [2] * 50, max_p=1).serial >= 50
 
 
 def test_long_chunks_of_a_counting_sort():

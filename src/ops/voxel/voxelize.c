@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "core/arrays.h"
+#include "core/cells/cell_sort.h"
 #include "core/cells/grouping.h"
 
 O3L_NAMES(voxelize,
@@ -49,59 +50,111 @@ static int set_range(o3l_call *call, struct grid *grid, const o3l_array *lows,
     return O3L_OK;
 }
 
-/* The first `limit` members of each voxel. */
-struct kept_members {
-    struct segments voxels;
-    int64_t limit, *splits, *indices;
+/* What the limits leave of the sorted voxels. */
+struct kept_voxels {
+    struct cell_sort sort;
+    int64_t count, max_points;
+    const int64_t *all_splits, *all_item_splits; /* before the limits */
+    int64_t *starts;                             /* for each voxel, the place of its first record */
+    int64_t *splits, *item_splits, *indices;
+    int32_t *coords;
 };
 
-static int count_kept_members(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int count_kept_voxels(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct kept_voxels *kept = context;
+    int64_t limit = voxelize_args(call).max_voxels->integer;
+    for (int64_t item = begin; item < end; item++)
+        kept->item_splits[item + 1] =
+            smaller(kept->all_item_splits[item + 1] - kept->all_item_splits[item], limit);
+    return O3L_OK;
+}
+
+static int count_kept_points(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct kept_members kept = *(const struct kept_members *)context;
+    const struct kept_voxels kept = *(const struct kept_voxels *)context;
+    for (int64_t item = o3l_row_of(kept.item_splits, kept.sort.items.count, begin); begin < end;
+         item++) {
+        const int64_t *all_splits =
+            kept.all_splits + (kept.all_item_splits[item] - kept.item_splits[item]);
+        for (int64_t stop = smaller(kept.item_splits[item + 1], end); begin < stop; begin++) {
+            kept.starts[begin] = all_splits[begin];
+            kept.splits[begin + 1] =
+                smaller(all_splits[begin + 1] - all_splits[begin], kept.max_points);
+        }
+    }
+    return O3L_OK;
+}
+
+static int output_point_splits(o3l_call *call, struct kept_voxels *kept, int64_t count)
+{
+    o3l_array *splits =
+        o3l_output_1d(call, O3L_RESULT(voxelize, voxel_point_row_splits), O3L_I64, count + 1);
+    kept->count = count;
+    kept->splits = splits ? splits->data : NULL;
+    return splits ? O3L_OK : O3L_FAILED;
+}
+
+static int keep_all(o3l_call *call, struct kept_voxels *kept)
+{
+    if (output_point_splits(call, kept, kept->sort.voxel_count) != O3L_OK)
+        return O3L_FAILED;
+    kept->starts = kept->splits;
+    kept->item_splits = split_into_voxels(call, &kept->sort, kept->splits);
+    return kept->item_splits ? O3L_OK : O3L_FAILED;
+}
+
+static int apply_limits(o3l_call *call, struct kept_voxels *kept)
+{
+    int64_t items = kept->sort.items.count, *all_splits = (int64_t *)kept->sort.records.spare;
+    kept->all_splits = all_splits;
+    if (!(kept->all_item_splits = split_into_voxels(call, &kept->sort, all_splits)) ||
+        !(kept->item_splits = o3l_scratch(call, items + 1, sizeof(int64_t))) ||
+        o3l_parallel_for(call, items, POINTS_PER_TASK, count_kept_voxels, kept) ||
+        prefix_sum(call, kept->item_splits, items) ||
+        output_point_splits(call, kept, kept->item_splits[items]) ||
+        !(kept->starts = o3l_scratch(call, kept->count, sizeof(int64_t))) ||
+        o3l_parallel_for(call, kept->count, POINTS_PER_TASK, count_kept_points, kept))
+        return O3L_FAILED;
+    return prefix_sum(call, kept->splits, kept->count);
+}
+
+static inline void write_each_cell(struct kept_voxels kept, int64_t begin, int64_t end, int dims,
+                                   bool has_one_key)
+{
+    kept.sort.has_one_key = has_one_key;
     for (int64_t voxel = begin; voxel < end; voxel++)
-        kept.splits[voxel + 1] =
-            smaller(kept.voxels.splits[voxel + 1] - kept.voxels.splits[voxel], kept.limit);
-    return O3L_OK;
+        for (int axis = 0; axis < dims; axis++)
+            kept.coords[voxel * dims + axis] = sorted_cell(&kept.sort, kept.starts[voxel], axis);
 }
 
-static int copy_kept_members(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int write_coords(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct kept_members kept = *(const struct kept_members *)context;
-    for (int64_t voxel = o3l_row_of(kept.splits, kept.voxels.count, begin); begin < end; voxel++) {
-        int64_t skipped = kept.voxels.splits[voxel] - kept.splits[voxel];
-        for (int64_t stop = smaller(kept.splits[voxel + 1], end); begin < stop; begin++)
-            kept.indices[begin] = kept.voxels.members[begin + skipped];
-    }
+    const struct kept_voxels *kept = context;
+    if (kept->sort.dims == 3 && kept->sort.has_one_key)
+        write_each_cell(*kept, begin, end, 3, true);
+    else
+        write_each_cell(*kept, begin, end, kept->sort.dims, kept->sort.has_one_key);
     return O3L_OK;
 }
 
-static int output_members(o3l_call *call, struct segments voxels, int64_t limit)
+/* Voxels that have lost nothing between them are copied in one run. */
+static int write_indices(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    struct kept_members kept = {voxels, limit, voxels.splits, NULL};
-    int64_t all = voxels.splits[voxels.count];
-    if (limit < all) {
-        o3l_array *splits = o3l_output_1d(call, O3L_RESULT(voxelize, voxel_point_row_splits),
-                                          O3L_I64, voxels.count + 1);
-        if (!splits)
-            return O3L_FAILED;
-        kept.splits = splits->data;
-        if (o3l_parallel_for(call, voxels.count, POINTS_PER_TASK, count_kept_members, &kept) ||
-            prefix_sum(call, kept.splits, voxels.count))
-            return O3L_FAILED;
-    } else if (output_splits(call, O3L_RESULT(voxelize, voxel_point_row_splits), voxels.splits,
-                             voxels.count)) {
-        return O3L_FAILED;
+    (void)call;
+    const struct kept_voxels kept = *(const struct kept_voxels *)context;
+    bool has_all = kept.splits[kept.count] == kept.sort.records.count;
+    for (int64_t voxel = o3l_row_of(kept.splits, kept.count, begin); begin < end;) {
+        int64_t skipped = kept.starts[voxel] - kept.splits[voxel];
+        for (voxel = has_all ? kept.count : voxel + 1;
+             kept.splits[voxel] < end && kept.starts[voxel] - kept.splits[voxel] == skipped;)
+            voxel++;
+        for (int64_t stop = smaller(kept.splits[voxel], end); begin < stop; begin++)
+            kept.indices[begin] = point_at(&kept.sort.records, begin + skipped);
     }
-    o3l_array *indices = o3l_output_1d(call, O3L_RESULT(voxelize, voxel_point_indices), O3L_I64,
-                                       kept.splits[voxels.count]);
-    if (!indices)
-        return O3L_FAILED;
-    kept.indices = indices->data;
-    if (indices->size == all)
-        return widen_indices(call, kept.indices, voxels.members, all);
-    return o3l_parallel_for(call, indices->size, POINTS_PER_TASK, copy_kept_members, &kept);
+    return O3L_OK;
 }
 
 static int voxelize(o3l_call *call)
@@ -114,21 +167,32 @@ static int voxelize(o3l_call *call)
                         .bounded = true,
                         .points_name = "points",
                         .size_name = "voxel_size"};
-    struct grouping grouping = {0};
+    struct kept_voxels kept = {
+        .sort = {.dims = grid.dims, .drops_outside = true, .grid = &grid, .points = points->data},
+        .max_points = args.max_points_per_voxel->integer};
     if (set_cell_size(call, &grid, args.voxel_size) ||
         set_range(call, &grid, args.points_range_min->array, args.points_range_max->array) ||
-        segments_of_splits(call, &grouping.items, args.row_splits->array, points->shape[0]) ||
-        assign_cells(call, &grouping, &grid, points) || sort_into_voxels(call, &grouping, true) ||
-        keep_first_voxels(call, &grouping, args.max_voxels->integer))
+        segments_of_splits(call, &kept.sort.items, args.row_splits->array, points->shape[0]) ||
+        sort_by_cell(call, &kept.sort))
+        return O3L_FAILED;
+    bool is_limited = kept.max_points < kept.sort.records.count ||
+                      args.max_voxels->integer < kept.sort.voxel_count;
+    if ((is_limited ? apply_limits(call, &kept) : keep_all(call, &kept)) ||
+        output_splits(call, O3L_RESULT(voxelize, voxel_batch_splits), kept.item_splits,
+                      kept.sort.items.count))
         return O3L_FAILED;
 
-    o3l_array cells = {grouping.cells, points->shape, .rank = 2, .dtype = O3L_I32};
-    if (output_splits(call, O3L_RESULT(voxelize, voxel_batch_splits), grouping.item_splits,
-                      grouping.items.count) ||
-        output_chosen_rows(call, O3L_RESULT(voxelize, voxel_coords), &cells, grouping.first,
-                           grouping.voxels.count))
+    o3l_array *coords =
+        output_rows_like(call, O3L_RESULT(voxelize, voxel_coords), O3L_I32, points, kept.count);
+    o3l_array *indices = o3l_output_1d(call, O3L_RESULT(voxelize, voxel_point_indices), O3L_I64,
+                                       kept.splits[kept.count]);
+    if (!coords || !indices)
         return O3L_FAILED;
-    return output_members(call, grouping.voxels, args.max_points_per_voxel->integer);
+    kept.coords = coords->data;
+    kept.indices = indices->data;
+    if (o3l_parallel_for(call, kept.count, POINTS_PER_TASK, write_coords, &kept) != O3L_OK)
+        return O3L_FAILED;
+    return o3l_parallel_for(call, indices->size, POINTS_PER_TASK, write_indices, &kept);
 }
 
 const o3l_op voxelize_op = {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cell_sort.h"
 #include "core/sort/counting_sort.h"
 #include "numbering.h"
 #include "representatives.h"
@@ -92,6 +93,48 @@ int group_points(o3l_call *call, struct grouping *grouping)
 int list_voxel_members(o3l_call *call, struct grouping *grouping)
 {
     return list_members(call, &grouping->voxels, grouping->voxel_of, point_count_of(grouping));
+}
+
+struct sorted_members {
+    struct records records;
+    struct grouping *grouping;
+};
+
+static int copy_members(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct sorted_members sorted = *(const struct sorted_members *)context;
+    int32_t *members = sorted.grouping->voxels.members;
+    for (int64_t place = begin; place < end; place++)
+        members[place] = (int32_t)point_at(&sorted.records, place);
+    return O3L_OK;
+}
+
+static int copy_first_members(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct grouping grouping = *(const struct grouping *)context;
+    for (int64_t voxel = begin; voxel < end; voxel++)
+        grouping.first[voxel] = grouping.voxels.members[grouping.voxels.splits[voxel]];
+    return O3L_OK;
+}
+
+int sort_into_voxels(o3l_call *call, struct grouping *grouping, bool drops_outside)
+{
+    struct cell_sort sort = {grouping->dims, grouping->items, drops_outside,
+                             .cells = grouping->cells};
+    if (sort_by_cell(call, &sort) != O3L_OK)
+        return O3L_FAILED;
+    struct segments *voxels = &grouping->voxels;
+    *voxels = (struct segments){sort.voxel_count, (int64_t *)sort.records.spare,
+                                o3l_scratch(call, sort.records.count, sizeof(int32_t))};
+    if (!voxels->members ||
+        !(grouping->item_splits = split_into_voxels(call, &sort, voxels->splits)) ||
+        o3l_parallel_for(call, sort.records.count, POINTS_PER_TASK, copy_members,
+                         &(struct sorted_members){sort.records, grouping}))
+        return O3L_FAILED;
+    grouping->first = (int32_t *)sort.records.items; /* no longer needed as records */
+    return o3l_parallel_for(call, voxels->count, POINTS_PER_TASK, copy_first_members, grouping);
 }
 
 int keep_first_voxels(o3l_call *call, struct grouping *grouping, int64_t limit)

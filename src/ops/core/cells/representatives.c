@@ -8,7 +8,13 @@
 
 #include "core/sort/counting_sort.h"
 
-enum { ROWS_PER_POLL = 1 << 20, ROWS_AHEAD = 48, MIN_TABLE_BITS = 4, MAX_TABLE_BITS = 28 };
+enum {
+    ROWS_PER_BLOCK = 1 << 11,
+    ROWS_PER_POLL = 1 << 20,
+    ROWS_AHEAD = 48,
+    MIN_TABLE_BITS = 4,
+    MAX_TABLE_BITS = 28
+};
 
 /* More rows than this are first partitioned by blocks of cells, so that each table stays in cache
  * and each part is a task. */
@@ -22,16 +28,9 @@ struct cell_rows {
     bool counts; /* as count_equal_rows */
 };
 
-/* A representative comes before the rows that it stands for. */
 static int count_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    (void)call;
-    int32_t *representatives = context;
-    for (int64_t i = begin; i < end; i++) {
-        int32_t representative = representatives[i];
-        representatives[i] = representative == i ? 0 : representative;
-        representatives[representative]--;
-    }
+    PICK_F32_VARIANT(count_represented, call)(context, begin, end);
     return O3L_OK;
 }
 
@@ -50,13 +49,15 @@ static int hash_rows(o3l_call *call, struct cell_rows rows, int64_t count, int r
     int32_t *slots = rows.representatives;
     if (!collided || !table)
         return O3L_FAILED;
-    for (int64_t end = count, begin; end > 0; end = begin) {
-        begin = end - smaller(end, ROWS_PER_POLL);
+    for (int64_t end = count, begin, unpolled = 0; end > 0; end = begin) {
+        begin = end - smaller(end, ROWS_PER_BLOCK);
         PICK_F32_VARIANT(hash_cells, call)(hash, rows.cells + begin * rows.dims, rows.dims,
                                            end - begin, slots + begin);
-        for (int64_t i = end - 1; i >= begin; i--)
+        for (int64_t i = end - 1; i >= begin; i--) {
+            __builtin_prefetch(table + slots[larger(i - ROWS_AHEAD, begin)], 1);
             table[slots[i]] = (int32_t)i;
-        if (begin && o3l_poll(call))
+        }
+        if ((unpolled += end - begin) % ROWS_PER_POLL == 0 && o3l_poll(call))
             return O3L_FAILED;
     }
     for (int64_t begin = 0; begin < count; begin += ROWS_PER_POLL) {

@@ -32,4 +32,8 @@ typedef int32_t *lookup_kernel(const int32_t *table, const int32_t *cells, int d
                                int64_t begin, int64_t end, int32_t *collided);
 DECLARE_VARIANTS(lookup_kernel, look_up_slots);
 
+/* From what find_representatives gives to what count_equal_rows does. Ranges must come in order. */
+typedef void count_kernel(int32_t *representatives, int64_t begin, int64_t end);
+DECLARE_VARIANTS(count_kernel, count_represented);
+
 #endif

@@ -55,24 +55,52 @@ ALWAYS_INLINE bool same_cell(const int32_t *a, const int32_t *b, int dims)
     return !difference;
 }
 
+/* Lists the rows that do not hold their own number, and returns how many. With `counts` it lists
+ * what they hold instead, and the other rows get -1. */
+ALWAYS_INLINE int64_t list_others(int32_t *held, int64_t begin, int64_t end, bool counts,
+                                  int32_t *others)
+{
+    int64_t count = 0, i = begin;
+    for (; i + LANES <= end; i += LANES) {
+        ivec rows = lane_numbers() + (int32_t)i, values = (ivec)load(held + i),
+             own = values == rows;
+        lane_set differ = lanes_of(own) ^ ALL_LANES;
+        store_packed(others + count, (vec)(counts ? values : rows), differ);
+        count += lane_count(differ);
+        if (counts)
+            store(held + i, (vec)(values | own));
+    }
+    for (; i < end; i++)
+        if (held[i] != i)
+            others[count++] = counts ? held[i] : (int32_t)i;
+        else if (counts)
+            held[i] = -1;
+    return count;
+}
+
+/* A representative comes before the rows that it stands for, so its count has been started. */
+void VARIANT(count_represented)(int32_t *representatives, int64_t begin, int64_t end)
+{
+    for (; begin < end; begin += ROWS_PER_BLOCK) {
+        int32_t others[ROWS_PER_BLOCK];
+        int64_t count =
+            list_others(representatives, begin, smaller(begin + ROWS_PER_BLOCK, end), true, others);
+        for (int64_t i = 0; i < count; i++)
+            representatives[others[i]]--;
+    }
+}
+
 /* Short loops keep more loads in flight than one with two lookups in a row. A row that holds its
  * own slot needs no comparison, and in a sparse cloud most do. */
 ALWAYS_INLINE int32_t *look_up_each(const int32_t *table, const int32_t *cells, int dims,
                                     int32_t *slots, int64_t begin, int64_t end, int32_t *collided)
 {
     for (int64_t first = begin; first < end; first += ROWS_PER_BLOCK) {
-        int64_t last = smaller(first + ROWS_PER_BLOCK, end), count = 0, i = first;
+        int64_t last = smaller(first + ROWS_PER_BLOCK, end), i;
         for (int64_t row = first; row < last; row++)
             slots[row] = table[slots[row]];
-        int32_t others[ROWS_PER_BLOCK + LANES];
-        for (; i + LANES <= last; i += LANES) {
-            ivec rows = lane_numbers() + (int32_t)i;
-            lane_set differ = lanes_of((ivec)load(slots + i) != rows);
-            store_packed(others + count, (vec)rows, differ);
-            count += lane_count(differ);
-        }
-        for (; i < last; i++)
-            others[count++] = (int32_t)i;
+        int32_t others[ROWS_PER_BLOCK];
+        int64_t count = list_others(slots, first, last, false, others);
         bool differs[ROWS_PER_BLOCK];
         for (i = 0; i < count; i++) {
             int64_t row = others[i];

@@ -58,16 +58,24 @@ ALWAYS_INLINE bool blocked_sum(const struct reduction *reduction, struct tile ti
     return store_sums(reduction, tile, totals);
 }
 
+/* Adds the values in pairs, and the pairs with compensation: two roundings in all. */
 ALWAYS_INLINE bool compensated_sum(const struct reduction *reduction, struct tile tile)
 {
     vec sums[VECTORS_PER_TILE], lost[VECTORS_PER_TILE] = {0};
-    const real *values = tile_at(reduction->values, tile, tile.start);
+    /* An odd count starts with half a pair, without a branch. */
+    int64_t is_even = (tile.stop - tile.start + 1) & 1;
+    const real *a = tile_at(reduction->values, tile, tile.start),
+               *b = tile_at(reduction->values, tile, tile.start + is_even);
     UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++)
-        sums[v] = load_lanes(values + v * LANES, tile.width);
-    for (int64_t place = tile.start + 1; place < tile.stop; place++) {
-        values = tile_at(reduction->values, tile, place);
+        sums[v] = load_lanes(a + v * LANES, tile.width) +
+                  (vec)((ivec)load_lanes(b + v * LANES, tile.width) & (lane_int)-is_even);
+    for (int64_t place = tile.start + is_even + 1; place < tile.stop; place += 2) {
+        a = tile_at(reduction->values, tile, place);
+        b = tile_at(reduction->values, tile, place + 1);
         UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++)
-            ADD_COMPENSATED(sums[v], lost[v], load_lanes(values + v * LANES, tile.width));
+            ADD_COMPENSATED(sums[v], lost[v],
+                            load_lanes(a + v * LANES, tile.width) +
+                                load_lanes(b + v * LANES, tile.width));
     }
     UNROLLED_FOR (int v = 0; v < tile.vectors; v++)
         sums[v] += lost[v];

@@ -7,13 +7,7 @@
 #include "counting_sort.h"
 
 enum { FEW_RECORDS = 32, CACHED_RECORDS = 1 << 17, DIGIT_BITS = 11, TOP_DIGIT_BITS = 9 };
-
-static void swap_buffers(struct records *records)
-{
-    uint64_t *items = records->items;
-    records->items = records->spare;
-    records->spare = items;
-}
+enum { RECORDS_PER_GROUP = 8, RECORDS_PER_LINE = 8, DIGITS_PER_COUNT = 3 };
 
 static void insertion_sort(uint64_t *items, int64_t count, int low)
 {
@@ -35,37 +29,60 @@ static void counts_to_cursors(uint32_t *counts, uint64_t mask)
     }
 }
 
-/* Each pass also counts the digits of the next. */
+typedef uint32_t digit_table[1 << DIGIT_BITS];
+
+static inline void count_digits(const struct records records, int shift, int digit, int digits,
+                                digit_table *tables)
+{
+    const uint64_t mask = ((uint64_t)1 << digit) - 1;
+    for (int table = 0; table < digits; table++)
+        memset(tables[table], 0, sizeof(uint32_t) << digit);
+    for (int64_t i = 0; i < records.count; i++) {
+        uint64_t rest = records.items[i] >> shift;
+        for (int table = 0; table < digits; table++, rest >>= digit)
+            tables[table][rest & mask]++;
+    }
+}
+
+/* A group takes all its places before it is moved, so that no read of a cursor waits to learn where
+ * a record was written. */
+static void move_by_digit(const struct records records, int shift, uint64_t mask, uint32_t *cursors)
+{
+    int64_t i = 0;
+    for (; i + RECORDS_PER_GROUP <= records.count; i += RECORDS_PER_GROUP) {
+        uint32_t places[RECORDS_PER_GROUP];
+        for (int j = 0; j < RECORDS_PER_GROUP; j++)
+            places[j] = cursors[records.items[i + j] >> shift & mask]++;
+        uint64_t group[RECORDS_PER_GROUP];
+        for (int j = 0; j < RECORDS_PER_GROUP; j++)
+            group[j] = records.items[i + j];
+        for (int j = 0; j < RECORDS_PER_GROUP; j++) {
+            records.spare[places[j]] = group[j];
+            __builtin_prefetch(records.spare + places[j] + RECORDS_PER_LINE, 1);
+        }
+    }
+    for (; i < records.count; i++)
+        records.spare[cursors[records.items[i] >> shift & mask]++] = records.items[i];
+}
+
 static void sort_in_cache(struct records *records)
 {
-    int64_t count = records->count;
     int bits = records->high - records->low;
-    int widest = (int)smaller(DIGIT_BITS, 63 - __builtin_clzll((uint64_t)count));
+    int widest = (int)smaller(DIGIT_BITS, 63 - __builtin_clzll((uint64_t)records->count));
     int passes = (bits + widest - 1) / widest, digit = (bits + passes - 1) / passes;
     uint64_t mask = ((uint64_t)1 << digit) - 1;
-    uint32_t tables[2][1 << DIGIT_BITS];
-    memset(tables[0], 0, sizeof(uint32_t) << digit);
-    for (int64_t i = 0, shift = records->low; i < count; i++)
-        tables[0][records->items[i] >> shift & mask]++;
+    digit_table tables[DIGITS_PER_COUNT];
     for (int shift = records->low, pass = 0; shift < records->high; shift += digit, pass++) {
-        const uint64_t *from = records->items;
-        uint64_t *to = records->spare;
-        uint32_t *cursors = tables[pass % 2], *counts = tables[1 - pass % 2];
-        counts_to_cursors(cursors, mask);
-        bool is_last = shift + digit >= records->high;
-        memset(counts, 0, sizeof(uint32_t) << digit);
-        for (int64_t first = 0; first < count; first += KEYS_PER_BLOCK) {
-            uint32_t places[KEYS_PER_BLOCK];
-            int64_t block = smaller(count - first, KEYS_PER_BLOCK);
-            for (int64_t i = 0; i < block; i++) {
-                uint64_t digits = from[first + i] >> shift;
-                __builtin_prefetch(to + (places[i] = cursors[digits & mask]++), 1);
-                if (!is_last)
-                    counts[digits >> digit & mask]++;
-            }
-            for (int64_t i = 0; i < block; i++)
-                to[places[i]] = from[first + i];
+        if (pass % DIGITS_PER_COUNT == 0) {
+            if (passes - pass == 1)
+                count_digits(*records, shift, digit, 1, tables);
+            else if (passes - pass == 2)
+                count_digits(*records, shift, digit, 2, tables);
+            else
+                count_digits(*records, shift, digit, DIGITS_PER_COUNT, tables);
         }
+        counts_to_cursors(tables[pass % DIGITS_PER_COUNT], mask);
+        move_by_digit(*records, shift, mask, tables[pass % DIGITS_PER_COUNT]);
         swap_buffers(records);
     }
 }
@@ -82,7 +99,9 @@ static int place_records(o3l_call *call, void *context, int64_t begin, int64_t e
     int64_t *cursors = cursors_at(&split.sort, begin);
     for (int64_t i = begin; i < end; i++) {
         uint64_t item = split.records.items[i];
-        split.records.spare[cursors[item >> split.sort.shift & split.sort.mask]++] = item;
+        uint64_t *to = split.records.spare + cursors[item >> split.sort.shift & split.sort.mask]++;
+        *to = item;
+        __builtin_prefetch(to + RECORDS_PER_LINE, 1);
     }
     return O3L_OK;
 }

@@ -10,6 +10,13 @@ struct records {
     int low, high;
 };
 
+static inline void swap_buffers(struct records *records)
+{
+    uint64_t *items = records->items;
+    records->items = records->spare;
+    records->spare = items;
+}
+
 /* Stable. May swap `items` and `spare`. */
 int radix_sort(o3l_call *call, struct records *records);
 
