@@ -190,3 +190,12 @@ def test_the_voxel_generator(dims, features):
             assert_same(got, plain_generator(points, *grid, *options))
     with pytest.raises(OpError, match="must hold 0 to 2"):
         ops._internal.generate_voxels(points, [1], [0], [-3], 1, 1)
+
+
+@pytest.mark.parametrize("dims", [1, 2, 3, 8])
+def test_a_dense_scan_with_runs_of_equal_cells(dims):
+    rng = np.random.default_rng(0)
+    cells = rng.integers(0, 2, (900, dims)) + rng.integers(0, 40, (900, 1))
+    points = np.repeat(cells, rng.choice([1, 2, 7, 16, 17, 40], 900), axis=0).astype("f4")
+    for size in 1, 2.0**-40:
+        check_sample(points, size, [0, 5003, len(points)], "first")

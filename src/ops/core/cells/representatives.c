@@ -19,6 +19,7 @@ enum {
 /* More rows than this are first partitioned by blocks of cells, so that each table stays in cache
  * and each part is a task. */
 enum { MAX_UNPARTITIONED = 1 << 18, ROWS_PER_PART = 1 << 14, MAX_PART_BITS = 11 };
+enum { MIN_ROWS_WITH_RUNS = 1 << 11, RUN_SAMPLES = 128, MAX_SAMPLED_CHANGES = RUN_SAMPLES * 2 / 5 };
 enum { LARGE_BLOCK_BITS = 6, SAMPLE_SIZE = 2048 };
 
 struct cell_rows {
@@ -75,6 +76,38 @@ static int hash_rows(o3l_call *call, struct cell_rows rows, int64_t count, int r
     return rows.counts ? serial_for(call, count, ROWS_PER_POLL, count_rows, slots) : O3L_OK;
 }
 
+static bool has_long_runs(struct cell_rows rows, int64_t count)
+{
+    if (count < MIN_ROWS_WITH_RUNS || count > ROWS_PER_POLL)
+        return false;
+    int changes = 0;
+    for (int64_t i = 0; i < RUN_SAMPLES; i++) {
+        const int32_t *cell = rows.cells + i * (count / RUN_SAMPLES) * rows.dims;
+        changes += memcmp(cell, cell + rows.dims, rows.dims * sizeof *cell) != 0;
+    }
+    return changes <= MAX_SAMPLED_CHANGES;
+}
+
+/* Where equal rows come in runs, only the first of each run is hashed. */
+static int hash_rows_or_runs(o3l_call *call, struct cell_rows rows, int64_t count, int round)
+{
+    if (!has_long_runs(rows, count))
+        return hash_rows(call, rows, count, round);
+    int64_t mark = o3l_mark(call);
+    struct runs runs = {.starts = o3l_scratch(call, count + 1, sizeof(int32_t)),
+                        .cells = o3l_scratch(call, count * rows.dims, sizeof(int32_t))};
+    if (!runs.starts || !runs.cells)
+        return O3L_FAILED;
+    PICK_F32_VARIANT(find_runs, call)(rows.cells, rows.dims, count, &runs);
+    if (!(runs.representatives = o3l_scratch(call, runs.count, sizeof(int32_t))) ||
+        hash_rows(call, (struct cell_rows){runs.cells, runs.representatives, rows.dims, false},
+                  runs.count, round))
+        return O3L_FAILED;
+    PICK_F32_VARIANT(expand_runs, call)(&runs, rows.counts, rows.representatives);
+    o3l_release(call, mark);
+    return O3L_OK;
+}
+
 struct subset {
     struct cell_rows whole, part;
     const int32_t *chosen;
@@ -127,7 +160,7 @@ static int hash_subset(o3l_call *call, struct cell_rows rows, const int32_t *sub
         return O3L_FAILED;
     struct subset copy = {rows, {room + count, room, rows.dims, rows.counts}, subset};
     if (serial_for(call, count, ROWS_PER_POLL, gather_cells, &copy) ||
-        hash_rows(call, copy.part, count, round) ||
+        hash_rows_or_runs(call, copy.part, count, round) ||
         serial_for(call, count, ROWS_PER_POLL, scatter_representatives, &copy))
         return O3L_FAILED;
     o3l_release(call, mark);
@@ -228,7 +261,7 @@ static int hash_items(o3l_call *call, void *context, int64_t begin, int64_t end)
         rows.cells += start * rows.dims;
         rows.representatives += start;
         if (count > MAX_UNPARTITIONED ? partition_and_hash(call, rows, count)
-                                      : hash_rows(call, rows, count, 1))
+                                      : hash_rows_or_runs(call, rows, count, 1))
             return O3L_FAILED;
         if (start && o3l_parallel_for(call, count, POINTS_PER_TASK, shift_to_batch,
                                       &(struct item_shift){rows.representatives, (int32_t)start}))

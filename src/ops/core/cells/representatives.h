@@ -36,4 +36,20 @@ DECLARE_VARIANTS(lookup_kernel, look_up_slots);
 typedef void count_kernel(int32_t *representatives, int64_t begin, int64_t end);
 DECLARE_VARIANTS(count_kernel, count_represented);
 
+/* Runs of equal rows, as a dense scan has. */
+struct runs {
+    int64_t count;
+    int32_t *starts;                  /* and then the number of rows */
+    int32_t *cells, *representatives; /* of each run, among the runs */
+};
+
+/* Of at least two rows. Sets all but the representatives. The arrays must have room for as many
+ * runs as rows. */
+typedef void find_runs_kernel(const int32_t *cells, int dims, int64_t count, struct runs *runs);
+DECLARE_VARIANTS(find_runs_kernel, find_runs);
+
+/* Gives each row the representative of its run; with `counts`, as count_equal_rows does. */
+typedef void expand_kernel(const struct runs *runs, bool counts, int32_t *representatives);
+DECLARE_VARIANTS(expand_kernel, expand_runs);
+
 #endif

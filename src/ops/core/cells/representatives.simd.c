@@ -122,4 +122,69 @@ int32_t *VARIANT(look_up_slots)(const int32_t *table, const int32_t *cells, int 
                        : look_up_each(table, cells, dims, slots, begin, end, collided);
 }
 
+ALWAYS_INLINE void find_each_run(const int32_t *cells, int64_t dims, int64_t count,
+                                 struct runs *runs)
+{
+    int32_t *starts = runs->starts;
+    int64_t found = 1, copied = 0;
+    starts[0] = 0;
+    for (int64_t first = 1; first < count; first += ROWS_PER_BLOCK) {
+        int64_t rows = smaller(count - first, ROWS_PER_BLOCK), i = 0;
+        const int32_t *block = cells + first * dims;
+        int32_t changes[ROWS_PER_BLOCK * 2 * MAX_DIMS], changed[ROWS_PER_BLOCK];
+        for (int64_t at = 0; at < rows * dims; at++)
+            changes[at] = block[at] ^ block[at - dims];
+        for (int64_t row = 0; row < rows; row++) {
+            int32_t any = 0;
+            for (int64_t axis = 0; axis < dims; axis++)
+                any |=
+                    changes[row * dims + axis]; // NOLINT(clang-analyzer-core.uninitialized.Assign)
+            changed[row] = any;
+        }
+        for (; i + LANES <= rows; i += LANES) {
+            lane_set is_new = lanes_of((ivec)load(changed + i) != 0);
+            store_packed(starts + found, (vec)(lane_numbers() + (int32_t)(first + i)), is_new);
+            found += lane_count(is_new);
+        }
+        for (; i < rows; i++)
+            if (changed[i])
+                starts[found++] = (int32_t)(first + i);
+        for (int32_t *to = runs->cells; copied < found; copied++)
+            memcpy(to + copied * dims, cells + starts[copied] * dims, dims * sizeof *cells);
+    }
+    starts[runs->count = found] = (int32_t)count;
+}
+
+void VARIANT(find_runs)(const int32_t *cells, int dims, int64_t count, struct runs *runs)
+{
+    if (dims == 3)
+        find_each_run(cells, 3, count, runs);
+    else if (dims == 2)
+        find_each_run(cells, 2, count, runs);
+    else
+        find_each_run(cells, dims, count, runs);
+}
+
+/* Most runs are filled without a branch, by writing past their end. The next run overwrites that.
+ */
+void VARIANT(expand_runs)(const struct runs *shared, bool counts, int32_t *representatives)
+{
+    enum { ROWS_PER_FILL = 16 };
+    const struct runs runs = *shared;
+    for (int64_t run = 0, last_fill = runs.starts[runs.count] - ROWS_PER_FILL; run < runs.count;
+         run++) {
+        int64_t start = runs.starts[run], stop = runs.starts[run + 1], row = start;
+        int32_t representative = runs.starts[runs.representatives[run]];
+        for (; row < stop && row <= last_fill; row += ROWS_PER_FILL)
+            UNROLLED_FOR (int64_t i = 0; i < ROWS_PER_FILL; i += LANES)
+                store(representatives + row + i, (vec)splat_int(representative));
+        for (; row < stop; row++)
+            representatives[row] = representative;
+        if (counts) {
+            int32_t so_far = representatives[representative];
+            representatives[representative] = (so_far & so_far >> 31) - (int32_t)(stop - start);
+        }
+    }
+}
+
 #endif

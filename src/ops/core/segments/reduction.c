@@ -184,6 +184,8 @@ static int reduce_range(o3l_call *call, void *context, int64_t begin, int64_t en
 {
     const struct reduction *reduction = context;
     int64_t row_bytes = reduction->channels * o3l_item_bytes(reduction->dtype);
+    if (reduction->compensates && reduction->channels == 4)
+        row_bytes *= 2; /* These are added as doubles. */
     reduce_kernel *kernel =
         PICK_FITTING_VARIANT(reduce_short_segments, call, reduction->dtype, row_bytes);
     while ((begin = kernel(reduction, begin, end)) < end) {

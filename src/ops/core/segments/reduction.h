@@ -22,7 +22,7 @@ struct reduction {
     int64_t member_count;
 
     /* Set by reduce_segments: */
-    bool compensates; /* Sums carry their rounding errors along. */
+    bool compensates; /* Sums of f32 are as good as if rounded twice. */
     bool is_partial;  /* Where nothing wins, the result is that infinity. */
 };
 

@@ -4,11 +4,12 @@
 #include "tiles.h"
 
 /* A plain sum adds blocks of this many values, and then the blocks, which bounds its error. */
-enum { TERMS_PER_BLOCK = 64 };
+enum { TERMS_PER_BLOCK = 64, WIDENED_CHANNELS = 4 };
 
 /* Integers travel in the same vectors as floats. */
 enum method {
     BLOCKED_SUM,
+    WIDENED_SUM,
     COMPENSATED_SUM,
     INTEGER_SUM,
     FLOAT_EXTREME,
@@ -56,6 +57,32 @@ ALWAYS_INLINE bool blocked_sum(const struct reduction *reduction, struct tile ti
             totals[v] += sums[v];
     } while (place < tile.stop);
     return store_sums(reduction, tile, totals);
+}
+
+/* Up to four floats a row, added as doubles. */
+ALWAYS_INLINE bool widened_sum(const struct reduction *reduction, struct tile tile)
+{
+    typedef float four_floats __attribute__((vector_size(WIDENED_CHANNELS * sizeof(float))));
+    typedef double four_doubles __attribute__((vector_size(WIDENED_CHANNELS * sizeof(double))));
+    four_floats floats;
+    four_doubles sums = {0};
+    for (int64_t place = tile.start; place < tile.stop; place++) {
+        const real *values = tile_at(reduction->values, tile, place);
+        if (tile.width == WIDENED_CHANNELS) {
+            memcpy(&floats, values, sizeof floats);
+        } else {
+            vec row = load_first(values, tile.width);
+            memcpy(&floats, &row, sizeof floats);
+        }
+        sums += (four_doubles){floats[0], floats[1], floats[2], floats[3]};
+    }
+    if (reduction->reducer == REDUCE_MEAN)
+        sums /= (double)(tile.stop - tile.start);
+    floats = __builtin_convertvector(sums, four_floats);
+    UNROLLED_FOR (int channel = 0; channel < WIDENED_CHANNELS; channel++)
+        if (channel < tile.width)
+            results_of(reduction, tile)[channel] = floats[channel];
+    return true;
 }
 
 /* Adds the values in pairs, and the pairs with compensation: two roundings in all. */
@@ -176,6 +203,7 @@ ALWAYS_INLINE bool reduce_tile(const struct reduction *reduction, struct tile ti
                                enum method method)
 {
     return method == BLOCKED_SUM       ? blocked_sum(reduction, tile)
+           : method == WIDENED_SUM     ? widened_sum(reduction, tile)
            : method == COMPENSATED_SUM ? compensated_sum(reduction, tile)
            : method == INTEGER_SUM     ? integer_sum(reduction, tile)
                                        : extreme_of_tile(reduction, tile, method);
@@ -232,6 +260,8 @@ int64_t VARIANT(reduce_short_segments)(const struct reduction *reduction, int64_
     if (extreme)
         return reduction->is_lenient ? reduce_floats(reduction, begin, end, LENIENT_EXTREME)
                                      : reduce_floats(reduction, begin, end, FLOAT_EXTREME);
+    if (REAL_BYTES == 4 && reduction->compensates && reduction->channels <= WIDENED_CHANNELS)
+        return reduce_each(reduction, begin, end, WIDENED_SUM, true);
     return REAL_BYTES == 4 && reduction->compensates
                ? reduce_floats(reduction, begin, end, COMPENSATED_SUM)
                : reduce_floats(reduction, begin, end, BLOCKED_SUM);
