@@ -143,7 +143,7 @@ static int generate_voxels(o3l_call *call)
     bool is_empty = false;
     if (!padded.coordinates || set_cell_size(call, &grid, args.voxel_size) ||
         set_range(call, &grid, args.range_min->array, args.range_max->array, &is_empty) ||
-        o3l_parallel_for(call, count, POINTS_PER_TASK, copy_coordinates, &padded) ||
+        for_each_piece(call, count, copy_coordinates, &padded) ||
         assign_cells(call, grouping, &grid, &coordinates) || group_points(call, grouping))
         return O3L_FAILED;
 
@@ -162,8 +162,7 @@ static int generate_voxels(o3l_call *call)
     padded.coords = coords->data;
     padded.counts = counts->data;
     padded.ids = ids->data;
-    if (o3l_parallel_for(call, count, POINTS_PER_TASK, write_ids, &padded) ||
-        list_voxel_members(call, grouping))
+    if (for_each_piece(call, count, write_ids, &padded) || list_voxel_members(call, grouping))
         return O3L_FAILED;
     int64_t grain = VALUES_PER_TASK / (voxels->size / larger(padded.count, 1) + 4) + 1;
     return o3l_parallel_for(call, padded.count, grain, write_voxels, &padded);

@@ -122,7 +122,7 @@ static int output_classes(o3l_call *call, const struct subsampling *subsampling)
     struct label_counts labels = {grouping, subsampling->classes, grouping->cells,
                                   .modes = o3l_scratch(call, voxels->count, sizeof(int32_t))};
     struct segments all = {1, (int64_t[]){0, count}, NULL};
-    if (!labels.modes || o3l_parallel_for(call, count, POINTS_PER_TASK, write_pairs, &labels) ||
+    if (!labels.modes || for_each_piece(call, count, write_pairs, &labels) ||
         !(labels.counts = count_equal_rows(call, labels.pairs, 3, &all)) ||
         for_each_segment(call, voxels, POINTS_PER_TASK / 2, find_modes, &labels))
         return O3L_FAILED;

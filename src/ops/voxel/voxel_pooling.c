@@ -110,8 +110,8 @@ static int are_own_centers(o3l_call *call, const struct pooling *pooling, const 
     int64_t mark = o3l_mark(call), bytes = pooled->size * o3l_item_bytes(pooled->dtype);
     struct voxel_points centers = pooling->points;
     if (!(centers.results = o3l_scratch(call, bytes, 1)) ||
-        o3l_parallel_for(call, pooled->shape[0], POINTS_PER_TASK,
-                         PICK_VARIANT(cell_centers, call, pooled->dtype), &centers))
+        for_each_piece(call, pooled->shape[0], PICK_VARIANT(cell_centers, call, pooled->dtype),
+                       &centers))
         return O3L_FAILED;
     *own = memcmp(centers.results, pooled->data, (size_t)bytes) == 0;
     o3l_release(call, mark);
@@ -210,12 +210,12 @@ static int group_by_pooled_rows(o3l_call *call, struct pooling *pooling)
         return O3L_OK;
     struct matching matching = {grouping, points, count, o3l_scratch(call, count, sizeof(int32_t)),
                                 false};
-    if (!matching.row_of || o3l_parallel_for(call, rows, POINTS_PER_TASK, match_rows, &matching) ||
-        o3l_parallel_for(call, rows, POINTS_PER_TASK, check_matches, &matching))
+    if (!matching.row_of || for_each_piece(call, rows, match_rows, &matching) ||
+        for_each_piece(call, rows, check_matches, &matching))
         return O3L_FAILED;
     if (matching.failed)
         return serial_for(call, rows, POINTS_PER_TASK, report_mismatch, &matching);
-    return o3l_parallel_for(call, points, POINTS_PER_TASK, renumber_points, &matching);
+    return for_each_piece(call, points, renumber_points, &matching);
 }
 
 /* The gradient of each voxel's row, on its way to the points that gave the row. */

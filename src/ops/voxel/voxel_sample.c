@@ -43,8 +43,7 @@ static int pick_members(o3l_call *call, struct voxel_picks *picks, enum pick pic
         !(picks->picked = o3l_scratch(call, grouping->voxels.count, sizeof *picks->picked)))
         return O3L_FAILED;
     if (pick == PICK_RANDOM)
-        return o3l_parallel_for(call, grouping->voxels.count, POINTS_PER_TASK, pick_at_random,
-                                picks);
+        return for_each_piece(call, grouping->voxels.count, pick_at_random, picks);
     return for_each_voxel(call, PICK_VARIANT(nearest_members, call, grid->precision),
                           (struct voxel_points){grouping, grid, points, NULL}, picks->picked);
 }
@@ -111,7 +110,7 @@ static int voxel_sample(o3l_call *call)
     picks.indices = indices->data;
     picks.counts = counts->data;
     picks.coords = coords->data;
-    return o3l_parallel_for(call, count, POINTS_PER_TASK / 4, write_voxels, &picks);
+    return for_each_piece(call, count, write_voxels, &picks);
 }
 
 const o3l_op voxel_sample_op = {

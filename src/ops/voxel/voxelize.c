@@ -111,11 +111,11 @@ static int apply_limits(o3l_call *call, struct kept_voxels *kept)
     kept->all_splits = all_splits;
     if (!(kept->all_item_splits = split_into_voxels(call, &kept->sort, all_splits)) ||
         !(kept->item_splits = o3l_scratch(call, items + 1, sizeof(int64_t))) ||
-        o3l_parallel_for(call, items, POINTS_PER_TASK, count_kept_voxels, kept) ||
+        for_each_piece(call, items, count_kept_voxels, kept) ||
         prefix_sum(call, kept->item_splits, items) ||
         output_point_splits(call, kept, kept->item_splits[items]) ||
         !(kept->starts = o3l_scratch(call, kept->count, sizeof(int64_t))) ||
-        o3l_parallel_for(call, kept->count, POINTS_PER_TASK, count_kept_points, kept))
+        for_each_piece(call, kept->count, count_kept_points, kept))
         return O3L_FAILED;
     return prefix_sum(call, kept->splits, kept->count);
 }
@@ -190,9 +190,9 @@ static int voxelize(o3l_call *call)
         return O3L_FAILED;
     kept.coords = coords->data;
     kept.indices = indices->data;
-    if (o3l_parallel_for(call, kept.count, POINTS_PER_TASK, write_coords, &kept) != O3L_OK)
+    if (for_each_piece(call, kept.count, write_coords, &kept) != O3L_OK)
         return O3L_FAILED;
-    return o3l_parallel_for(call, indices->size, POINTS_PER_TASK, write_indices, &kept);
+    return for_each_piece(call, indices->size, write_indices, &kept);
 }
 
 const o3l_op voxelize_op = {

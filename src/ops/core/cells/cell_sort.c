@@ -28,16 +28,15 @@ static int measure_piece(o3l_call *call, void *context, int64_t begin, int64_t e
     const struct cell_sort *sort = measurement->sort;
     PICK_F64_VARIANT(measure_cells, call)(sort->cells + begin * sort->dims, sort->dims, end - begin,
                                           sort->drops_outside,
-                                          measurement->pieces + begin / POINTS_PER_TASK);
+                                          measurement->pieces + begin / POINTS_PER_PIECE);
     return O3L_OK;
 }
 
 static int measure(o3l_call *call, const struct cell_sort *sort, struct cell_box *box)
 {
-    int64_t pieces = pieces_of(point_count(sort), POINTS_PER_TASK);
+    int64_t pieces = pieces_of(point_count(sort), POINTS_PER_PIECE);
     struct measurement measurement = {sort, o3l_scratch(call, pieces, sizeof *box)};
-    if (!measurement.pieces ||
-        o3l_parallel_for(call, point_count(sort), POINTS_PER_TASK, measure_piece, &measurement))
+    if (!measurement.pieces || for_each_piece(call, point_count(sort), measure_piece, &measurement))
         return O3L_FAILED;
     for (int64_t piece = 0; piece < pieces; piece++)
         for (int axis = 0; axis < sort->dims; axis++) {
@@ -126,7 +125,7 @@ static int pack_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
                                                        sort->records.items + begin + kept);
         }
     }
-    sort->piece_splits[begin / POINTS_PER_TASK + 1] = kept;
+    sort->piece_splits[begin / POINTS_PER_PIECE + 1] = kept;
     return O3L_OK;
 }
 
@@ -134,7 +133,7 @@ static int close_gaps(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call, (void)end;
     const struct cell_sort *sort = context;
-    const int64_t *kept = sort->piece_splits + begin / POINTS_PER_TASK;
+    const int64_t *kept = sort->piece_splits + begin / POINTS_PER_PIECE;
     memcpy(sort->records.spare + kept[0], sort->records.items + begin,
            (kept[1] - kept[0]) * sizeof(uint64_t));
     return O3L_OK;
@@ -142,14 +141,14 @@ static int close_gaps(o3l_call *call, void *context, int64_t begin, int64_t end)
 
 static int pack_first_key(o3l_call *call, struct cell_sort *sort)
 {
-    int64_t count = point_count(sort), pieces = pieces_of(count, POINTS_PER_TASK);
-    if (o3l_parallel_for(call, count, POINTS_PER_TASK, pack_piece, sort) ||
+    int64_t count = point_count(sort), pieces = pieces_of(count, POINTS_PER_PIECE);
+    if (for_each_piece(call, count, pack_piece, sort) ||
         prefix_sum(call, sort->piece_splits, pieces))
         return O3L_FAILED;
     sort->records.count = sort->piece_splits[pieces];
-    if (pieces <= 1 || sort->piece_splits[pieces - 1] == (pieces - 1) * POINTS_PER_TASK)
+    if (pieces <= 1 || sort->piece_splits[pieces - 1] == (pieces - 1) * POINTS_PER_PIECE)
         return O3L_OK;
-    if (o3l_parallel_for(call, count, POINTS_PER_TASK, close_gaps, sort) != O3L_OK)
+    if (for_each_piece(call, count, close_gaps, sort) != O3L_OK)
         return O3L_FAILED;
     swap_buffers(&sort->records);
     return O3L_OK;
@@ -193,7 +192,7 @@ static int number_voxels(o3l_call *call, void *context, int64_t begin, int64_t e
 static int count_starts(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct cell_sort *sort = context;
-    sort->piece_splits[begin / POINTS_PER_TASK + 1] =
+    sort->piece_splits[begin / POINTS_PER_PIECE + 1] =
         PICK_F64_VARIANT(count_voxel_starts, call)(&sort->records, begin, end);
     return O3L_OK;
 }
@@ -206,7 +205,7 @@ int sort_by_cell(o3l_call *call, struct cell_sort *sort)
     records->low = bits_for(count);
     if (find_box(call, sort, &box) ||
         !(sort->piece_splits =
-              o3l_scratch(call, pieces_of(count, POINTS_PER_TASK) + 1, sizeof(int64_t))) ||
+              o3l_scratch(call, pieces_of(count, POINTS_PER_PIECE) + 1, sizeof(int64_t))) ||
         !(records->items = o3l_scratch(call, count + 1, sizeof(uint64_t))) ||
         !(records->spare = o3l_scratch(call, count + 1, sizeof(uint64_t))))
         return O3L_FAILED;
@@ -216,8 +215,7 @@ int sort_by_cell(o3l_call *call, struct cell_sort *sort)
         return O3L_FAILED;
     while (field <= sort->dims) {
         field = lay_out_key(sort, &box, field);
-        if (o3l_parallel_for(call, records->count, POINTS_PER_TASK, pack_later_key, sort) ||
-            radix_sort(call, records))
+        if (for_each_piece(call, records->count, pack_later_key, sort) || radix_sort(call, records))
             return O3L_FAILED;
     }
     if (!sort->has_one_key) {
@@ -225,8 +223,8 @@ int sort_by_cell(o3l_call *call, struct cell_sort *sort)
             return O3L_FAILED;
         swap_buffers(records);
     }
-    int64_t pieces = pieces_of(records->count, POINTS_PER_TASK);
-    if (o3l_parallel_for(call, records->count, POINTS_PER_TASK, count_starts, sort) ||
+    int64_t pieces = pieces_of(records->count, POINTS_PER_PIECE);
+    if (for_each_piece(call, records->count, count_starts, sort) ||
         prefix_sum(call, sort->piece_splits, pieces))
         return O3L_FAILED;
     sort->voxel_count = sort->piece_splits[pieces];
@@ -242,7 +240,7 @@ static int list_starts(o3l_call *call, void *context, int64_t begin, int64_t end
 {
     (void)end;
     const struct voxel_splits *splits = context;
-    const int64_t *voxels = splits->sort->piece_splits + begin / POINTS_PER_TASK;
+    const int64_t *voxels = splits->sort->piece_splits + begin / POINTS_PER_PIECE;
     PICK_F64_VARIANT(list_voxel_starts, call)(&splits->sort->records, begin, voxels[1] - voxels[0],
                                               splits->of_records + voxels[0]);
     return O3L_OK;
@@ -274,9 +272,8 @@ int64_t *split_into_voxels(o3l_call *call, const struct cell_sort *sort, int64_t
     struct voxel_splits both = {sort, splits,
                                 o3l_scratch(call, sort->items.count + 1, sizeof(int64_t))};
     splits[sort->voxel_count] = sort->records.count;
-    if (!both.by_item ||
-        o3l_parallel_for(call, sort->records.count, POINTS_PER_TASK, list_starts, &both) ||
-        o3l_parallel_for(call, sort->items.count + 1, POINTS_PER_TASK / 4, split_items, &both))
+    if (!both.by_item || for_each_piece(call, sort->records.count, list_starts, &both) ||
+        for_each_piece(call, sort->items.count + 1, split_items, &both))
         return NULL;
     return both.by_item;
 }

@@ -34,7 +34,7 @@ struct cell_sort {
     struct key_field fields[MAX_DIMS + 1];
     bool has_one_key; /* Otherwise the keys do not hold the cells, and `cells` is set. */
     int64_t voxel_count;
-    int64_t *piece_splits; /* of the voxels that start in each POINTS_PER_TASK records */
+    int64_t *piece_splits; /* of the voxels that start in each POINTS_PER_PIECE records */
 };
 
 /* By item, then by cell with the last axis most significant, then by index. Afterwards the spare

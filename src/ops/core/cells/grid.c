@@ -64,7 +64,7 @@ int find_cells(o3l_call *call, const struct grid *grid, const void *points, int3
                int64_t begin, int64_t end)
 {
     struct cell_pass pass = {grid, points, cells, begin, end};
-    if (o3l_parallel_for(call, end - begin, POINTS_PER_TASK, find_some_cells, &pass) != O3L_OK)
+    if (for_each_piece(call, end - begin, find_some_cells, &pass) != O3L_OK)
         return O3L_FAILED;
     return pass.misfit == end ? O3L_OK : fail_for_misfit(call, &pass, "does not fit int32");
 }
@@ -73,7 +73,7 @@ int try_to_find_cells(o3l_call *call, const struct grid *grid, const void *point
                       int64_t count, bool *fit)
 {
     struct cell_pass pass = {grid, points, cells, 0, count};
-    int status = o3l_parallel_for(call, count, POINTS_PER_TASK, find_some_cells, &pass);
+    int status = for_each_piece(call, count, find_some_cells, &pass);
     *fit = pass.misfit == count;
     return status;
 }
@@ -108,7 +108,7 @@ int find_wide_cells(o3l_call *call, const struct grid *grid, const void *points,
                     int64_t count)
 {
     struct cell_pass pass = {grid, points, cells, 0, count};
-    if (o3l_parallel_for(call, count, POINTS_PER_TASK / 4, find_some_wide_cells, &pass) != O3L_OK)
+    if (for_each_piece(call, count, find_some_wide_cells, &pass) != O3L_OK)
         return O3L_FAILED;
     return pass.misfit == count ? O3L_OK : fail_for_misfit(call, &pass, "is beyond 2^53");
 }
@@ -125,17 +125,17 @@ static int bound_piece(o3l_call *call, void *context, int64_t begin, int64_t end
     (void)call;
     const struct bounds_pass *pass = context;
     pass->kernel(pass->points, pass->first + begin, pass->first + end,
-                 pass->pieces + begin / POINTS_PER_TASK);
+                 pass->pieces + begin / POINTS_PER_PIECE);
     return O3L_OK;
 }
 
 int find_bounds(o3l_call *call, const void *points, o3l_dtype dtype, int64_t begin, int64_t end,
                 struct bounds *bounds)
 {
-    int64_t mark = o3l_mark(call), pieces = pieces_of(end - begin, POINTS_PER_TASK);
+    int64_t mark = o3l_mark(call), pieces = pieces_of(end - begin, POINTS_PER_PIECE);
     struct bounds_pass pass = {PICK_VARIANT(bounds_of_points, call, dtype), points, begin,
                                o3l_scratch(call, pieces, sizeof *bounds)};
-    if (!pass.pieces || o3l_parallel_for(call, end - begin, POINTS_PER_TASK, bound_piece, &pass))
+    if (!pass.pieces || for_each_piece(call, end - begin, bound_piece, &pass))
         return O3L_FAILED;
     *bounds = pieces ? pass.pieces[0] : (struct bounds){{0}, {0}};
     for (int64_t piece = 1; piece < pieces; piece++)

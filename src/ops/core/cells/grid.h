@@ -11,6 +11,14 @@ enum { MAX_DIMS = 8, OUTSIDE = INT32_MIN };
 /* Light passes over fewer points than this are not worth another thread. */
 enum { POINTS_PER_TASK = 1 << 17 };
 
+/* A light pass in pieces: on this thread if they are few, and otherwise enough for many cores. */
+enum { POINTS_PER_PIECE = 1 << 15 };
+static inline int for_each_piece(o3l_call *call, int64_t count, o3l_task task, void *context)
+{
+    return (count <= POINTS_PER_TASK ? serial_for : o3l_parallel_for)(call, count, POINTS_PER_PIECE,
+                                                                      task, context);
+}
+
 /* The cell is floor((p - origin) * (1 / size)), with each step rounded to `precision`. */
 struct grid {
     o3l_dtype dtype;     /* of the points */

@@ -74,12 +74,13 @@ ALWAYS_INLINE void store_cells(int32_t *to, vec cells)
 
 /* Of `blocks` times LANES points. The cells are good only if this returns true, which it does
  * unless one is too large or, without bounds, a coordinate is not finite. */
-ALWAYS_INLINE bool try_blocks(const struct lane_grid *grid, const void *points, int32_t *cells,
-                              int64_t blocks, int dims, struct method method)
+ALWAYS_INLINE bool try_blocks(const struct lane_grid *restrict grid, const void *points,
+                              int32_t *restrict cells, int64_t blocks, int dims,
+                              struct method method)
 {
     vec highest_cell = splat(0), lowest_cell = splat(0);
-    for (int64_t v = 0; v < dims; v++)
-        for (int64_t at = v; at < blocks * dims; at += dims) {
+    for (int64_t block = 0, at = 0; block < blocks; block++)
+        for (int64_t v = 0; v < dims; v++, at++) {
             vec cell = cells_of_lanes(grid, v, load_coordinates(points, at, method.widens), method);
             if (!method.bounded) {
                 cell = maximum(cell, splat(OUTSIDE));
@@ -94,14 +95,15 @@ ALWAYS_INLINE bool try_blocks(const struct lane_grid *grid, const void *points, 
 static bool try_blocks_by(const struct lane_grid *grid, const void *points, int32_t *cells,
                           int64_t blocks, int dims, struct method method)
 {
-    if (method.bounded && method.formula == PRODUCT && !method.widens)
-        return try_blocks(grid, points, cells, blocks, dims, (struct method){PRODUCT, true, false});
-    if (!method.bounded && method.formula == PRODUCT && !method.widens)
-        return try_blocks(grid, points, cells, blocks, dims,
-                          (struct method){PRODUCT, false, false});
-    if (!method.bounded && method.formula == CORRECTED_PRODUCT && method.widens)
-        return try_blocks(grid, points, cells, blocks, dims,
+    if (dims == 3 && method.bounded && method.formula == PRODUCT && !method.widens)
+        return try_blocks(grid, points, cells, blocks, 3, (struct method){PRODUCT, true, false});
+    if (dims == 3 && !method.bounded && method.formula == PRODUCT && !method.widens)
+        return try_blocks(grid, points, cells, blocks, 3, (struct method){PRODUCT, false, false});
+    if (dims == 3 && !method.bounded && method.formula == CORRECTED_PRODUCT && method.widens)
+        return try_blocks(grid, points, cells, blocks, 3,
                           (struct method){CORRECTED_PRODUCT, false, true});
+    if (dims == 3 && !method.bounded && method.formula == QUOTIENT && !method.widens)
+        return try_blocks(grid, points, cells, blocks, 3, (struct method){QUOTIENT, false, false});
     return try_blocks(grid, points, cells, blocks, dims, method);
 }
 

@@ -65,15 +65,14 @@ static int split_items(o3l_call *call, void *context, int64_t begin, int64_t end
 int group_points(o3l_call *call, struct grouping *grouping)
 {
     const struct segments *items = &grouping->items;
-    int64_t count = point_count_of(grouping), pieces = pieces_of(count, POINTS_PER_TASK);
+    int64_t count = point_count_of(grouping), pieces = pieces_of(count, POINTS_PER_PIECE);
     grouping->voxel_of = (grouping->counts_members ? count_equal_rows : find_representatives)(
         call, grouping->cells, grouping->dims, items);
     struct numbering numbering = {
         grouping, o3l_scratch(call, pieces_of(count, POINTS_PER_WORD), sizeof(struct rank_word)),
         o3l_scratch(call, pieces + 1, sizeof(int64_t))};
     if (!grouping->voxel_of || !numbering.words || !numbering.piece_splits ||
-        o3l_parallel_for(call, count, POINTS_PER_TASK, PICK_F32_VARIANT(mark_representatives, call),
-                         &numbering) ||
+        for_each_piece(call, count, PICK_F32_VARIANT(mark_representatives, call), &numbering) ||
         prefix_sum(call, numbering.piece_splits, pieces))
         return O3L_FAILED;
 
@@ -82,12 +81,10 @@ int group_points(o3l_call *call, struct grouping *grouping)
         (grouping->counts_members &&
          !(grouping->sizes = o3l_scratch(call, voxels, sizeof(int32_t)))) ||
         !(grouping->item_splits = o3l_scratch(call, items->count + 1, sizeof(int64_t))) ||
-        o3l_parallel_for(call, count, POINTS_PER_TASK, PICK_F32_VARIANT(list_representatives, call),
-                         &numbering) ||
-        o3l_parallel_for(call, count, POINTS_PER_TASK, PICK_F32_VARIANT(rank_representatives, call),
-                         &numbering))
+        for_each_piece(call, count, PICK_F32_VARIANT(list_representatives, call), &numbering) ||
+        for_each_piece(call, count, PICK_F32_VARIANT(rank_representatives, call), &numbering))
         return O3L_FAILED;
-    return o3l_parallel_for(call, items->count + 1, POINTS_PER_TASK, split_items, &numbering);
+    return for_each_piece(call, items->count + 1, split_items, &numbering);
 }
 
 int list_voxel_members(o3l_call *call, struct grouping *grouping)
@@ -130,11 +127,11 @@ int sort_into_voxels(o3l_call *call, struct grouping *grouping, bool drops_outsi
                                 o3l_scratch(call, sort.records.count, sizeof(int32_t))};
     if (!voxels->members ||
         !(grouping->item_splits = split_into_voxels(call, &sort, voxels->splits)) ||
-        o3l_parallel_for(call, sort.records.count, POINTS_PER_TASK, copy_members,
-                         &(struct sorted_members){sort.records, grouping}))
+        for_each_piece(call, sort.records.count, copy_members,
+                       &(struct sorted_members){sort.records, grouping}))
         return O3L_FAILED;
     grouping->first = (int32_t *)sort.records.items; /* no longer needed as records */
-    return o3l_parallel_for(call, voxels->count, POINTS_PER_TASK, copy_first_members, grouping);
+    return for_each_piece(call, voxels->count, copy_first_members, grouping);
 }
 
 int keep_first_voxels(o3l_call *call, struct grouping *grouping, int64_t limit)

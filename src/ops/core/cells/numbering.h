@@ -15,7 +15,7 @@ struct rank_word {
 struct numbering {
     struct grouping *grouping; /* `voxel_of` holds the representatives at first */
     struct rank_word *words;
-    int64_t *piece_splits; /* of marks, in pieces of POINTS_PER_TASK points */
+    int64_t *piece_splits; /* of marks, in pieces of POINTS_PER_PIECE points */
 };
 
 static inline int32_t rank_of(const struct rank_word *words, uint32_t point)

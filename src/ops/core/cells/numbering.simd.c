@@ -43,7 +43,7 @@ int VARIANT(mark_representatives)(o3l_call *call, void *context, int64_t begin, 
         numbering->words[first / POINTS_PER_WORD].marks = marks;
         count += __builtin_popcount(marks);
     }
-    numbering->piece_splits[begin / POINTS_PER_TASK + 1] = count;
+    numbering->piece_splits[begin / POINTS_PER_PIECE + 1] = count;
     return O3L_OK;
 }
 
@@ -52,8 +52,8 @@ int VARIANT(list_representatives)(o3l_call *call, void *context, int64_t begin, 
     (void)call;
     const struct numbering *numbering = context;
     const struct grouping grouping = *numbering->grouping;
-    int64_t voxel = numbering->piece_splits[begin / POINTS_PER_TASK];
-    int64_t stop = numbering->piece_splits[begin / POINTS_PER_TASK + 1];
+    int64_t voxel = numbering->piece_splits[begin / POINTS_PER_PIECE];
+    int64_t stop = numbering->piece_splits[begin / POINTS_PER_PIECE + 1];
     for (int64_t first = begin; first < end; first += POINTS_PER_WORD) {
         struct rank_word *word = numbering->words + first / POINTS_PER_WORD;
         word->marks_before = (int32_t)voxel;

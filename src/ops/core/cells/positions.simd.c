@@ -15,7 +15,7 @@ int VARIANT(mean_positions)(o3l_call *call, void *voxel_points, int64_t begin, i
     const struct segments voxels = cloud->grouping->voxels;
     const real *points = cloud->points;
     real *means = cloud->results;
-    int64_t last_place = voxels.splits[end] - 1;
+    int64_t last_place = voxels.splits[end] - 1, last_point = point_count_of(cloud->grouping) - 1;
     /* Offsets in a vast cell could add up to infinity. */
     const double scale = REAL_BYTES == 8 && cloud->grid->size[0] > 0x1p990 ? 0x1p-32 : 1;
     for (int64_t voxel = begin; voxel < end; voxel++) {
@@ -33,10 +33,14 @@ int VARIANT(mean_positions)(o3l_call *call, void *voxel_points, int64_t begin, i
                 __builtin_prefetch(
                     points +
                     3 * (int64_t)voxels.members[smaller(place + POINTS_AHEAD, last_place)]);
-                p = points + 3 * (int64_t)voxels.members[place];
-                sum +=
-                    (__builtin_convertvector((point_vec){p[0], p[1], p[2], 0}, sum_vec) - first) *
-                    scale;
+                int64_t member = voxels.members[place];
+                p = points + 3 * member;
+                point_vec point; /* The fourth lane is never used. */
+                if (member < last_point)
+                    memcpy(&point, p, sizeof point);
+                else
+                    point = (point_vec){p[0], p[1], p[2], 0};
+                sum += ((sum_vec){point[0], point[1], point[2], point[3]} - first) * scale;
             }
             total += sum;
             if (place < stop && (place & POLL_MASK) < TERMS_PER_BLOCK && o3l_poll(call))

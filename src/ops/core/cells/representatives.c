@@ -225,7 +225,7 @@ static int partition_and_hash(o3l_call *call, struct cell_rows rows, int64_t cou
     struct partition partition = {rows, choose_partition(call, rows, count), {0}};
     partition.parts.count = (int64_t)1 << partition.hash.bits;
     int64_t mark = o3l_mark(call);
-    if (o3l_parallel_for(call, count, POINTS_PER_TASK, assign_parts, &partition) ||
+    if (for_each_piece(call, count, assign_parts, &partition) ||
         list_members(call, &partition.parts, rows.representatives, count) ||
         o3l_parallel_for(call, partition.parts.count, 1, hash_parts, &partition))
         return O3L_FAILED;
@@ -263,8 +263,8 @@ static int hash_items(o3l_call *call, void *context, int64_t begin, int64_t end)
         if (count > MAX_UNPARTITIONED ? partition_and_hash(call, rows, count)
                                       : hash_rows_or_runs(call, rows, count, 1))
             return O3L_FAILED;
-        if (start && o3l_parallel_for(call, count, POINTS_PER_TASK, shift_to_batch,
-                                      &(struct item_shift){rows.representatives, (int32_t)start}))
+        if (start && for_each_piece(call, count, shift_to_batch,
+                                    &(struct item_shift){rows.representatives, (int32_t)start}))
             return O3L_FAILED;
     }
     return O3L_OK;

@@ -5,7 +5,13 @@
 
 #include "row_work.h"
 
-enum { MAX_HEAVY = 8, COPY_BYTES = 1 << 20, ROWS_AHEAD = 32, SPLITS_PER_TASK = 1 << 16 };
+enum {
+    MAX_HEAVY = 8,
+    MANY_INDICES = 1 << 20,
+    COPY_BYTES = 1 << 20,
+    ROWS_AHEAD = 32,
+    SPLITS_PER_TASK = 1 << 16
+};
 
 /* An array in pieces of SPLITS_PER_TASK. */
 struct split_scan {
@@ -215,6 +221,6 @@ static int widen(o3l_call *call, void *context, int64_t begin, int64_t end)
 
 int widen_indices(o3l_call *call, int64_t *to, const int32_t *from, int64_t count)
 {
-    return o3l_parallel_for(call, count, COPY_BYTES / sizeof *to, widen,
-                            &(struct row_copy){.to = to, .from = from});
+    return o3l_parallel_for(call, count, COPY_BYTES / sizeof *to / (count > MANY_INDICES ? 4 : 1),
+                            widen, &(struct row_copy){.to = to, .from = from});
 }

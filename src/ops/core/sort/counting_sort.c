@@ -257,22 +257,25 @@ static int place_members(o3l_call *call, void *context, int64_t begin, int64_t e
     (void)call;
     const struct member_sort job = *(const struct member_sort *)context;
     const struct key_chunk chunk = *chunk_at(&job.sort, begin);
+    const int64_t spare = job.sort.key_count + begin / job.sort.chunk_size;
     const uint32_t *keys = job.sort.keys;
     int64_t *cursors = cursors_at(&job.sort, begin), places[KEYS_PER_BLOCK];
     for (int64_t first = begin; first < end; first += KEYS_PER_BLOCK) {
         int64_t count = smaller(end - first, KEYS_PER_BLOCK);
         for (int64_t i = 0; i < count; i++) {
-            /* The place after the last stands for a key that is left out. */
+            /* A key that is left out goes to a spare place after the last, one for each chunk. */
             int64_t bucket = (int64_t)(keys[first + i] >> job.sort.shift) - chunk.low;
-            places[i] = bucket < chunk.span ? cursors[bucket]++ : job.sort.key_count;
+            places[i] = bucket < chunk.span ? cursors[bucket]++ : spare;
             __builtin_prefetch(job.members + places[i], 1);
         }
-        for (int64_t i = 0; i < count; i++)
-            if (places[i] < job.sort.key_count)
-                job.members[places[i]] = (int32_t)member_at(job.given, first + i);
+        if (job.given)
+            for (int64_t i = 0; i < count; i++)
+                job.members[places[i]] = job.given[first + i];
+        else
+            for (int64_t i = 0; i < count; i++)
+                job.members[places[i]] = (int32_t)(first + i);
         for (int64_t i = 0; job.moved_keys && i < count; i++)
-            if (places[i] < job.sort.key_count)
-                job.moved_keys[places[i]] = (int32_t)keys[first + i];
+            job.moved_keys[places[i]] = (int32_t)keys[first + i];
     }
     return O3L_OK;
 }
@@ -294,8 +297,8 @@ static int presort(o3l_call *call, struct member_sort *job)
     int shift = 64 - __builtin_clzll((uint64_t)last) - PART_BITS;
     struct member_sort parts = {
         {job->sort.keys, count, (last >> shift) + 1, false, shift, UINT32_MAX, .splits = splits},
-        .members = o3l_scratch(call, count, sizeof(int32_t)),
-        .moved_keys = o3l_scratch(call, count, sizeof(int32_t))};
+        .members = o3l_scratch(call, count + MAX_CHUNKS, sizeof(int32_t)),
+        .moved_keys = o3l_scratch(call, count + MAX_CHUNKS, sizeof(int32_t))};
     if (!parts.members || !parts.moved_keys || sort_members(call, &parts))
         return O3L_FAILED;
     job->given = parts.members;
@@ -308,7 +311,7 @@ int list_members(o3l_call *call, struct segments *segments, const int32_t *keys,
 {
     if (!segments->splits)
         segments->splits = o3l_scratch(call, segments->count + 1, sizeof *segments->splits);
-    segments->members = o3l_scratch(call, key_count, sizeof *segments->members);
+    segments->members = o3l_scratch(call, key_count + MAX_CHUNKS, sizeof *segments->members);
     if (!segments->splits || !segments->members)
         return O3L_FAILED;
     int64_t mark = o3l_mark(call);

@@ -6,7 +6,13 @@
 
 #include "counting_sort.h"
 
-enum { FEW_RECORDS = 32, CACHED_RECORDS = 1 << 17, DIGIT_BITS = 11, TOP_DIGIT_BITS = 9 };
+enum {
+    FEW_RECORDS = 32,
+    CACHED_RECORDS = 1 << 17,
+    DIGIT_BITS = 11,
+    TOP_DIGIT_BITS = 9,
+    MANY_RECORDS = 1 << 21
+};
 enum { RECORDS_PER_GROUP = 8, RECORDS_PER_LINE = 8, DIGITS_PER_COUNT = 3 };
 
 static void insertion_sort(uint64_t *items, int64_t count, int low)
@@ -125,8 +131,9 @@ static int sort_buckets(o3l_call *call, void *context, int64_t begin, int64_t en
 
 static int split_and_sort(o3l_call *call, struct records *records)
 {
-    int64_t mark = o3l_mark(call), splits[(1 << TOP_DIGIT_BITS) + 1];
-    int digit = (int)smaller(TOP_DIGIT_BITS, records->high - records->low);
+    int64_t mark = o3l_mark(call), splits[(1 << DIGIT_BITS) + 1];
+    int digit = (int)smaller(records->count > MANY_RECORDS ? DIGIT_BITS : TOP_DIGIT_BITS,
+                             records->high - records->low);
     struct segments buckets = {(int64_t)1 << digit, splits, NULL};
     struct digit_split split = {*records,
                                 {records->items, records->count, buckets.count, true,
