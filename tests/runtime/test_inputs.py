@@ -200,7 +200,7 @@ def test_dlpack_offsets_strides_and_deleter():
     for changes, message in [
         ({"device": 2}, "values must be on the CPU"),
         ({"major": 2}, "values has DLPack version 2"),
-        ({"dtype": 0x11004}, "got an unsupported dtype"),
+        ({"dtype": 0x10807}, "got an unsupported dtype"),
         ({"rank": 33}, "33 axes, and the limit is 32"),
     ]:
         source = HandMadeDLPack(**changes)
