@@ -6,6 +6,7 @@ import platform
 import shlex
 import shutil
 import sys
+import sysconfig
 from typing import NamedTuple
 
 # Without contraction, every level rounds alike and so finds the same neighbours.
@@ -50,7 +51,9 @@ class Target(NamedTuple):
         return ["-shared", "-Wl,--no-undefined", "-lm"]
 
 
-HOST = Target(sys.platform, platform.machine().lower() in ("x86_64", "amd64"))
+# The kind of this process, which may be emulated. A Python for macOS can hold two kinds.
+_MACHINE = platform.machine() if sys.platform == "darwin" else sysconfig.get_platform()
+HOST = Target(sys.platform, _MACHINE.endswith(("x86_64", "amd64")))
 LEVELS = HOST.levels()
 
 

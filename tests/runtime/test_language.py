@@ -122,6 +122,14 @@ def test_bfloat16_is_only_where_it_is_named(declare):
         declare(declaration, abi_version=1)
 
 
+def test_every_float16_widens_exactly(declare):
+    f = declare(("f(Tensor x) -> Tensor", "x: f32"), echoed=1).f
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    got, wanted = f(halves), halves.astype(np.float32)
+    np.testing.assert_array_equal(got, wanted)
+    np.testing.assert_array_equal(np.signbit(got), np.signbit(wanted))
+
+
 def test_promotions(declare):
     contract = (
         "T: any; x: T[N]; how: 'sum' | 'mean' | 'max'; -> out: T[N]\n"

@@ -1,5 +1,4 @@
 /* Copies of arrays that are strided, unaligned or of another dtype. */
-#include <math.h>
 #include <string.h>
 
 #include "check/convert.h"
@@ -63,8 +62,12 @@ static void gather(const struct copy *copy, char *to, int64_t begin, int64_t end
             rows = rows < (end - begin) / width ? rows : (end - begin) / width;
             row_step = copy->steps[1];
         }
-        if (item == 4)
+        if (rows == 1 && copy->steps[0] == item)
+            memcpy(to, from, (size_t)(length * item));
+        else if (item == 4)
             copy_rows(to, from, rows, row_step, length, copy->steps[0], 4);
+        else if (item == 2)
+            copy_rows(to, from, rows, row_step, length, copy->steps[0], 2);
         else if (item == 8)
             copy_rows(to, from, rows, row_step, length, copy->steps[0], 8);
         else
@@ -74,13 +77,16 @@ static void gather(const struct copy *copy, char *to, int64_t begin, int64_t end
     }
 }
 
-static double half_to_double(uint16_t half)
+/* With no branch, so that it vectorises. A float's exponent has a bias that is 112 greater, and
+ * infinity and NaN move from exponent 31 to 255. */
+static inline double half_to_double(uint16_t half)
 {
-    int exponent = half >> 10 & 31, fraction = half & 1023;
-    double size = exponent == 31 ? (fraction ? NAN : INFINITY)
-                  : exponent     ? (1024.0 + fraction) * (1 << exponent) * 0x1p-25
-                                 : fraction * 0x1p-24;
-    return half >> 15 ? -size : size;
+    uint32_t size = half & 0x7fff;
+    uint32_t bits = (size << 13) + ((size >= 0x7c00 ? 224U : 112U) << 23);
+    float normal;
+    memcpy(&normal, &bits, sizeof normal);
+    float value = size < 0x400 ? (float)(int32_t)size * 0x1p-24F : normal;
+    return half >> 15 ? -value : value;
 }
 
 /* A batch goes through int64 or double, so that each dtype needs one loop in and one out. */
