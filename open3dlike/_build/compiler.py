@@ -63,8 +63,9 @@ def _run(command: list[str], failure: str) -> str:
 def _system_flags(compiler: list[str]) -> tuple[list[str], list[str]]:
     """What compiling and linking need on this system."""
     is_gcc = sys.platform == "win32" and b"clang" not in run_tool([*compiler, "--version"])[1]
-    # The cache files a library under its contents, which must not hold the time.
-    return usual.HOST.compile_flags(not is_gcc), ["-Wl,--no-insert-timestamp"] * is_gcc
+    # The cache files a library under its contents, which must hold neither time nor path.
+    repeatable = ["-Wl,--no-insert-timestamp,--disable-auto-image-base"] * is_gcc
+    return usual.HOST.compile_flags(not is_gcc), repeatable
 
 
 def check_sources(sources: Sources, flags: Sequence[str]) -> list[Path]:
