@@ -102,7 +102,7 @@ def _scene(shown: NDArray[np.float64], origin: NDArray[np.float64]) -> dict[str,
     scene: dict[str, Any] = {
         "aspectmode": "manual",
         "aspectratio": dict(zip("xyz", ratios.tolist(), strict=True)),
-        "camera": {"eye": {"x": -0.9, "y": -1.3, "z": 1.1}},
+        "camera": {"eye": {"x": -0.8, "y": -1.15, "z": 1.0}},
     }
     for name, start, first, last in zip("xyz", origin, low, high, strict=True):
         title = f"{name} {'-' if start > 0 else '+'} {abs(start):.15g}" if start else name
@@ -184,7 +184,8 @@ def view(
         return graph_objects.Scatter3d(x=x, y=y, z=z, showlegend=False, **style)
 
     marker = _marker(values[rows], "z" if color is None else None)
-    marker["size"] = float(np.clip(400 / (len(cloud) + 1) ** 0.5, 1.2, 5))
+    marker["size"] = float(np.clip(150 / (len(cloud) + 1) ** 0.5, 0.7, 4))
+    marker["symbol"] = "square"  # Plotly draws each marker as a mesh, and this is the smallest.
     traces = [trace(cloud, name="points", mode="markers", marker=marker)]
     if len(outlines):
         line = {"color": "black", "width": 2}
