@@ -130,7 +130,7 @@ def align(
     Returns
     -------
     return_types.icp
-        For the thinned clouds, with pairs up to one voxel apart. A `fitness` far below the
+        For the thinned clouds, with pairs up to one voxel apart. A `fitness` below the
         overlap means that no alignment was found.
 
     See Also

@@ -1,4 +1,4 @@
-"""Follows two tutorials word for word, and compares what they print with what they show."""
+"""Follows tutorials word for word, and compares what they print with what they show."""
 
 import os
 import re
@@ -26,6 +26,14 @@ def test_the_survey(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = read("survey.md")
     assert run_python("\n".join(blocks(page, "python"))).stdout == "".join(blocks(page, "text"))
+
+
+@needs("plotly")
+def test_the_sweep(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = read("sweep.md")
+    assert run_python("\n".join(blocks(page, "python"))).stdout == "".join(blocks(page, "text"))
+    assert "scatter3d" in Path("sweep.html").read_text("utf-8")
 
 
 @needs("IPython", "hypothesis", "jinja2", "setuptools", "pip")

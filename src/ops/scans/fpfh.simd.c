@@ -1,6 +1,6 @@
 /* Fast Point Feature Histograms (Rusu, Blodow and Beetz, 2009), in two searches: one counts each
  * point's own pairs into bins, and one adds up its neighbours' counts. The first leaves the
- * distance of the furthest neighbour, so the second has little to select. */
+ * distance of the furthest neighbour in its row of the result, so the second has little to select. */
 #include "capped_rows.h"
 #include "normals.h"
 
@@ -11,7 +11,7 @@ typedef uint8_t bin_counts __attribute__((vector_size(16)));
 struct histograms {
     struct trees trees;
     const real *points, *normals;
-    real *limits, *shares;  /* A share is 100 over the number of pairs, or 0. */
+    real *shares;  /* A share is 100 over the number of pairs, or 0. */
     uint8_t *narrow_counts; /* FPFH_WIDTH for each point, here or, if they may not fit, below. */
     int32_t *wide_counts;
     real *features;
@@ -120,7 +120,7 @@ static void count_pairs(void *context, struct capped_row row)
     for (int64_t i = 0; i < row.count; i += LANES)
         furthest = maximum(furthest, choose(first_lanes(smaller(row.count - i, LANES)),
                                             load(row.distances + i), furthest));
-    histograms->limits[row.query] = highest(furthest);
+    histograms->features[FPFH_WIDTH * row.query] = highest(furthest);
     histograms->shares[row.query] = row.count > 1 ? 100 / (real)(row.count - 1) : 0;
 }
 
@@ -191,13 +191,13 @@ static int count_run(o3l_call *call, void *context, struct run run)
 {
     struct histograms *histograms = context;
     return VARIANT(visit_capped_rows)(call, &histograms->trees, run,
-                                      &(struct capped_visitor){NULL, count_pairs, histograms});
+                                      &(struct capped_visitor){NULL, 0, count_pairs, histograms});
 }
 
 static int mix_run(o3l_call *call, void *context, struct run run)
 {
     struct histograms *histograms = context;
-    struct capped_visitor visitor = {histograms->limits, mix_neighbors, histograms};
+    struct capped_visitor visitor = {histograms->features, FPFH_WIDTH, mix_neighbors, histograms};
     return VARIANT(visit_capped_rows)(call, &histograms->trees, run, &visitor);
 }
 
@@ -216,13 +216,13 @@ int VARIANT(find_histograms)(o3l_call *call, const struct search *search, const 
     void *counts = o3l_scratch(call, count * FPFH_WIDTH, is_narrow ? 1 : sizeof(int32_t));
     struct histograms histograms = {.points = search->points->data,
                                     .normals = normals,
-                                    .limits = o3l_scratch(call, count, sizeof(real)),
+                                    
                                     .shares = o3l_scratch(call, count, sizeof(real)),
                                     .narrow_counts = is_narrow ? counts : NULL,
                                     .wide_counts = is_narrow ? NULL : counts,
                                     .features = results};
     struct trees *trees = &histograms.trees;
-    return !counts || !histograms.limits || !histograms.shares ||
+    return !counts ||  !histograms.shares ||
            VARIANT(trees_with_normals)(call, trees, search, normals) ||
            VARIANT(for_each_run)(call, trees, POINTS_PER_RUN, count_run, &histograms) ||
            VARIANT(for_each_run)(call, trees, POINTS_PER_RUN, mix_run, &histograms) ||
