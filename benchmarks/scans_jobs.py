@@ -374,7 +374,9 @@ JOBS = [
         30,
         [Peer("Open3D", orient_on_open3d, check_orientations)],
     ),
-    thinned_job("icp, three steps, lidar in 0.25 voxels", onto_a_shifted_copy, 1, []),
+    thinned_job(
+        "icp, three steps, lidar in 0.25 voxels", onto_a_shifted_copy, 1, [], memory_limit=2 * 64
+    ),  # It has two clouds.
     thinned_job("fit_transform, half of the matches wrong", between_matches, 1, [], MILLIONS),
     Job(
         "icp: voxels, normals and GICP of two sweeps",

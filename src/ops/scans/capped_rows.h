@@ -14,10 +14,10 @@ struct capped_row {
 };
 
 struct capped_visitor {
-    /* If not NULL, a squared radius within the search's for each point, `limit_step` apart. It is read
- * before that point is visited. */
- const real *limits;
- int64_t limit_step;
+    /* If not NULL, a squared radius within the search's for each point, `limit_step` apart. It is
+     * read before that point is visited. */
+    const real *limits;
+    int64_t limit_step;
     void (*visit)(void *context, struct capped_row row);
     void *context;
 };

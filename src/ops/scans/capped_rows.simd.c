@@ -194,8 +194,7 @@ int VARIANT(visit_capped_rows)(o3l_call *call, const struct trees *trees, struct
         real limits[LEAF_SIZE], widest = 0;
         for (int i = 0; i < leaf->count; i++) {
             int64_t row = trees->points.indices[leaf->begin + i];
- limits[i] = visitor->limits ? visitor->limits[row * visitor->limit_step]
-                                        : radius_limit;
+            limits[i] = visitor->limits ? visitor->limits[row * visitor->limit_step] : radius_limit;
             widest = limits[i] > widest ? limits[i] : widest;
         }
         struct run own = run;

@@ -1,6 +1,7 @@
 /* Fast Point Feature Histograms (Rusu, Blodow and Beetz, 2009), in two searches: one counts each
  * point's own pairs into bins, and one adds up its neighbours' counts. The first leaves the
- * distance of the furthest neighbour in its row of the result, so the second has little to select. */
+ * distance of the furthest neighbour in its row of the result, so the second has little to select.
+ */
 #include "capped_rows.h"
 #include "normals.h"
 
@@ -11,7 +12,7 @@ typedef uint8_t bin_counts __attribute__((vector_size(16)));
 struct histograms {
     struct trees trees;
     const real *points, *normals;
-    real *shares;  /* A share is 100 over the number of pairs, or 0. */
+    real *shares;           /* A share is 100 over the number of pairs, or 0. */
     uint8_t *narrow_counts; /* FPFH_WIDTH for each point, here or, if they may not fit, below. */
     int32_t *wide_counts;
     real *features;
@@ -216,13 +217,13 @@ int VARIANT(find_histograms)(o3l_call *call, const struct search *search, const 
     void *counts = o3l_scratch(call, count * FPFH_WIDTH, is_narrow ? 1 : sizeof(int32_t));
     struct histograms histograms = {.points = search->points->data,
                                     .normals = normals,
-                                    
+
                                     .shares = o3l_scratch(call, count, sizeof(real)),
                                     .narrow_counts = is_narrow ? counts : NULL,
                                     .wide_counts = is_narrow ? NULL : counts,
                                     .features = results};
     struct trees *trees = &histograms.trees;
-    return !counts ||  !histograms.shares ||
+    return !counts || !histograms.shares ||
            VARIANT(trees_with_normals)(call, trees, search, normals) ||
            VARIANT(for_each_run)(call, trees, POINTS_PER_RUN, count_run, &histograms) ||
            VARIANT(for_each_run)(call, trees, POINTS_PER_RUN, mix_run, &histograms) ||

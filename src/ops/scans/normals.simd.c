@@ -38,7 +38,8 @@ int VARIANT(trees_with_normals)(o3l_call *call, struct trees *trees, const struc
                                 const void *normals)
 {
     struct masking masking = {.points = search->points->data, .normals = normals};
-    if (o3l_parallel_for(call, search->points->shape[0], ROWS_PER_TASK, look_for_bad_normals, &masking))
+    if (o3l_parallel_for(call, search->points->shape[0], ROWS_PER_TASK, look_for_bad_normals,
+                         &masking))
         return O3L_FAILED;
     if (!masking.is_needed)
         return VARIANT(trees_build)(call, trees, search);
