@@ -45,7 +45,8 @@ def subsample(
     """Merge the points of each grid cell into their mean, as KPConv and RandLA-Net do.
 
     The grid starts at o = floor(lowest coordinate * (1 / sampleDl)) * sampleDl on each axis, and
-    the cell of a point is floor((p - o) / sampleDl). Do not rely on the order of the cells.
+    the cell of a point is floor((p - o) / sampleDl). Where o is so far away that float32 would
+    merge cells, this is computed in float64. Do not rely on the order of the cells.
 
     Parameters
     ----------
@@ -63,6 +64,10 @@ def subsample(
     -------
     points, or (points[, features][, classes])
         A row for each occupied cell. A tuple if features or classes were given.
+
+    See Also
+    --------
+    subsample_batch, open3dlike.ops.voxel_sample, open3dlike.ops.voxel_pooling
 
     Examples
     --------
