@@ -10,7 +10,7 @@ from open3dlike.compat._arguments import check_shape, in_range
 
 def check_cloud(name: str, points: Tensor, like: Tensor | None = None) -> None:
     items, dims = ("B", "D") if like is None else (len(like), like.shape[2])
-    check_shape(name, points, items, "P", dims)  # type: ignore[arg-type]
+    check_shape(name, points, items, "P", dims)
     if not points.shape[2]:
         raise ValueError(f"{name} must have at least one coordinate, got {tuple(points.shape)}")
 
@@ -29,7 +29,7 @@ def or_full(lengths: Tensor | None, points: Tensor) -> Tensor:
 def _needs_derivative(points: Tensor) -> bool:
     if points.requires_grad and torch.is_grad_enabled():
         return True
-    return forward_ad.unpack_dual(points).tangent is not None
+    return forward_ad.unpack_dual(points).tangent is not None  # type: ignore[no-untyped-call]
 
 
 def search(
