@@ -6,6 +6,8 @@ O3L_NAMES(voxel_sample, (points, voxel_size, row_splits, pick, seed, nan_policy)
           (indices, inverse, counts, coords, row_splits));
 O3L_CHOICES(pick, PICK_FIRST, PICK_CENTER, PICK_RANDOM);
 
+enum { VOXELS_AHEAD = 128 };
+
 struct voxel_picks {
     struct grouping grouping;
     int dims;
@@ -54,6 +56,11 @@ static inline void write_each(struct voxel_picks picks, int64_t begin, int64_t e
     picks.grouping.wide = wide;
     picks.grouping.dims = wide ? 2 * dims : dims;
     for (int64_t voxel = begin; voxel < end; voxel++) {
+        /* The hardware fetches too little ahead for three streams of writes. */
+        int64_t later = smaller(voxel + VOXELS_AHEAD, end - 1);
+        __builtin_prefetch(picks.indices + later, 1);
+        __builtin_prefetch(picks.counts + later, 1);
+        __builtin_prefetch(picks.coords + later * dims, 1);
         picks.indices[voxel] = picks.picked[voxel];
         picks.counts[voxel] = picks.grouping.sizes[voxel];
         int64_t point = picks.grouping.first[voxel];

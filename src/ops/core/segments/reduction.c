@@ -7,7 +7,6 @@
 
 #include "compensated.h"
 #include "core/arrays.h"
-#include "core/simd/fitting_variant.h"
 
 enum { VALUES_PER_TASK = 1 << 19, MEMBER_COST = 4, PIECE_LENGTH = 256 };
 
@@ -180,14 +179,25 @@ static int reduce_hard_segment(o3l_call *call, const struct reduction *reduction
     return O3L_OK;
 }
 
+/* A row that just fills a narrower vector is faster in that than in a part of a wider one. */
+static reduce_kernel *pick_kernel(const o3l_call *call, const struct reduction *reduction)
+{
+    static reduce_kernel *const narrow[] = {VARIANTS_OF(reduce_short_segments, f32)};
+    static reduce_kernel *const wide[] = {VARIANTS_OF(reduce_short_segments, f64)};
+    static width_query *const widths[] = {VARIANTS_OF(reduction_vector_bytes, f32)};
+    int64_t item_bytes = o3l_item_bytes(reduction->dtype);
+    bool widens = reduction->compensates && reduction->channels == WIDENED_CHANNELS;
+    int64_t row_bytes = reduction->channels * (widens ? 8 : item_bytes);
+    int variant = 0;
+    while (variant < o3l_variant_level(call) && widths[variant]() != row_bytes)
+        variant++;
+    return (item_bytes == 8 ? wide : narrow)[variant];
+}
+
 static int reduce_range(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct reduction *reduction = context;
-    int64_t row_bytes = reduction->channels * o3l_item_bytes(reduction->dtype);
-    if (reduction->compensates && reduction->channels == 4)
-        row_bytes *= 2; /* These are added as doubles. */
-    reduce_kernel *kernel =
-        PICK_FITTING_VARIANT(reduce_short_segments, call, reduction->dtype, row_bytes);
+    reduce_kernel *kernel = pick_kernel(call, reduction);
     while ((begin = kernel(reduction, begin, end)) < end) {
         int64_t mark = o3l_mark(call);
         if (reduce_hard_segment(call, reduction, begin++) != O3L_OK)

@@ -52,10 +52,16 @@ static inline int64_t no_winner(const struct reduction *reduction)
 /* The longest segment that the kernel reduces. */
 enum { LONGEST_SEGMENT = 4096 };
 
+/* A mean of at most so many f32 channels is added in doubles. */
+enum { WIDENED_CHANNELS = 4 };
+
 /* Stops at a segment that is too long, or whose sums may have overflowed on the way, and returns
  * its number, or else `end`. In the second case, the sums that are finite are good. */
 typedef int64_t reduce_kernel(const struct reduction *reduction, int64_t begin, int64_t end);
 DECLARE_VARIANTS(reduce_kernel, reduce_short_segments);
+
+typedef int64_t width_query(void);
+DECLARE_VARIANTS(width_query, reduction_vector_bytes);
 
 /* Serves the members at the places from `begin` to `end`. */
 typedef void spread_kernel(const struct reduction *reduction, int64_t begin, int64_t end);

@@ -4,7 +4,7 @@
 #include "tiles.h"
 
 /* A plain sum adds blocks of this many values, and then the blocks, which bounds its error. */
-enum { TERMS_PER_BLOCK = 64, WIDENED_CHANNELS = 4 };
+enum { TERMS_PER_BLOCK = 64 };
 
 /* Integers travel in the same vectors as floats. */
 enum method {
@@ -265,6 +265,11 @@ int64_t VARIANT(reduce_short_segments)(const struct reduction *reduction, int64_
     return REAL_BYTES == 4 && reduction->compensates
                ? reduce_floats(reduction, begin, end, COMPENSATED_SUM)
                : reduce_floats(reduction, begin, end, BLOCKED_SUM);
+}
+
+int64_t VARIANT(reduction_vector_bytes)(void)
+{
+    return sizeof(vec);
 }
 
 /* A plain loop, which the compiler vectorises. */
