@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,9 @@ def test_the_sweep(tmp_path, monkeypatch):
     assert "scatter3d" in Path("sweep.html").read_text("utf-8")
 
 
-@needs("IPython", "hypothesis", "jinja2", "setuptools", "pip")
+@needs("IPython", "hypothesis", "jinja2", "setuptools")
+# Looking for the module pip would break a later import of setuptools in this process.
+@pytest.mark.skipif(not list(distributions(name="pip")), reason="needs pip")
 @pytest.mark.skipif(os.name != "posix", reason="its commands are for a POSIX shell")
 def test_your_own_op(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

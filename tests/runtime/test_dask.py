@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import assert_same, make_cloud
+from support import ROOT, assert_same, make_cloud
 
 from open3dlike import OpError, ops
 
@@ -75,6 +75,12 @@ def test_it_is_lazy_and_func_sees_only_a_tile_with_its_halo():
     lazy = map_tiles(fail, line.map_blocks(fail, meta=np.empty((0, 1))), 10, 1, meta=np.empty(0))
     with pytest.raises(RuntimeError, match="computed"):
         compute([lazy])
+
+
+def test_the_example_in_the_docs():
+    page, names = (ROOT / "docs/large-clouds.md").read_text("utf-8"), {}
+    exec(page.split("```python")[1].split("print(")[0], names)
+    assert np.nanmedian(names["result"][:, 2].compute()) > 0.99
 
 
 def test_no_points():
