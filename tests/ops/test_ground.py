@@ -56,6 +56,17 @@ def test_tiles_and_coarser_grids_leave_no_seams(cell, count):
     np.testing.assert_allclose(ops.height_above_ground(points, cell, 18), wanted, atol=1e-9)
 
 
+@pytest.mark.parametrize("size", [18, 100])
+def test_the_result_does_not_depend_on_where_the_tiles_fall(size):
+    points, rng = land(side=300.0, count=30000, slope=(0, 0)), np.random.default_rng(4)
+    for _ in range(120):
+        raise_block(points, rng.uniform(0, 300, 2), rng.uniform(3, 30, 2), rng.uniform(0.5, 3))
+    wanted = ops.height_above_ground(points, 1, size)
+    corner = points.min(axis=0) - [364, 364, 0]  # It moves the grid by whole coarse cells.
+    heights = ops.height_above_ground(np.vstack([corner, points]), 1, size)
+    np.testing.assert_allclose(heights[1:], wanted, atol=1e-6)
+
+
 def test_stray_low_points_do_not_pull_the_terrain_down():
     points, rng = land(), np.random.default_rng(1)
     wanted = np.zeros(len(points))
@@ -151,6 +162,12 @@ def test_a_line_has_no_plane_but_one_more_point_gives_it(dtype):
     line[0] += [3, 0, 0]
     assert ops.fit_plane(line, 1e-3, iterations=20).inliers.all()
     assert ops.fit_plane(np.eye(3, dtype=dtype), 1e-6, iterations=1).inliers.all()
+
+
+def test_each_iteration_tries_three_distinct_points():
+    corners = np.vstack([np.eye(3), [0, 0, 0]])
+    found = [ops.fit_plane(corners, 1e-6, iterations=1, seed=seed).inliers for seed in range(40)]
+    assert {tuple(each) for each in found} == {tuple(each) for each in ~np.eye(4, dtype=bool)}
 
 
 def test_a_plane_among_rows_that_are_nearly_all_missing():
