@@ -5,6 +5,7 @@
 #include "ground.h"
 
 enum { SAMPLES = 63, PLANE_NEIGHBORS = 8, MAX_PLANE_NEIGHBORS = 64, ROWS_PER_TASK = 1 << 14 };
+enum { BLOCK = 256 };
 
 /* z = at_origin + slope . (x, y), all relative to the terrain's origin. */
 struct plane {
@@ -73,7 +74,6 @@ static int locate_cloud(o3l_call *call, struct terrain *terrain)
 
 static int find_corner(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    enum { BLOCK = 256 };
     (void)call;
     const struct terrain *terrain = context;
     real x = (real)terrain->origin[0], y = (real)terrain->origin[1], reach = (real)terrain->reach;
@@ -121,22 +121,45 @@ static int place_grid(o3l_call *call, struct terrain *terrain)
     return O3L_OK;
 }
 
+/* The cells of a block on one axis, plus MAX_CELL, so that truncation rounds down. One that is out
+ * of range, or NaN, is 0 or twice MAX_CELL. */
+ALWAYS_INLINE void shifted_cells(const double *values, int64_t count, double origin, double scale,
+                                 int32_t *cells)
+{
+    enum { DOUBLES = sizeof(dvec) / sizeof(double) };
+    typedef int32_t numbers __attribute__((vector_size(DOUBLES * sizeof(int32_t))));
+    const dvec zero = {0};
+    for (int64_t i = 0; i < count; i += DOUBLES) {
+        dvec place = ((dvec)load(values + i) - origin) * scale + (double)MAX_CELL;
+        place = minimum_double(maximum_double(place, zero), zero + 2.0 * MAX_CELL);
+        numbers whole = __builtin_convertvector(place, numbers);
+        memcpy(cells + i, &whole, sizeof whole);
+    }
+}
+
 /* Rows that are not finite share one cell that no other point can have. */
 static int number_cells(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct terrain *terrain = context;
-    const real *restrict points = terrain->points;
-    int32_t *restrict cells = terrain->grouping.cells;
-    double scale = 1 / terrain->ground->cell_size, x = terrain->origin[0], y = terrain->origin[1];
-    int32_t too_far = 0;
-    for (int64_t i = begin; i < end; i++) {
-        double u = (points[3 * i] - x) * scale, v = (points[3 * i + 1] - y) * scale;
-        bool finite = is_finite(points + 3 * i);
-        bool fits = finite & (fabs(u) < MAX_CELL - 1) & (fabs(v) < MAX_CELL - 1);
-        too_far |= finite & !fits;
-        /* Truncation rounds down once the value is positive. */
-        cells[2 * i] = (int32_t)((fits ? u : -MAX_CELL) + MAX_CELL) - MAX_CELL;
-        cells[2 * i + 1] = (int32_t)((fits ? v : -MAX_CELL) + MAX_CELL) - MAX_CELL;
+    double axes[2][BLOCK] = {0};
+    int32_t shifted[2][BLOCK], finite[BLOCK], too_far = 0;
+    for (int64_t first = begin; first < end; first += BLOCK) {
+        const real *points = terrain->points + 3 * first;
+        int32_t *cells = terrain->grouping.cells + 2 * first;
+        int64_t count = smaller(BLOCK, end - first);
+        for (int64_t i = 0; i < count; i++) {
+            axes[0][i] = points[3 * i];
+            axes[1][i] = points[3 * i + 1];
+            finite[i] = is_finite(points + 3 * i) ? -1 : 0;
+        }
+        for (int axis = 0; axis < 2; axis++)
+            shifted_cells(axes[axis], count, terrain->origin[axis], 1 / terrain->ground->cell_size,
+                          shifted[axis]);
+        for (int64_t i = 0; i < count; i++)
+            UNROLLED_FOR (int axis = 0; axis < 2; axis++) {
+                too_far |= finite[i] & ((shifted[axis][i] & (2 * MAX_CELL - 1)) == 0);
+                cells[2 * i + axis] = (shifted[axis][i] & finite[i]) - MAX_CELL;
+            }
     }
     return too_far ? o3l_fail(call, O3L_BAD_VALUE,
                               "cell_size %g is too small: points span more than %d cells",
@@ -159,18 +182,42 @@ ALWAYS_INLINE bool is_lower(const real *a, const real *b)
     return a[2] <= b[2] && (a[2] < b[2] || a[1] < b[1] || (a[1] == b[1] && a[0] < b[0]));
 }
 
+/* An integer that sorts as the value does. Both zeros give 0. */
+ALWAYS_INLINE lane_int ordered_bits(real value)
+{
+    lane_int bits;
+    memcpy(&bits, &value, sizeof bits);
+    lane_int sign = bits >> (8 * REAL_BYTES - 1);
+    return ((lane_int)((lane_uint)bits << 1 >> 1) ^ sign) - sign;
+}
+
+/* A scanner's rows come in runs within one cell. Each run's lowest is found without a branch, and
+ * only that is offered. An equal z ends a run, to leave ties to is_lower. */
 static int find_lowest(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
     const struct terrain *terrain = context;
     const real *points = terrain->points;
     const int32_t *voxel_of = terrain->grouping.voxel_of;
-    _Atomic int32_t *lowest_of = terrain->lowest;
-    for (int64_t i = begin; i < end; i++) {
-        _Atomic int32_t *slot = &lowest_of[voxel_of[i]];
-        int32_t held = atomic_load_explicit(slot, memory_order_relaxed);
-        while (is_lower(points + 3 * i, points + 3 * (int64_t)held) &&
-               !atomic_compare_exchange_weak(slot, &held, (int32_t)i)) {
+    for (int64_t first = begin; first < end; first += BLOCK) {
+        int32_t offers[BLOCK], count = 0, best = (int32_t)first;
+        lane_int least = ordered_bits(points[3 * first + 2]);
+        for (int64_t i = first + 1; i < smaller(first + BLOCK, end); i++) {
+            lane_int z = ordered_bits(points[3 * i + 2]);
+            lane_int starts = (voxel_of[i] != voxel_of[i - 1]) | (z == least);
+            lane_int replaces = -(starts | (z < least));
+            offers[count] = best;
+            count += (int32_t)starts;
+            best ^= (best ^ (int32_t)i) & (int32_t)replaces;
+            least ^= (least ^ z) & replaces;
+        }
+        offers[count++] = best;
+        for (const int32_t *row = offers; row < offers + count; row++) {
+            _Atomic int32_t *slot = &terrain->lowest[voxel_of[*row]];
+            int32_t held = atomic_load_explicit(slot, memory_order_relaxed);
+            while (is_lower(points + 3 * (int64_t)*row, points + 3 * (int64_t)held) &&
+                   !atomic_compare_exchange_weak(slot, &held, *row)) {
+            }
         }
     }
     return O3L_OK;

@@ -36,13 +36,14 @@ struct equations {
     double hessian[6][6], gradient[6];
 };
 
-enum { PAIRS_PER_TASK = 512 };
+/* A spare cache line keeps the columns out of each other's cache sets. */
+enum { PAIRS_PER_TASK = 512, COLUMN_ROOM = PAIRS_PER_TASK + 8 };
 
 /* As columns. The source's side is not yet moved. Normals need not have length 1. */
 struct pairs {
-    _Alignas(64) double source[3][PAIRS_PER_TASK];
-    double target[3][PAIRS_PER_TASK];
-    double source_normals[3][PAIRS_PER_TASK], target_normals[3][PAIRS_PER_TASK];
+    _Alignas(64) double source[3][COLUMN_ROOM];
+    double target[3][COLUMN_ROOM];
+    double source_normals[3][COLUMN_ROOM], target_normals[3][COLUMN_ROOM];
     int64_t count;
 };
 

@@ -89,7 +89,7 @@ static int find_matches(o3l_call *call, const struct matching *matching, int64_t
     return O3L_OK;
 }
 
-ALWAYS_INLINE void copy_row_to(double columns[3][PAIRS_PER_TASK], int64_t place, const real *rows,
+ALWAYS_INLINE void copy_row_to(double columns[3][COLUMN_ROOM], int64_t place, const real *rows,
                                int64_t row)
 {
     UNROLLED_FOR (int axis = 0; axis < DIMS; axis++)

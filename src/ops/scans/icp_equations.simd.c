@@ -13,7 +13,7 @@ struct pair_sums {
     partial_sums count, squared_errors, offsets[3], spread[3][3], hessian[6][6], gradient[6];
 };
 
-ALWAYS_INLINE struct lanes3 load3(double columns[3][PAIRS_PER_TASK], int64_t i)
+ALWAYS_INLINE struct lanes3 load3(double columns[3][COLUMN_ROOM], int64_t i)
 {
     return (struct lanes3){{load(columns[0] + i), load(columns[1] + i), load(columns[2] + i)}};
 }
