@@ -121,6 +121,11 @@ def test_a_wide_radius_costs_dbscan_no_more():
     assert work(ops.dbscan, points, 3, 2000) <= 2 * work(ops.dbscan, points, 0.08, 10)
 
 
+def test_dbscan_stores_no_neighbours():
+    points = np.random.default_rng(0).random((400_000, 3), np.float32)  # Over 10^11 pairs.
+    assert ops.dbscan(points, 1, 10).sizes.tolist() == [400_000]
+
+
 def test_coplanar_points_cost_orienting_no_more():
     points, normals = hills(np.random.default_rng(0), 20000)
     clean = work(ops.orient_normals, points, normals)
