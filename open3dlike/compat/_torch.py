@@ -3,7 +3,6 @@
 import functools
 import inspect
 import json
-import linecache
 import types
 import typing
 import warnings
@@ -15,6 +14,7 @@ from torch import Tensor
 
 import open3dlike
 import open3dlike.torch
+from open3dlike.torch._script import function_from_source
 from open3dlike.torch.classes import RaggedTensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -139,7 +139,7 @@ def scriptable(package: str, *, exact: bool = False) -> Callable[[_Function], _F
             f"def {name}({', '.join(in_script)}) -> {script}:\n"
             f"    return torch.ops.{namespace}.{name}({', '.join(parameters)})\n"
         )
-        prepare = functools.cache(lambda: _function_from(source, namespace, name))
+        prepare = functools.cache(lambda: function_from_source(source, namespace, name))
         vars(function)["__prepare_scriptable__"] = prepare
         return function
 
@@ -148,12 +148,3 @@ def scriptable(package: str, *, exact: bool = False) -> Callable[[_Function], _F
 
 def _mutable(schema_type: str) -> str:
     return schema_type.replace("Tensor", "Tensor(a!)", 1)
-
-
-def _function_from(source: str, namespace: str, name: str) -> Any:
-    path = f"<{namespace}.{name}>"
-    # TorchScript compiles from the source text, which it finds through this cache.
-    linecache.cache[path] = len(source), None, source.splitlines(keepends=True), path
-    scope = {**vars(typing), "__name__": namespace, "torch": torch, "Tensor": Tensor}
-    exec(compile(source, path, "exec"), scope)
-    return scope[name]

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from open3dlike import Handle, Op, OpError
 from open3dlike.schema import Parameter
-from open3dlike.torch._internals import is_jit_tracing
+from open3dlike.torch._internals import is_jit_tracing, is_observed
 from open3dlike.torch._tensors import SYMBOLS, numbers_in, torch_dtype, wrong_device
 
 #: Stands for an argument that the caller left out.
@@ -101,6 +101,8 @@ class Arguments:
                 value = [value] * parameter.list_length
             return self._convert_unless(SYMBOLS, 0, place, value)
         if parameter.kind == "Tensor":
+            if not parameter.is_list and is_observed() and _holds_traced_values(value):
+                return _stacked(value)
             return self._convert_unless((Tensor,), np.zeros(0), place, value)
         value = self._op._convert_argument(place, value)
         if parameter.kind != "ScalarType" or value is None:
@@ -129,6 +131,24 @@ class Arguments:
         if parameter.is_list and isinstance(value, list | tuple):
             return [self._numbers(parameter, item) for item in value]
         return value
+
+
+def _holds_traced_values(value: Any) -> bool:
+    """As `[0, len(points)]` does under a tracer. NumPy would make constants of them."""
+    if isinstance(value, list | tuple):
+        return any(isinstance(each, Tensor) or _holds_traced_values(each) for each in value)
+    return isinstance(value, SYMBOLS)
+
+
+def _stacked(value: Any) -> Tensor:
+    if isinstance(value, list | tuple):
+        return torch.stack([_stacked(each) for each in value])
+    if isinstance(value, Tensor):
+        return value
+    is_real = isinstance(value, float | torch.SymFloat)
+    if np.ma.is_masked(value):
+        raise OpError("a list of arrays has masked entries; remove or fill them first")
+    return torch.tensor(value, dtype=torch.float64 if is_real else None, device="cpu")
 
 
 def _as_traced_tensor(parameter: Parameter, value: Any) -> Tensor | None:

@@ -57,7 +57,7 @@ class Autograd:
         self._saved = [slot for slot in kept if is_tensor[slot]]
         self._unsaved = [slot for slot in kept if not is_tensor[slot]]
         methods = {"forward": self._forward, "backward": self._backward, "jvp": self._jvp}
-        namespace = {name: staticmethod(method) for name, method in methods.items()}  # type: ignore[arg-type]
+        namespace = {name: staticmethod(method) for name, method in methods.items()}
         function: Any = type(SingleLevelFunction)(op.__name__, (SingleLevelFunction,), namespace)
         self._apply = function.apply
 
@@ -150,7 +150,7 @@ class Autograd:
         gradients = self.gradients
         given = {at: tangent for at in gradients.places if (tangent := tangents[at]) is not None}
         with forward_mode_enabled():
-            record = [
+            record: Record = [
                 without_tangent(each) if isinstance(each, Tensor) else each
                 for each in self._record(ctx)
             ]

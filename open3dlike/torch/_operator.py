@@ -15,6 +15,7 @@ from open3dlike.torch._arguments import DEFAULT, Arguments
 from open3dlike.torch._autograd import Autograd, Compute
 from open3dlike.torch._fake import fake_results
 from open3dlike.torch._internals import below_autograd
+from open3dlike.torch._script import function_from_source
 
 # Registrations last as long as the object that made them.
 _libraries: list[torch.library.Library] = []
@@ -140,10 +141,9 @@ def call_while_jit_tracing(op: Op, operator: Any, values: Sequence[Any]) -> Any:
     declared = ", ".join(f"tensor{place}" for place in range(len(tensors)))
     name = operator.name().replace("::", ".")
     source = f"def call({declared}):\n    return torch.ops.{name}({passed})\n"
-    return _compile_script(source).call(*tensors)
+    return _compile_script(source)(*tensors)
 
 
 @functools.cache
 def _compile_script(source: str) -> Any:
-    """Kept for good, since a trace refers to the function without owning it."""
-    return torch.jit.CompilationUnit(source)
+    return torch.jit.script(function_from_source(source, "open3dlike", "call"))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.compiler import is_dynamo_compiling
-from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
 
 from open3dlike.torch._internals import has_storage, in_forward_mode, is_observed, is_zero_tensor
 
@@ -69,7 +69,7 @@ def export(tensor: torch.Tensor, differentiable: bool, is_first: bool) -> object
 
 def from_bfloat16_bits(bits: np.ndarray[Any, Any]) -> torch.Tensor:
     # Through DLPack, since autograd treats a view differently from a tensor of its own.
-    return torch.from_dlpack(to_dlpack(torch.from_numpy(bits).view(torch.bfloat16)))
+    return from_dlpack(to_dlpack(torch.from_numpy(bits).view(torch.bfloat16)))
 
 
 def numbers_in(tensor: torch.Tensor) -> Any:

@@ -1,6 +1,7 @@
 """The layers against plain references, and RaggedTensor."""
 
 import copy
+import io
 import operator
 import pickle
 
@@ -191,7 +192,8 @@ def test_a_traced_layer_follows_other_sizes(cls):
         (torch.randn(count, 2), voxels(count), voxels(count // 2), torch.tensor(size))
         for count, size in [(20, 1.0), (50, 2.0)]
     )
-    assert_close(torch.jit.trace(layer, example)(*other), layer(*other))
+    stored = io.BytesIO(torch.jit.trace(layer, example).save_to_buffer())
+    assert_close(torch.jit.load(stored)(*other), layer(*other))
 
 
 @pytest.mark.parametrize("cls", CONVOLUTIONS)

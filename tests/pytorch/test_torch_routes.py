@@ -74,6 +74,14 @@ def test_jit_trace_follows_tensors_that_stand_for_numbers():
     assert traced(X, torch.tensor([5, 5, 0, 0, 1])).tolist() == [4, 5, 0, 0, 0, 2]
 
 
+def test_a_length_inside_a_list_is_traced():
+    def function(values):
+        return ops.segment_reduce(values, [0, 2, values.shape[0]]).values
+
+    for traced in torch.jit.trace(function, X), make_fx(function, tracing_mode="symbolic")(X):
+        assert traced(torch.ones(7)).tolist() == [2, 5]
+
+
 def test_an_index_inside_func_grad():
     def spread(points):
         return (points - points[Index(points).knn(points, 2).indices[:, 1]]).square().sum()
