@@ -5,7 +5,8 @@ else, so the rules are those of any other call. Arrays become copies, which the 
 before the backward pass.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,7 @@ class Arguments:
             return self._convert_unless(SYMBOLS, 0, place, value)
         if parameter.kind == "Tensor":
             if not parameter.is_list and is_observed() and _holds_traced_values(value):
-                return _stacked(value)
+                return _stacked(value, partial(self._op._convert_argument, place))
             return self._convert_unless((Tensor,), np.zeros(0), place, value)
         value = self._op._convert_argument(place, value)
         if parameter.kind != "ScalarType" or value is None:
@@ -140,15 +141,16 @@ def _holds_traced_values(value: Any) -> bool:
     return isinstance(value, SYMBOLS)
 
 
-def _stacked(value: Any) -> Tensor:
+def _stacked(value: Any, convert: Callable[[Any], Any]) -> Tensor:
     if isinstance(value, list | tuple):
-        return torch.stack([_stacked(each) for each in value])
+        return torch.stack([_stacked(each, convert) for each in value])
     if isinstance(value, Tensor):
         return value
-    is_real = isinstance(value, float | torch.SymFloat)
-    if np.ma.is_masked(value):
-        raise OpError("a list of arrays has masked entries; remove or fill them first")
-    return torch.tensor(value, dtype=torch.float64 if is_real else None, device="cpu")
+    if isinstance(value, SYMBOLS):
+        dtype = torch.float64 if isinstance(value, torch.SymFloat) else torch.int64
+        return torch.full((), value, dtype=dtype, device="cpu")  # type: ignore[call-overload,no-any-return]
+    converted: Tensor = convert(value)
+    return converted
 
 
 def _as_traced_tensor(parameter: Parameter, value: Any) -> Tensor | None:

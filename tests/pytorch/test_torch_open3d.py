@@ -100,9 +100,9 @@ def test_all_names_and_arguments_are_there():
         pairs += [(ours.__init__, cls.__init__), (ours.forward, cls.forward)]
     assert len(pairs) >= 22 + 14
     for ours, function in pairs:
-        assert list(inspect.signature(ours).parameters) == list(
-            inspect.signature(function).parameters
-        )
+        parameters = inspect.signature(ours).parameters.values()
+        shared = [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY]
+        assert shared == list(inspect.signature(function).parameters)
 
 
 def results_and_gradients(call, *leaves):

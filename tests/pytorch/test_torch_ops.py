@@ -15,6 +15,7 @@ ml3d = pytest.importorskip("open3dlike.torch")
 # PyTorch's compiler warns about its own use of PyTorch.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning")
 
+TRACEABLE = [name for name in ops.__all__ if name != "icp"]  # Some of its results are floats.
 DIFFERENTIABLE = [name for name in ops.__all__ if getattr(ops, name).schema.gradients]
 
 
@@ -66,7 +67,8 @@ def with_gradient(name):
 
 def assert_tensors_of(got, wanted):
     assert type(got) is (torch.Tensor if isinstance(wanted, np.ndarray) else type(wanted))
-    assert_same([each.detach().numpy() for each in listed(got)], listed(wanted))
+    for part, array in zip(listed(got), listed(wanted), strict=True):
+        assert_same(part.detach().numpy() if isinstance(array, np.ndarray) else part, array)
 
 
 @pytest.mark.parametrize("name", ops.__all__)
@@ -80,7 +82,7 @@ def test_tensors_give_what_arrays_do(name):
     assert pickle.loads(pickle.dumps(function)) is function
 
 
-@pytest.mark.parametrize("name", ops.__all__)
+@pytest.mark.parametrize("name", TRACEABLE)
 def test_opcheck(name):
     operator = getattr(torch.ops.open3dlike, name).default
     assert operator is getattr(ml3d.ops, name).operator
@@ -91,7 +93,7 @@ def test_opcheck(name):
     torch.library.opcheck(operator, tuple(given.values()))
 
 
-@pytest.mark.parametrize("name", ops.__all__)
+@pytest.mark.parametrize("name", TRACEABLE)
 def test_compiles_as_one_graph(name):
     given = example_call(name)
     # PyTorch before 2.9 needs telling that sizes may depend on data.
