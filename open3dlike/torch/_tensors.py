@@ -62,9 +62,14 @@ def export(tensor: torch.Tensor, differentiable: bool, is_first: bool) -> object
     """A DLPack capsule, or None if the call must go through PyTorch."""
     if is_dynamo_compiling() or (differentiable and is_tracked(tensor)):
         return None
-    if type(tensor) not in _ORDINARY_TYPES or not has_storage(tensor):
+    if type(tensor) not in _ORDINARY_TYPES or (is_first and is_observed()):
         return None
-    return None if is_first and is_observed() else export_directly(tensor)
+    try:
+        return export_directly(tensor)
+    except (RuntimeError, BufferError):
+        if has_storage(tensor):
+            raise
+        return None  # A wrapper of batched gradients, or one that has outlived its transform.
 
 
 def from_bfloat16_bits(bits: np.ndarray[Any, Any]) -> torch.Tensor:
