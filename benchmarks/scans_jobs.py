@@ -251,11 +251,11 @@ def half_overlapping_rooms():
     return first[first[:, 0] < high], second[second[:, 0] > low]
 
 
-def recoveries(voxel_size, tries=50):
-    """A remark: how many random motions of the source `align` undoes."""
+def recoveries(make_clouds, voxel_size, tries=50):
+    """A remark: how many random motions `align` undoes, between nearly aligned clouds."""
 
-    def remark(clouds, _):
-        source, target = clouds
+    def remark(*_):
+        source, target = clouds = make_clouds()
         wanted = apply(open3dlike.align(*clouds, voxel_size, initial=np.eye(4)).transform, source)
         random, recovered = rng(), 0
         for _ in range(tries):
@@ -392,14 +392,14 @@ JOBS = [
         lambda sweeps: partial(open3dlike.align, *sweeps, VOXEL),
         5,
         [Peer("Open3D", align_on_open3d, check_alignment)],
-        remark=recoveries(VOXEL),
+        remark=recoveries(two_sweeps, VOXEL),
     ),
     Job(
         "align, halves of a room",
         half_overlapping_rooms,
         lambda clouds: partial(open3dlike.align, *clouds, 0.025),
         1,
-        remark=recoveries(0.025),
+        remark=recoveries(half_overlapping_rooms, 0.025),
     ),
     Job(
         "whole sweep: clean, ground, clusters, boxes, pose",

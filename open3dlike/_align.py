@@ -38,7 +38,8 @@ def _thin(cloud: NDArray[Any], size: float) -> NDArray[Any]:
     corner = np.median(cloud[:: len(cloud) // 255 + 1], axis=0) - (_INSET * size).astype(
         cloud.dtype
     )
-    return cloud[ops.voxel_sample(cloud - corner, size, pick="center").indices]
+    rows = ops.voxel_sample(cloud - corner, size, pick="center").indices
+    return cloud.take(np.asarray(rows, np.int64), axis=0)
 
 
 def _describe(cloud: NDArray[Any], cell: float) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -131,6 +131,23 @@ def test_fit_plane_refines_by_least_squares_also_on_a_map():
         assert inliers.all() and abs(np.mean((points + shift) @ plane[:3] + plane[3])) < 1e-7
 
 
+def test_walls_do_not_lift_a_thin_floor():
+    rng = np.random.default_rng(0)
+    points = rng.random((20000, 3)) * [5, 5, 1]
+    points[:10000, 2] = rng.normal(0, 0.003, 10000)
+    points[10000:, 0] = rng.choice([0, 5], 10000)
+    np.testing.assert_allclose(ops.fit_plane(points, 0.05).plane, [0, 0, 1, 0], atol=0.003)
+
+
+def test_a_road_with_kerbs_keeps_the_largest_consensus():
+    rng = np.random.default_rng(0)
+    points = rng.random((20000, 3)) * [50, 50, 0]
+    points[:, 2] = rng.choice([0, 0.15, 0.3], 20000, p=[0.7, 0.2, 0.1])
+    plane, inliers = ops.fit_plane(points, 0.2)
+    assert inliers.mean() > 0.99
+    assert_same(inliers, abs(points @ plane[:3] + plane[3]) <= 0.2)
+
+
 def test_fit_plane_tells_two_nearly_equal_planes_apart():
     points = np.random.default_rng(0).random((40000, 3))
     points[:, 2] = np.arange(40000) >= 19950

@@ -188,10 +188,10 @@ int VARIANT(visit_capped_rows)(o3l_call *call, const struct trees *trees, struct
     if (allocate(call, &selector) != O3L_OK)
         return O3L_FAILED;
     real radius_limit = squared_limits(splat((real)trees->search->radius))[0];
-    struct path path = {{run.root}, 0};
-    FOR_EACH_LEAF(leaf, &path, run, DIMS)
+    struct path path = {.nodes = {run.root}};
+    for (const struct node *leaf; (leaf = next_leaf(&path, run, DIMS));)
     {
-        real limits[LEAF_SIZE], widest = 0;
+        real limits[LEAF_SIZE] = {0}, widest = 0;
         for (int i = 0; i < leaf->count; i++) {
             int64_t row = trees->points.indices[leaf->begin + i];
             limits[i] = visitor->limits ? visitor->limits[row * visitor->limit_step] : radius_limit;

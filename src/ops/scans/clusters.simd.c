@@ -87,9 +87,9 @@ static int attach_borders(o3l_call *call, void *context, struct run run)
 {
     const struct clusters *clusters = context;
     const struct forest *forest = &clusters->trees.points;
-    struct path path = {{run.root}, 0};
+    struct path path = {.nodes = {run.root}};
     int64_t work = 0;
-    FOR_EACH_LEAF(leaf, &path, run, forest->dims)
+    for (const struct node *leaf; (leaf = next_leaf(&path, run, forest->dims));)
     {
         leaf_set border = whole_leaf(leaf) & ~clusters->components.leaf_cores[leaf->begin];
         if (border && WITH_DIMS(forest, attach_leaf, call, clusters, run.root, leaf, border, &work))

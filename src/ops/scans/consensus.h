@@ -38,12 +38,4 @@ struct moments {
 typedef int consensus_kernel(o3l_call *call, struct consensus *consensus);
 consensus_kernel VARIANTS_OF(find_consensus, f64);
 
-/* Both return whether they set the model: not if the rows are degenerate or it is not admitted. */
-typedef bool propose_kernel(const struct consensus *consensus, const struct xyz from[3],
-                            const struct xyz to[3], struct model *model);
-propose_kernel VARIANTS_OF(model_of_triple, f64);
-typedef bool refit_kernel(const struct consensus *consensus, const struct moments *moments,
-                          struct model *model);
-refit_kernel VARIANTS_OF(refit_model, f64);
-
 #endif

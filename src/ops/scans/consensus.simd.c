@@ -7,13 +7,15 @@
 #include "core/arrays.h"
 #include "core/integers.h"
 #include "core/random.h"
+#include "models.h"
 #include "sums.h"
 
 #if REAL_BYTES == 8
 
-enum { BLOCK = 256, SAMPLE_SIZE = 1 << 12, ROWS_PER_TASK = 1 << 14, SHORTLIST = 8, MAX_REFITS = 4 };
+enum { BLOCK = 256, SAMPLE_SIZE = 1 << 12, ROWS_PER_TASK = 1 << 14, SHORTLIST = 8, MAX_REFITS = 3 };
+enum { CLIMB_ROUNDS = 8, MIN_CLIMB_INLIERS = 1000 };
 /* Three inliers are noisy, so the best of many triples of them holds more than the first. */
-enum { MIN_TRIES = 384 };
+enum { MIN_TRIES = 192 };
 enum { TRIES_PER_TASK = 32, LONGEST_ROUND = 1 << 13 };
 
 /* Rows as columns: x, y and z of `from`, and then of `to`. NaN fills the last vectors. */
@@ -35,6 +37,7 @@ struct ransac {
     int32_t *round_scores;
     struct hypothesis shortlist[SHORTLIST];
     int listed;
+ const struct model *guide; /* If not NULL, proposals are small changes of this plane. */
     int64_t (*task_counts)[SHORTLIST];
     struct moments *task_moments;
 };
@@ -168,7 +171,8 @@ static struct xyz sampled_point(const struct ransac *ransac, uint64_t place, int
 static bool propose(const struct ransac *ransac, int64_t iteration, struct model *model)
 {
     enum { BITS = 21 };
-    uint64_t bits = mix_bits(mix_bits(ransac->consensus->seed) + (uint64_t)iteration), picks[3];
+    uint64_t key = mix_bits(mix_bits(ransac->consensus->seed) + (uint64_t)iteration);
+ uint64_t bits = key, picks[3];
     for (int i = 0; i < 3; i++, bits >>= BITS)
         picks[i] = (bits & ((1 << BITS) - 1)) * (uint64_t)(ransac->sample_size - i) >> BITS;
     picks[2] += picks[2] >= picks[1];
@@ -178,6 +182,12 @@ static bool propose(const struct ransac *ransac, int64_t iteration, struct model
     for (int i = 0; i < 3; i++) {
         from[i] = sampled_point(ransac, picks[i], 0);
         to[i] = sampled_point(ransac, picks[i], 3);
+        if (ransac->guide) {
+            const struct motion *plane = &ransac->guide->motion;
+            double jitter = (double)(mix_bits(key + (uint64_t)i) >> 11) * 0x1p-52 - 1;
+            jitter *= ransac->limit / (double)(2 << iteration % 3);
+            from[i] = plus(from[i], scaled(plane->rotation.rows[0], jitter - moved(plane, from[i]).x));
+        }
     }
     return VARIANT(model_of_triple)(ransac->consensus, from, to, model);
 }
@@ -220,21 +230,24 @@ static bool has_tried_enough(const struct ransac *ransac, int64_t tried)
     return tried >= MIN_TRIES && chance * (double)tried >= log_of_1e8;
 }
 
+static int try_round(o3l_call *call, struct ransac *ransac, int64_t first, int64_t count)
+{
+    ransac->first_iteration = first;
+    if (o3l_parallel_for(call, count, larger(count / 32, TRIES_PER_TASK), score_hypotheses, ransac))
+        return O3L_FAILED;
+    for (int64_t i = 0; i < count; i++)
+        add_to_shortlist(ransac, first + i, ransac->round_scores[i]);
+    return O3L_OK;
+}
+
 static int try_hypotheses(o3l_call *call, struct ransac *ransac)
 {
     int64_t iterations = ransac->sample_size < 3 ? 0 : ransac->consensus->iterations;
     if (!(ransac->round_scores = o3l_scratch(call, LONGEST_ROUND, sizeof(int32_t))))
         return O3L_FAILED;
-    for (int64_t tried = 0; tried < iterations && !has_tried_enough(ransac, tried);) {
-        int64_t round =
-            smaller(tried ? smaller(tried / 4, LONGEST_ROUND) : MIN_TRIES, iterations - tried);
-        ransac->first_iteration = tried;
-        if (o3l_parallel_for(call, round, larger(round / 32, TRIES_PER_TASK), score_hypotheses,
-                             ransac))
-            return O3L_FAILED;
-        for (int64_t i = 0; i < round; i++)
-            add_to_shortlist(ransac, tried + i, ransac->round_scores[i]);
-        if (o3l_progress(call, tried += round, iterations) != O3L_OK)
+    for (int64_t tried = 0, round; tried < iterations && !has_tried_enough(ransac, tried); tried += round) {
+        round = smaller(tried ? smaller(tried / 4, LONGEST_ROUND) : MIN_TRIES, iterations - tried);
+        if (try_round(call, ransac, tried, round) || o3l_progress(call, tried + round, iterations))
             return O3L_FAILED;
     }
     return O3L_OK;
@@ -255,9 +268,8 @@ static int count_shortlist(o3l_call *call, void *context, int64_t begin, int64_t
     return O3L_OK;
 }
 
-static int choose_winner(o3l_call *call, struct ransac *ransac)
-{
-    int64_t tasks = pieces_of(ransac->count, ROWS_PER_TASK), most = -1;
+static int choose_winner(o3l_call *call, struct ransac *ransac, struct hypothesis *winner) {
+    int64_t tasks = pieces_of(ransac->count, ROWS_PER_TASK);
     if (!(ransac->task_counts = o3l_scratch(call, tasks, sizeof *ransac->task_counts)) ||
         o3l_parallel_for(call, ransac->count, ROWS_PER_TASK, count_shortlist, ransac))
         return O3L_FAILED;
@@ -265,9 +277,7 @@ static int choose_winner(o3l_call *call, struct ransac *ransac)
         int64_t count = 0;
         for (int64_t task = 0; task < tasks; task++)
             count += ransac->task_counts[task][i];
-        if (count > most)
-            ransac->consensus->model = ransac->shortlist[i].model;
-        most = larger(most, count);
+        if (!i || count > winner->score) *winner = (struct hypothesis){ransac->shortlist[i].model, count};
     }
     return O3L_OK;
 }
@@ -370,30 +380,53 @@ static int fit_all_rows(o3l_call *call, struct ransac ransac)
     return O3L_OK;
 }
 
-/* A refit is the more accurate, so it is kept unless it loses more inliers than chance explains. */
-static int refine(o3l_call *call, struct ransac *ransac)
+/* A refit is the more accurate, so it is kept unless it loses many inliers. */
+static int refine(o3l_call *call, struct ransac *ransac, struct moments *moments)
 {
     struct consensus *consensus = ransac->consensus;
-    struct moments moments;
-    if (evaluate(call, ransac, &moments) != O3L_OK)
+    if (evaluate(call, ransac, moments) != O3L_OK)
         return O3L_FAILED;
-    double most = 0;
     for (int refit = 0; refit < MAX_REFITS; refit++) {
         const struct model before = consensus->model;
-        double had = moments.count;
-        most = fmax(most, had);
-        if (!VARIANT(refit_model)(consensus, &moments, &consensus->model))
+        double had = moments->count;
+        if (!VARIANT(refit_model)(consensus, moments, &consensus->model))
             break;
-        if (evaluate(call, ransac, &moments) != O3L_OK)
+        if (evaluate(call, ransac, moments) != O3L_OK)
             return O3L_FAILED;
-        if (moments.count < most - sqrt(most)) {
+        if (moments->count < 0.9 * had - sqrt(had)) {
             consensus->model = before;
-            return evaluate(call, ransac, &moments);
+            return evaluate(call, ransac, moments);
         }
-        if (moments.count == had)
+        if (moments->count == had)
             break;
     }
     return O3L_OK;
+}
+
+/* Inliers that fill the band are no thin plane with noise, but something like a road with kerbs.
+ * There least squares drifts away from the largest consensus, so a hill climb looks for that. It
+ * replaces the fit only by a gain that chance does not explain. */
+static int climb_if_thick(o3l_call *call, struct ransac *ransac, struct moments *moments)
+{
+    struct consensus *consensus = ransac->consensus;
+    struct xyz normal = consensus->model.motion.rotation.rows[0];
+    double squares = dot(normal, times(&moments->products, normal));
+    if (!(16 * squares > moments->count * ransac->limit * ransac->limit) || moments->count < MIN_CLIMB_INLIERS)
+        return O3L_OK;
+    struct hypothesis best = {0};
+    ransac->guide = &best.model;
+    int status = O3L_OK;
+    for (int64_t round = 0; round < CLIMB_ROUNDS && status == O3L_OK; round++) {
+        best = ransac->shortlist[0];
+        status = try_round(call, ransac, round * TRIES_PER_TASK, TRIES_PER_TASK);
+    }
+    ransac->guide = NULL;
+    if (status || choose_winner(call, ransac, &best))
+        return O3L_FAILED;
+    if ((double)best.score <= moments->count + 1.5 * sqrt(moments->count))
+        return O3L_OK;
+    consensus->model = best.model;
+    return evaluate(call, ransac, moments);
 }
 
 int VARIANT(find_consensus)(o3l_call *call, struct consensus *consensus)
@@ -408,13 +441,19 @@ int VARIANT(find_consensus)(o3l_call *call, struct consensus *consensus)
     if (!ransac.task_moments || make_sample(call, &ransac) ||
         (threshold < INFINITY && try_hypotheses(call, &ransac)))
         return O3L_FAILED;
+    struct hypothesis winner = {0};
+    if (ransac.listed && choose_winner(call, &ransac, &winner))
+        return O3L_FAILED;
+    consensus->model = winner.model;
     consensus->has_model = ransac.listed > 0;
-    if (ransac.listed ? choose_winner(call, &ransac)
-                      : ransac.sample_size && fit_all_rows(call, ransac))
+    if (!ransac.listed && ransac.sample_size && fit_all_rows(call, ransac))
         return O3L_FAILED;
     if (!consensus->has_model)
         return o3l_zero(call, consensus->inliers, ransac.count);
-    return threshold < INFINITY && refine(call, &ransac);
+    struct moments moments;
+    return threshold < INFINITY &&
+           (refine(call, &ransac, &moments) ||
+            (!consensus->to && ransac.listed && climb_if_thick(call, &ransac, &moments)));
 }
 
 #endif

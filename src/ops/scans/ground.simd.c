@@ -32,7 +32,7 @@ struct terrain {
 
 ALWAYS_INLINE bool is_finite(const real *point)
 {
-    return (point[0] - point[0]) + (point[1] - point[1]) + (point[2] - point[2]) == 0;
+    return point[0] * 0 + point[1] * 0 + point[2] * 0 == 0;
 }
 
 static int compare_reals(const void *a, const void *b)

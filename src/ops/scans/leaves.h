@@ -16,6 +16,7 @@ _Static_assert(LEAF_SIZE <= 32, "a leaf_set has a bit for each point");
 struct path {
     const struct node *nodes[TREE_MAX_DEPTH + 1];
     int depth;
+ int64_t end; /* of the leaf */
 };
 
 ALWAYS_INLINE const struct node *sibling_at(const struct path *path, int depth, int64_t dims)
@@ -24,29 +25,24 @@ ALWAYS_INLINE const struct node *sibling_at(const struct path *path, int depth, 
     return path->nodes[depth] == parent->children ? second_child(parent, dims) : parent->children;
 }
 
-/* Moves a path, which starts as the root alone, to the first leaf that begins at `position` or
- * later. Returns that leaf, or NULL if there is none before `end`. */
-ALWAYS_INLINE const struct node *leaf_from(struct path *path, int64_t position, int64_t end,
-                                           int64_t dims)
+/* Moves a path, which starts as the root alone, to the next leaf that begins in the run, and returns
+ * it, or NULL after the last. */
+ALWAYS_INLINE const struct node *next_leaf(struct path *path, struct run run, int64_t dims)
 {
-    while (position < end) {
+    for (int64_t position = larger(path->end, run.begin); position < run.end; position = path->end) {
         const struct node *node = path->nodes[path->depth];
-        while (position >= node->begin + node->count)
+        while (path->depth && position >= node->begin + node->count)
             node = path->nodes[--path->depth];
         while (node->children) {
             const struct node *second = second_child(node, dims);
             node = path->nodes[++path->depth] = position < second->begin ? node->children : second;
         }
+        path->end = node->begin + node->count;
         if (node->begin == position)
             return node;
-        position = node->begin + node->count;
     }
     return NULL;
 }
-
-#define FOR_EACH_LEAF(leaf, path, run, dims)                                                       \
-    for (const struct node *leaf = leaf_from(path, (run).begin, (run).end, dims); leaf;            \
-         leaf = leaf_from(path, leaf->begin + leaf->count, (run).end, dims))
 
 ALWAYS_INLINE leaf_set whole_leaf(const struct node *leaf)
 {

@@ -1,6 +1,6 @@
-#include <float.h>
+#include "models.h"
 
-#include "consensus.h"
+#include <float.h>
 #include "core/solvers/eigen.h"
 
 #if REAL_BYTES == 8
