@@ -189,8 +189,7 @@ int VARIANT(visit_capped_rows)(o3l_call *call, const struct trees *trees, struct
         return O3L_FAILED;
     real radius_limit = squared_limits(splat((real)trees->search->radius))[0];
     struct path path = {.nodes = {run.root}};
-    for (const struct node *leaf; (leaf = next_leaf(&path, run, DIMS));)
-    {
+    for (const struct node *leaf; (leaf = next_leaf(&path, run, DIMS));) {
         real limits[LEAF_SIZE] = {0}, widest = 0;
         for (int i = 0; i < leaf->count; i++) {
             int64_t row = trees->points.indices[leaf->begin + i];

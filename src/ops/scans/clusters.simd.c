@@ -89,8 +89,7 @@ static int attach_borders(o3l_call *call, void *context, struct run run)
     const struct forest *forest = &clusters->trees.points;
     struct path path = {.nodes = {run.root}};
     int64_t work = 0;
-    for (const struct node *leaf; (leaf = next_leaf(&path, run, forest->dims));)
-    {
+    for (const struct node *leaf; (leaf = next_leaf(&path, run, forest->dims));) {
         leaf_set border = whole_leaf(leaf) & ~clusters->components.leaf_cores[leaf->begin];
         if (border && WITH_DIMS(forest, attach_leaf, call, clusters, run.root, leaf, border, &work))
             return O3L_FAILED;

@@ -186,9 +186,12 @@ static int link_forest(o3l_call *call, const struct components *components, int6
 {
     const struct forest *forest = components->forest;
     int64_t most_large = count / SUBTREE_SIZE * TREE_MAX_DEPTH, starts[TREE_MAX_DEPTH + 2] = {0};
-    struct node_list large = {components, (const struct node **)o3l_scratch(call, most_large, sizeof(void *)), 0};
+    struct node_list large = {
+        components, (const struct node **)o3l_scratch(call, most_large, sizeof(void *)), 0};
     struct node_list small = {
-        components, (const struct node **)o3l_scratch(call, most_large + forest->tree_count, sizeof(void *)), 0};
+        components,
+        (const struct node **)o3l_scratch(call, most_large + forest->tree_count, sizeof(void *)),
+        0};
     if (!large.nodes || !small.nodes)
         return O3L_FAILED;
     for (int64_t tree = 0; tree < forest->tree_count; tree++) {

@@ -37,7 +37,7 @@ struct ransac {
     int32_t *round_scores;
     struct hypothesis shortlist[SHORTLIST];
     int listed;
- const struct model *guide; /* If not NULL, proposals are small changes of this plane. */
+    const struct model *guide; /* If not NULL, proposals are small changes of this plane. */
     int64_t (*task_counts)[SHORTLIST];
     struct moments *task_moments;
 };
@@ -172,7 +172,7 @@ static bool propose(const struct ransac *ransac, int64_t iteration, struct model
 {
     enum { BITS = 21 };
     uint64_t key = mix_bits(mix_bits(ransac->consensus->seed) + (uint64_t)iteration);
- uint64_t bits = key, picks[3];
+    uint64_t bits = key, picks[3];
     for (int i = 0; i < 3; i++, bits >>= BITS)
         picks[i] = (bits & ((1 << BITS) - 1)) * (uint64_t)(ransac->sample_size - i) >> BITS;
     picks[2] += picks[2] >= picks[1];
@@ -186,7 +186,8 @@ static bool propose(const struct ransac *ransac, int64_t iteration, struct model
             const struct motion *plane = &ransac->guide->motion;
             double jitter = (double)(mix_bits(key + (uint64_t)i) >> 11) * 0x1p-52 - 1;
             jitter *= ransac->limit / (double)(2 << iteration % 3);
-            from[i] = plus(from[i], scaled(plane->rotation.rows[0], jitter - moved(plane, from[i]).x));
+            from[i] =
+                plus(from[i], scaled(plane->rotation.rows[0], jitter - moved(plane, from[i]).x));
         }
     }
     return VARIANT(model_of_triple)(ransac->consensus, from, to, model);
@@ -245,7 +246,8 @@ static int try_hypotheses(o3l_call *call, struct ransac *ransac)
     int64_t iterations = ransac->sample_size < 3 ? 0 : ransac->consensus->iterations;
     if (!(ransac->round_scores = o3l_scratch(call, LONGEST_ROUND, sizeof(int32_t))))
         return O3L_FAILED;
-    for (int64_t tried = 0, round; tried < iterations && !has_tried_enough(ransac, tried); tried += round) {
+    for (int64_t tried = 0, round; tried < iterations && !has_tried_enough(ransac, tried);
+         tried += round) {
         round = smaller(tried ? smaller(tried / 4, LONGEST_ROUND) : MIN_TRIES, iterations - tried);
         if (try_round(call, ransac, tried, round) || o3l_progress(call, tried + round, iterations))
             return O3L_FAILED;
@@ -268,7 +270,8 @@ static int count_shortlist(o3l_call *call, void *context, int64_t begin, int64_t
     return O3L_OK;
 }
 
-static int choose_winner(o3l_call *call, struct ransac *ransac, struct hypothesis *winner) {
+static int choose_winner(o3l_call *call, struct ransac *ransac, struct hypothesis *winner)
+{
     int64_t tasks = pieces_of(ransac->count, ROWS_PER_TASK);
     if (!(ransac->task_counts = o3l_scratch(call, tasks, sizeof *ransac->task_counts)) ||
         o3l_parallel_for(call, ransac->count, ROWS_PER_TASK, count_shortlist, ransac))
@@ -277,7 +280,8 @@ static int choose_winner(o3l_call *call, struct ransac *ransac, struct hypothesi
         int64_t count = 0;
         for (int64_t task = 0; task < tasks; task++)
             count += ransac->task_counts[task][i];
-        if (!i || count > winner->score) *winner = (struct hypothesis){ransac->shortlist[i].model, count};
+        if (!i || count > winner->score)
+            *winner = (struct hypothesis){ransac->shortlist[i].model, count};
     }
     return O3L_OK;
 }
@@ -380,7 +384,8 @@ static int fit_all_rows(o3l_call *call, struct ransac ransac)
     return O3L_OK;
 }
 
-/* A refit is the more accurate, so it is kept unless it loses many inliers. */
+/* A refit is the more accurate, so it is kept unless it loses many inliers. Only a gain calls for
+ * another. */
 static int refine(o3l_call *call, struct ransac *ransac, struct moments *moments)
 {
     struct consensus *consensus = ransac->consensus;
@@ -397,7 +402,7 @@ static int refine(o3l_call *call, struct ransac *ransac, struct moments *moments
             consensus->model = before;
             return evaluate(call, ransac, moments);
         }
-        if (moments->count == had)
+        if (moments->count <= had)
             break;
     }
     return O3L_OK;
@@ -411,7 +416,8 @@ static int climb_if_thick(o3l_call *call, struct ransac *ransac, struct moments 
     struct consensus *consensus = ransac->consensus;
     struct xyz normal = consensus->model.motion.rotation.rows[0];
     double squares = dot(normal, times(&moments->products, normal));
-    if (!(16 * squares > moments->count * ransac->limit * ransac->limit) || moments->count < MIN_CLIMB_INLIERS)
+    if (!(16 * squares > moments->count * ransac->limit * ransac->limit) ||
+        moments->count < MIN_CLIMB_INLIERS)
         return O3L_OK;
     struct hypothesis best = {0};
     ransac->guide = &best.model;

@@ -66,8 +66,7 @@ ALWAYS_INLINE int count_run(o3l_call *call, const struct density *density, struc
     const struct forest forest = density->trees->points;
     struct path path = {.nodes = {run.root}};
     int64_t work = 0, min_points = density->min_points;
-    for (const struct node *leaf; (leaf = next_leaf(&path, run, dims));)
-    {
+    for (const struct node *leaf; (leaf = next_leaf(&path, run, dims));) {
         int large = path.depth;
         while (large && path.nodes[large]->count < min_points)
             large--;

@@ -57,7 +57,7 @@ const o3l_op fit_plane_op = {
     .doc = "Segment the largest plane, such as a floor, a wall or a table, by RANSAC.\n"
            "\n"
            "Least squares refines it, unless the inliers fill the band and a plane nearby holds "
- "clearly more. With fewer than three points, points on a line, or no "
+           "clearly more. With fewer than three points, points on a line, or no "
            "admitted normal, the plane is NaN and has no inliers.\n"
            "@param points The scan.\n"
            "@param threshold The greatest distance of an inlier from the plane.\n"

@@ -224,7 +224,8 @@ int VARIANT(find_histograms)(o3l_call *call, const struct search *search, const 
                                     .features = results};
     struct trees *trees = &histograms.trees;
     return !counts || !histograms.shares ||
-           VARIANT(trees_with_normals)(call, trees, search, normals) ||
+           PICK_VARIANT(trees_with_normals, call, search->points->dtype)(call, trees, search,
+                                                                         normals) ||
            VARIANT(for_each_run)(call, trees, POINTS_PER_RUN, count_run, &histograms) ||
            VARIANT(for_each_run)(call, trees, POINTS_PER_RUN, mix_run, &histograms) ||
            VARIANT(for_each_unsearched)(call, trees, leave_out, &histograms);

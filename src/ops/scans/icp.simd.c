@@ -46,7 +46,8 @@ static int prepare_side(o3l_call *call, struct side *side, const o3l_array *poin
         return O3L_OK;
     struct eigen_features found = {.normals = o3l_scratch(call, points->size, sizeof(real))};
     side->normals = found.normals;
-    return !found.normals || VARIANT(find_eigen_features)(call, &side->trees, &found);
+    return !found.normals ||
+           PICK_VARIANT(find_eigen_features, call, points->dtype)(call, &side->trees, &found);
 }
 
 static int find_matches(o3l_call *call, const struct matching *matching, int64_t begin,

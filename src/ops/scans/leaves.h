@@ -16,7 +16,7 @@ _Static_assert(LEAF_SIZE <= 32, "a leaf_set has a bit for each point");
 struct path {
     const struct node *nodes[TREE_MAX_DEPTH + 1];
     int depth;
- int64_t end; /* of the leaf */
+    int64_t end; /* of the leaf */
 };
 
 ALWAYS_INLINE const struct node *sibling_at(const struct path *path, int depth, int64_t dims)
@@ -25,11 +25,12 @@ ALWAYS_INLINE const struct node *sibling_at(const struct path *path, int depth, 
     return path->nodes[depth] == parent->children ? second_child(parent, dims) : parent->children;
 }
 
-/* Moves a path, which starts as the root alone, to the next leaf that begins in the run, and returns
- * it, or NULL after the last. */
+/* Moves a path, which starts as the root alone, to the next leaf that begins in the run, and
+ * returns it, or NULL after the last. */
 ALWAYS_INLINE const struct node *next_leaf(struct path *path, struct run run, int64_t dims)
 {
-    for (int64_t position = larger(path->end, run.begin); position < run.end; position = path->end) {
+    for (int64_t position = larger(path->end, run.begin); position < run.end;
+         position = path->end) {
         const struct node *node = path->nodes[path->depth];
         while (path->depth && position >= node->begin + node->count)
             node = path->nodes[--path->depth];

@@ -1,7 +1,7 @@
 #include "models.h"
 
-#include <float.h>
 #include "core/solvers/eigen.h"
+#include <float.h>
 
 #if REAL_BYTES == 8
 

@@ -231,7 +231,9 @@ int VARIANT(find_orientations)(o3l_call *call, const struct search *search, cons
     orientation.graph.links = (_Atomic uint32_t *)orientation.position_of;
     struct trees *trees = &orientation.trees;
     return !orientation.position_of || !orientation.patches || !orientation.graph.lists ||
-           !orientation.highest || VARIANT(trees_with_normals)(call, trees, search, normals) ||
+           !orientation.highest ||
+           PICK_VARIANT(trees_with_normals, call, search->points->dtype)(call, trees, search,
+                                                                         normals) ||
            VARIANT(for_each_run)(call, trees, ROWS_PER_TASK, list_positions, &orientation) ||
            o3l_parallel_for(call, count, grain, span_patch, &orientation) ||
            find_spanning_forest(call, &orientation.graph) ||
