@@ -39,6 +39,11 @@ def test_invert_is_a_stable_sort(index_dtype):
     check_inversion(rng, 3000, 7, 600000, index_dtype, "f4", ())
 
 
+@pytest.mark.parametrize(("index_dtype", "dtype"), [("i4", "u1"), ("i8", "i2")])
+def test_invert_a_long_shuffled_list(index_dtype, dtype):
+    check_inversion(np.random.default_rng(0), 50001, 70000, 1_100_000, index_dtype, dtype, ())
+
+
 def test_invert_nothing():
     assert_same(
         ops.invert_neighbors_list(0, [], [0], []),

@@ -50,6 +50,15 @@ def test_a_long_row_stays_accurate():
     assert ops.reduce_subarrays_sum(np.ones(count, np.float32), [0, count]).tolist() == [count]
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("pairs", [2, 70000])
+def test_a_sum_overflows_only_if_the_true_one_does(dtype, pairs):
+    big = np.finfo(dtype).max
+    values = np.array([*[big, -big] * pairs, big, big, big, -np.inf], dtype)
+    got = ops.reduce_subarrays_sum(values, [0, 2 * pairs + 1, 2 * pairs + 3, 2 * pairs + 4])
+    assert_same(got, np.array([big, np.inf, -np.inf], dtype))
+
+
 def test_nan_stays_in_its_row():
     values = np.array([1, np.nan, 2, np.inf, *range(40)], np.float32)
     got = ops.reduce_subarrays_sum(values, [0, 1, 2, 3, 4, 44])

@@ -50,6 +50,11 @@ def test_each_pass_of_a_long_softmax():
     assert count_polls(ops._internal.scatter_softmax_grad_grad, x, x, x, index, 1).total >= 2 * 3
 
 
+def test_redoing_a_sum_that_overflowed():
+    values = np.full(3 * POLL_WORK, 3e38, "f4")
+    assert count_polls(ops.reduce_subarrays_sum, values, [0, len(values)]).total >= 3
+
+
 def between_guards(count):
     """Ones, in an array whose other values a result must not show."""
     guarded = np.full(3 * count, np.nan)

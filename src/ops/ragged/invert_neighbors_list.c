@@ -1,59 +1,82 @@
+/* A counting sort of the entries by their point. A long list in no order would miss the cache at
+ * every write, and is sorted in two steps: by the high bits of the point, with the low bits kept
+ * below the row in the result itself; and then part by part, in cache. */
 #include <string.h>
 
+#include "core/random.h"
 #include "core/sort/counting_sort.h"
 
 O3L_NAMES(invert_neighbors_list,
           (num_points, inp_neighbors_index, inp_neighbors_row_splits, inp_neighbors_attributes),
           (neighbors_index, neighbors_row_splits, neighbors_attributes));
 
-enum { BYTES_PER_POLL = 1 << 24 };
+enum {
+    BYTES_PER_POLL = 1 << 24,
+    CACHED_ENTRIES = 1 << 20,
+    ENTRIES_PER_PART = 1 << 15,
+    MAX_PARTS = 1 << 14
+};
+enum { SAMPLED_WINDOWS = 8, WINDOW = 2048, SEEN_BITS = 14 };
+
+#define SPECIALISED static inline __attribute__((always_inline))
 
 struct inversion {
     struct counting_sort sort;
     const int64_t *row_splits;
     int64_t row_count, attribute_bytes;
     const char *attributes;
-    void *new_index;
-    char *new_attributes;
+    char *new_index, *new_attributes;
+    /* If the sort has a mask, an entry becomes row << row_shift | (key & key_mask) >> key_shift. */
+    int row_shift, key_shift;
+    uint64_t key_mask;
 };
 
-/* A place is past the end only if another thread has changed the index since the count. */
-static inline __attribute__((always_inline)) void take_places(const struct inversion inversion,
-                                                              int64_t *cursors, int64_t begin,
-                                                              int64_t end, bool wide, int64_t bytes,
-                                                              int64_t *places)
+SPECIALISED uint64_t key_at(const void *keys, int64_t entry, bool wide)
 {
-    const uint32_t *narrow_keys = inversion.sort.keys;
-    const uint64_t *wide_keys = inversion.sort.keys;
-    const struct key_chunk chunk = *chunk_at(&inversion.sort, begin);
+    return wide ? ((const uint64_t *)keys)[entry] : ((const uint32_t *)keys)[entry];
+}
+
+/* A place is past the end only if another thread has changed the index since the count. */
+SPECIALISED void take_places(const struct inversion inversion, int64_t begin, int64_t end,
+                             bool wide, bool masked, int64_t bytes, int64_t *places)
+{
+    const struct counting_sort sort = inversion.sort;
+    const struct key_chunk *chunk = chunk_at(&sort, begin);
+    const uint64_t low = (uint64_t)chunk->low, span = (uint64_t)chunk->span;
+    int64_t *cursors = cursors_of(&sort, chunk);
     for (int64_t entry = begin; entry < end; entry++) {
-        uint64_t key = (wide ? wide_keys[entry] : narrow_keys[entry]) - (uint64_t)chunk.low;
-        int64_t place = places[entry - begin] =
-            key < (uint64_t)chunk.span ? cursors[key]++ : inversion.sort.key_count;
-        __builtin_prefetch((char *)inversion.new_index + place * (wide ? 8 : 4), 1);
+        uint64_t key = key_at(sort.keys, entry, wide);
+        uint64_t bucket = masked ? key >> sort.shift & sort.mask : key - low;
+        int64_t place = places[entry - begin] = bucket < span ? cursors[bucket]++ : sort.key_count;
+        __builtin_prefetch(inversion.new_index + place * (wide ? 8 : 4) + (masked ? 64 : 0), 1);
         if (bytes)
             __builtin_prefetch(inversion.new_attributes + place * bytes, 1);
     }
 }
 
-static inline __attribute__((always_inline)) void
-place_each(const struct inversion inversion, int64_t begin, int64_t end, bool wide, int64_t bytes)
+SPECIALISED void place_each(const struct inversion inversion, int64_t begin, int64_t end, bool wide,
+                            bool masked, int64_t bytes)
 {
-    int64_t *cursors = cursors_at(&inversion.sort, begin), places[KEYS_PER_BLOCK] = {0};
+    int64_t places[KEYS_PER_BLOCK] = {0};
     int64_t row = o3l_row_of(inversion.row_splits, inversion.row_count, begin);
     for (int64_t first = begin; first < end; first += KEYS_PER_BLOCK) {
         int64_t last = smaller(first + KEYS_PER_BLOCK, end), entry = first;
-        take_places(inversion, cursors, first, last, wide, bytes, places);
+        take_places(inversion, first, last, wide, masked, bytes, places);
         for (; row < inversion.row_count; row++) {
             for (int64_t stop = smaller(inversion.row_splits[row + 1], last); entry < stop;
                  entry++) {
                 int64_t place = places[entry - first];
                 if (place >= inversion.sort.key_count)
                     continue;
+                uint64_t value = (uint64_t)row;
+                if (masked)
+                    value = value << inversion.row_shift |
+                            (key_at(inversion.sort.keys, entry, wide) & inversion.key_mask) >>
+                                inversion.key_shift;
                 if (wide)
-                    ((int64_t *)inversion.new_index)[place] = row;
+                    ((uint64_t *)inversion.new_index)[place] = value;
                 else
-                    ((int32_t *)inversion.new_index)[place] = (int32_t)row;
+                    ((uint32_t *)inversion.new_index)[place] = (uint32_t)value;
                 memcpy(inversion.new_attributes + place * bytes,
                        inversion.attributes + entry * bytes, (size_t)bytes);
             }
@@ -63,19 +86,19 @@ place_each(const struct inversion inversion, int64_t begin, int64_t end, bool wi
     }
 }
 
-static inline __attribute__((always_inline)) void
-place_by_size(const struct inversion *inversion, int64_t begin, int64_t end, bool wide)
+SPECIALISED void place_by_size(const struct inversion *inversion, int64_t begin, int64_t end,
+                               bool wide, bool masked)
 {
     if (inversion->attribute_bytes == 0)
-        place_each(*inversion, begin, end, wide, 0);
+        place_each(*inversion, begin, end, wide, masked, 0);
     else if (inversion->attribute_bytes == 1)
-        place_each(*inversion, begin, end, wide, 1);
+        place_each(*inversion, begin, end, wide, masked, 1);
     else if (inversion->attribute_bytes == 4)
-        place_each(*inversion, begin, end, wide, 4);
+        place_each(*inversion, begin, end, wide, masked, 4);
     else if (inversion->attribute_bytes == 8)
-        place_each(*inversion, begin, end, wide, 8);
+        place_each(*inversion, begin, end, wide, masked, 8);
     else
-        place_each(*inversion, begin, end, wide, inversion->attribute_bytes);
+        place_each(*inversion, begin, end, wide, masked, inversion->attribute_bytes);
 }
 
 static int place_entries(o3l_call *call, void *context, int64_t begin, int64_t end)
@@ -83,14 +106,123 @@ static int place_entries(o3l_call *call, void *context, int64_t begin, int64_t e
     const struct inversion *inversion = context;
     int64_t step = BYTES_PER_POLL / (inversion->attribute_bytes + 1) + 1;
     for (; begin < end; begin += step) {
-        if (inversion->sort.wide)
-            place_by_size(inversion, begin, smaller(begin + step, end), true);
+        int64_t stop = smaller(begin + step, end);
+        if (inversion->sort.mask)
+            inversion->sort.wide ? place_by_size(inversion, begin, stop, true, true)
+                                 : place_by_size(inversion, begin, stop, false, true);
         else
-            place_by_size(inversion, begin, smaller(begin + step, end), false);
-        if (begin + step < end && o3l_poll(call))
+            inversion->sort.wide ? place_by_size(inversion, begin, stop, true, false)
+                                 : place_by_size(inversion, begin, stop, false, false);
+        if (stop < end && o3l_poll(call))
             return O3L_FAILED;
     }
     return O3L_OK;
+}
+
+static int sort_entries(o3l_call *call, struct inversion *inversion)
+{
+    int64_t count = inversion->sort.key_count;
+    if (count_keys(call, &inversion->sort) ||
+        touch_pages(call, inversion->new_index, count * (inversion->sort.wide ? 8 : 4)) ||
+        touch_pages(call, inversion->new_attributes, count * inversion->attribute_bytes))
+        return O3L_FAILED;
+    return for_each_chunk(call, &inversion->sort, place_entries, inversion);
+}
+
+/* In an orderly list, neighbouring rows share most of their points. */
+static bool is_shuffled(const struct counting_sort *sort)
+{
+    int64_t distinct = 0;
+    for (int64_t window = 0; window < SAMPLED_WINDOWS; window++) {
+        bool seen[1 << SEEN_BITS] = {0};
+        for (int64_t i = 0, first = window * (sort->key_count / SAMPLED_WINDOWS); i < WINDOW; i++) {
+            uint64_t slot = mix_bits(key_at(sort->keys, first + i, sort->wide)) >> (64 - SEEN_BITS);
+            distinct += !seen[slot];
+            seen[slot] = true;
+        }
+    }
+    return distinct > SAMPLED_WINDOWS * WINDOW * 7 / 8;
+}
+
+/* How many low bits of a point to leave for the second step, or 0 for a sort in one step. */
+static int bits_of_a_part(const struct inversion *inversion)
+{
+    const struct counting_sort *sort = &inversion->sort;
+    if (sort->key_count <= CACHED_ENTRIES || !is_shuffled(sort))
+        return 0;
+    int spare_bits =
+        (sort->wide ? 64 : 32) - (64 - __builtin_clzll((uint64_t)inversion->row_count));
+    int64_t parts = smaller(sort->key_count / ENTRIES_PER_PART, 512);
+    int bits = 0;
+    while (bits < spare_bits && sort->bucket_count >> bits > parts)
+        bits++;
+    return sort->bucket_count >> bits < MAX_PARTS ? bits : 0;
+}
+
+struct second_step {
+    const struct inversion *first;
+    int64_t point_count, *new_splits;
+};
+
+static int sort_part(o3l_call *call, const struct second_step *step, int64_t part)
+{
+    struct inversion inner = *step->first;
+    int bits = inner.sort.shift;
+    int64_t start = clamped(inner.sort.splits[part], 0, inner.sort.key_count);
+    int64_t count = clamped(inner.sort.splits[part + 1], start, inner.sort.key_count) - start;
+    int64_t first_point = part << bits,
+            points = smaller(step->point_count - first_point, (int64_t)1 << bits);
+    int64_t key_bytes = inner.sort.wide ? 8 : 4,
+            *splits = o3l_scratch(call, points + 1, sizeof *splits);
+    inner.new_index += start * key_bytes;
+    inner.new_attributes += start * inner.attribute_bytes;
+    inner.sort = (struct counting_sort){copy_to_scratch(call, inner.new_index, count * key_bytes),
+                                        count,
+                                        points,
+                                        inner.sort.wide,
+                                        0,
+                                        inner.key_mask,
+                                        .splits = splits};
+    inner.attributes = copy_to_scratch(call, inner.new_attributes, count * inner.attribute_bytes);
+    inner.row_splits = (int64_t[]){0, count};
+    inner.row_count = 1;
+    inner.key_shift = bits;
+    inner.key_mask = UINT64_MAX;
+    if (!splits || !inner.sort.keys || !inner.attributes || sort_entries(call, &inner))
+        return O3L_FAILED;
+    for (int64_t i = 1; i <= points; i++)
+        step->new_splits[first_point + i] = start + splits[i];
+    return O3L_OK;
+}
+
+static int sort_parts(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    for (int64_t part = begin, mark = o3l_mark(call); part < end; part++) {
+        if (sort_part(call, context, part) != O3L_OK)
+            return O3L_FAILED;
+        o3l_release(call, mark);
+    }
+    return O3L_OK;
+}
+
+static int sort_in_two_steps(o3l_call *call, struct inversion *inversion, int bits)
+{
+    struct counting_sort *sort = &inversion->sort;
+    struct second_step step = {inversion, sort->bucket_count, sort->splits};
+    int64_t parts = pieces_of(step.point_count, (int64_t)1 << bits);
+    *sort = (struct counting_sort){sort->keys,
+                                   sort->key_count,
+                                   parts,
+                                   sort->wide,
+                                   bits,
+                                   UINT64_MAX,
+                                   .splits = o3l_scratch(call, parts + 1, sizeof(int64_t))};
+    inversion->row_shift = bits;
+    inversion->key_mask = ((uint64_t)1 << bits) - 1;
+    step.new_splits[0] = 0;
+    if (!sort->splits || sort_entries(call, inversion))
+        return O3L_FAILED;
+    return o3l_parallel_for(call, parts, 1, sort_parts, &step);
 }
 
 static int invert_neighbors_list(o3l_call *call)
@@ -122,11 +254,8 @@ static int invert_neighbors_list(o3l_call *call)
         .new_index = new_index->data,
         .new_attributes = new_attributes->data,
     };
-    if (count_keys(call, &inversion.sort) ||
-        touch_pages(call, inversion.new_index, index->size * o3l_item_bytes(index->dtype)) ||
-        touch_pages(call, inversion.new_attributes, index->size * inversion.attribute_bytes))
-        return O3L_FAILED;
-    return for_each_chunk(call, &inversion.sort, place_entries, &inversion);
+    int bits = bits_of_a_part(&inversion);
+    return bits ? sort_in_two_steps(call, &inversion, bits) : sort_entries(call, &inversion);
 }
 
 const o3l_op invert_neighbors_list_op = {

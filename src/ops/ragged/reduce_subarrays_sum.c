@@ -1,11 +1,14 @@
+#include <math.h>
 #include <stdbool.h>
 
+#include "core/arrays.h"
+#include "core/segments/compensated.h"
 #include "core/segments/row_work.h"
 #include "sum_rows.h"
 
 O3L_NAMES(reduce_subarrays_sum, (values, row_splits), (out));
 
-enum { ROW_COST = 16, WORK_PER_TASK = 1 << 18 };
+enum { ROW_COST = 16, ROWS_PER_CHECK = 1 << 17, WORK_PER_TASK = 1 << 18 };
 
 struct summation {
     struct rows rows;
@@ -78,6 +81,29 @@ static int sum_all_rows(o3l_call *call, struct summation *summation)
     return O3L_OK;
 }
 
+/* A sum that is not finite may have overflowed only on the way. Scaled terms cannot. */
+static int redo_overflowed(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct summation *summation = context;
+    const struct row_work rows = work_of(summation);
+    const o3l_array values = {.data = (void *)summation->rows.values,
+                              .dtype = summation->rows.dtype};
+    o3l_array sums = {.data = summation->rows.sums, .dtype = values.dtype};
+    for (int64_t row = begin, tally = 0; row < end; row++) {
+        if (isfinite(real_at(&sums, row)))
+            continue;
+        double sum = 0, lost = 0;
+        for (int64_t i = row_start(&rows, row), stop = row_start(&rows, row + 1);
+             i < stop && !isnan(sum); i++) {
+            ADD_COMPENSATED(sum, lost, 0x1p-64 * real_at(&values, i));
+            if (o3l_poll_after(call, &tally, 1))
+                return O3L_FAILED;
+        }
+        set_real_at(&sums, row, 0x1p64 * (isfinite(sum) ? sum + lost : sum));
+    }
+    return O3L_OK;
+}
+
 static int reduce_subarrays_sum(o3l_call *call)
 {
     struct reduce_subarrays_sum_args args = reduce_subarrays_sum_args(call);
@@ -91,7 +117,13 @@ static int reduce_subarrays_sum(o3l_call *call)
         {values->data, values->size, splits->data, sums->data, values->dtype},
         row_count,
         PICK_VARIANT(sum_rows, call, values->dtype)};
-    return sum_all_rows(call, &summation);
+    if (sum_all_rows(call, &summation) != O3L_OK)
+        return O3L_FAILED;
+    if (values->dtype == O3L_I32 || values->dtype == O3L_I64)
+        return O3L_OK;
+    return row_count <= ROWS_PER_CHECK
+               ? redo_overflowed(call, &summation, 0, row_count)
+               : o3l_parallel_for(call, row_count, ROWS_PER_CHECK, redo_overflowed, &summation);
 }
 
 const o3l_op reduce_subarrays_sum_op = {

@@ -188,6 +188,13 @@ static int copy_in_order(o3l_call *call, void *context, int64_t begin, int64_t e
     return O3L_OK;
 }
 
+void *copy_to_scratch(o3l_call *call, const void *data, int64_t bytes)
+{
+    struct row_copy copy = {.to = o3l_scratch(call, bytes, 1), .from = data};
+    return !copy.to || o3l_parallel_for(call, bytes, COPY_BYTES, copy_in_order, &copy) ? NULL
+                                                                                       : copy.to;
+}
+
 int output_splits(o3l_call *call, int result, const int64_t *splits, int64_t count)
 {
     o3l_array *output = o3l_output_1d(call, result, O3L_I64, count + 1);

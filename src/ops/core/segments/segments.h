@@ -48,6 +48,9 @@ int output_chosen_rows(o3l_call *call, int result, const o3l_array *array, const
 /* Result number `result`: a copy of the splits of `count` rows. */
 int output_splits(o3l_call *call, int result, const int64_t *splits, int64_t count);
 
+/* NULL on failure. */
+void *copy_to_scratch(o3l_call *call, const void *data, int64_t bytes);
+
 /* to[i] = from[i]. */
 int widen_indices(o3l_call *call, int64_t *to, const int32_t *from, int64_t count);
 

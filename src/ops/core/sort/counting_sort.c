@@ -7,7 +7,7 @@
 enum {
     MIN_CHUNK_SIZE = 1 << 16,
     MAX_CHUNKS = 512,
-    KEYS_PER_CURSOR = 16, /* At this rate, the tables cost little beside the keys. */
+    KEYS_PER_CURSOR = 32, /* At this rate, the tables cost little beside the keys. */
     MAX_LARGE_TABLES = 6, /* bounds the memory for each bucket */
     CACHED_BUCKETS = 1 << 18,
     FEW_CHUNKS = 16,
