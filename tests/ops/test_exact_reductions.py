@@ -133,7 +133,9 @@ def test_an_index_with_more_segments_than_fit_the_cache(order):
     )
     first = np.full(size, -1)
     first[index[::-1]] = np.arange(count)[::-1]
-    assert_same(ops.scatter_reduce(values * 0, index, size, "max").arg, first)
+    zeros = np.zeros(count, "f4") * rng.choice(np.float32([-1, 1]), count)
+    for dtype in FLOATS:
+        assert_same(ops.scatter_reduce(zeros.astype(dtype), index, size, "max").arg, first)
     rows, splits, _ = ops.invert_neighbors_list(size, index, np.arange(count + 1), [])
     assert_same(np.diff(splits), np.bincount(index, minlength=size))
     assert (np.diff(index[rows].astype("i8") * count + rows) > 0).all()

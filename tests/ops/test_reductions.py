@@ -73,6 +73,7 @@ def test_the_first_nan_wins_and_stays_in_its_segment(dtype, length, row_shape):
     values[[1, length - 1]], values[length], values[-1] = np.nan, -np.inf, np.inf
     for reduce in "min", "max":
         got = ops.segment_reduce(values, [0, length, length + 1, length + 2], reduce)
+        assert_same(ops.scatter_reduce(values, [0] * length + [1, 2], 3, reduce), got)
         assert_same(got.values, values[[1, -2, -1]])
         assert ([1, length, length + 1] == got.arg.T).all()
 

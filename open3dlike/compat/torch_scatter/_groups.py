@@ -140,6 +140,8 @@ class Groups:
         index = self._compact()
         shape = (*index.shape[: self.dim], self.size, *index.shape[self.dim + 1 :])
         ones = torch.ones_like(index, dtype=torch.int64, memory_format=torch.contiguous_format)
+        if self.is_plain:
+            return self.reduce(ones, "sum")
         return self.scatter(ones.new_zeros(shape).scatter_add_, ones)
 
     def gather(self, values: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-/* Wide rows are listed by segment, and then gathered. For sums of narrow rows the listing would be
+/* Wide rows are listed by segment, and then gathered. For narrow rows the listing would be
  * most of the work, so they are added straight into a table. Each chunk of the index has a table of
  * its own, for the segments that it reaches, and the tables are then added in order. */
 #include "scatter.h"
@@ -43,7 +43,7 @@ int segments_of_index(o3l_call *call, struct segments *segments, const o3l_array
 }
 
 /* A segment's entry is a slot for the sum of each channel; for f64 then one for what rounding lost
- * of each; and for a mean then the count. */
+ * of each; and for a mean then the count. For an extreme of one f32 it is the best rank. */
 union slot {
     double real;
     uint64_t integer;
@@ -98,11 +98,58 @@ add_rows_of(const struct table_sum *sum, int64_t begin, int64_t end, o3l_dtype d
         add_rows(sum, begin, end, dtype, MAX_NARROW_CHANNELS);
 }
 
+/* The common case of one float a row, with nothing left to decide in the loop. */
+static void add_floats(const struct table_sum *sum, int64_t begin, int64_t end)
+{
+    const struct key_chunk chunk = *chunk_at(&sum->plan, begin);
+    const uint64_t *index = sum->plan.keys;
+    const float *values = sum->reduction->values;
+    union slot *table = sum->tables + chunk.offset;
+#pragma GCC unroll 4
+    for (int64_t i = begin; i < end; i++) {
+        uint64_t key = index[i] - (uint64_t)chunk.low;
+        if (key < (uint64_t)chunk.span)
+            table[key].real += values[i];
+    }
+}
+
+/* A rank is a value's place in the order of floats above its row's complement, so the highest rank
+ * is the first winner. 0 stands for none. */
+static void rank_rows(const struct table_sum *sum, int64_t begin, int64_t end)
+{
+    const struct key_chunk chunk = *chunk_at(&sum->plan, begin);
+    const struct reduction reduction = *sum->reduction;
+    const float sign = reduction.reducer == REDUCE_MAX ? 1 : -1, *values = reduction.values;
+    const void *index = sum->plan.keys;
+    const bool wide = sum->plan.wide;
+    union slot *table = sum->tables + chunk.offset;
+    for (int64_t i = begin; i < end; i++) {
+        uint64_t key = wide ? ((const uint64_t *)index)[i] : ((const uint32_t *)index)[i];
+        if ((key -= (uint64_t)chunk.low) >= (uint64_t)chunk.span)
+            continue;
+        float value = sign * values[i] + 0; /* The two zeros tie. */
+        uint32_t bits;
+        memcpy(&bits, &value, sizeof bits);
+        uint64_t order = bits ^ ((uint32_t)((int32_t)bits >> 31) | 1U << 31);
+        if (!(value > -INFINITY)) {
+            if (reduction.is_lenient)
+                continue;
+            order = isnan(value) ? UINT32_MAX : order;
+        }
+        uint64_t rank = order << 32 | (uint32_t)~i, best = table[key].integer;
+        table[key].integer = rank > best ? rank : best;
+    }
+}
+
 static int add_to_table(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
     const struct table_sum *sum = context;
-    if (sum->reduction->dtype == O3L_F32)
+    if (is_extreme(sum->reduction->reducer))
+        rank_rows(sum, begin, end);
+    else if (sum->reduction->dtype == O3L_F32 && sum->slots == 1 && sum->plan.wide)
+        add_floats(sum, begin, end);
+    else if (sum->reduction->dtype == O3L_F32)
         add_rows_of(sum, begin, end, O3L_F32);
     else if (sum->reduction->dtype == O3L_F64)
         add_rows_of(sum, begin, end, O3L_F64);
@@ -120,12 +167,28 @@ static void join_tables(const struct table_sum *sum, union slot *totals, int64_t
         int64_t stop = smaller(end, chunk.low + chunk.span) * slots;
         const union slot *table = sum->tables;
         int64_t shift = (chunk.offset - chunk.low) * slots;
-        if (holds_integers(sum->reduction))
+        if (is_extreme(sum->reduction->reducer))
+            for (int64_t at = first; at < stop; at++) {
+                uint64_t rank = table[at + shift].integer;
+                totals[at].integer = rank > totals[at].integer ? rank : totals[at].integer;
+            }
+        else if (holds_integers(sum->reduction))
             for (int64_t at = first; at < stop; at++)
                 totals[at].integer += table[at + shift].integer;
         else
             for (int64_t at = first; at < stop; at++)
                 totals[at].real += table[at + shift].real;
+    }
+}
+
+static void write_extremes(const struct reduction *reduction, const union slot *ranks,
+                           int64_t begin, int64_t end)
+{
+    for (int64_t segment = begin; segment < end; segment++) {
+        uint64_t rank = ranks[segment].integer;
+        uint32_t row = ~(uint32_t)rank;
+        ((float *)reduction->results)[segment] = rank ? ((const float *)reduction->values)[row] : 0;
+        reduction->winners[segment] = rank ? (int64_t)row : no_winner(reduction);
     }
 }
 
@@ -137,6 +200,10 @@ static int write_sums(o3l_call *call, void *context, int64_t begin, int64_t end)
     const int64_t slots = sum->slots, channels = reduction.channels;
     union slot *totals = sum->tables + sum->plan.chunks[sum->plan.chunk_count - 1].offset * slots;
     join_tables(sum, totals, begin, end);
+    if (is_extreme(reduction.reducer)) {
+        write_extremes(&reduction, totals, begin, end);
+        return O3L_OK;
+    }
     if (slots == channels) {
         if (reduction.dtype == O3L_I64)
             memcpy((int64_t *)reduction.results + begin * slots, totals + begin * slots,
@@ -168,7 +235,9 @@ static int write_sums(o3l_call *call, void *context, int64_t begin, int64_t end)
 
 static bool suits_a_table(const struct reduction *reduction)
 {
-    if (reduction->channels > MAX_NARROW_CHANNELS || is_extreme(reduction->reducer))
+    if (is_extreme(reduction->reducer))
+        return reduction->channels == 1 && reduction->dtype == O3L_F32;
+    if (reduction->channels > MAX_NARROW_CHANNELS)
         return false;
     return !holds_integers(reduction) || (reduction->dtype == O3L_I64 && reduction->is_lenient &&
                                           reduction->reducer == REDUCE_SUM);

@@ -6,12 +6,21 @@ from open3dlike.compat._torch import scriptable
 from open3dlike.compat.torch_scatter._groups import Groups, in_dtype, widened
 
 
+def _centered(groups: Groups, values: Tensor) -> Tensor:
+    return values - groups.gather(groups.extreme(values.detach(), "max")[0])
+
+
 @scriptable("torch_scatter")
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
     """The weight of each value among those that share its index."""
-    return in_dtype(Groups(src, index, dim, None, dim_size).softmax(widened(src)), src.dtype)
+    groups, values = Groups(src, index, dim, None, dim_size), widened(src)
+    if src.numel() > groups.length:
+        return in_dtype(groups.softmax(values), src.dtype)
+    # The fused op has the channels in its vector lanes, so a single one is quicker in steps.
+    powers = _centered(groups, values).exp()
+    return in_dtype(powers / groups.gather(groups.reduce(powers, "sum")), src.dtype)
 
 
 @scriptable("torch_scatter")
@@ -20,6 +29,6 @@ def scatter_log_softmax(
 ) -> Tensor:
     """The logarithm of `scatter_softmax`, with `eps` added to each sum."""
     groups, values = Groups(src, index, dim, None, dim_size), widened(src)
-    centered = values - groups.gather(groups.extreme(values.detach(), "max")[0])
+    centered = _centered(groups, values)
     log_sums = (groups.reduce(centered.exp(), "sum") + eps).log()
     return in_dtype(centered - groups.gather(log_sums), src.dtype)
