@@ -1,4 +1,4 @@
-"""Draws the manual's figures from simulated data: python docs/figures/draw.py [NAME ...]
+"""Draws the manual's figures from simulated data: python docs/figures/draw.py [FOLDER]
 
 Needs the `plot` extra. What a figure shows as an op's answer is computed by that op.
 """
@@ -14,7 +14,6 @@ from matplotlib.patches import Arc, Circle, Polygon, Rectangle
 import open3dlike
 from open3dlike import ops
 
-FOLDER = Path(__file__).parent
 BLUE, ORANGE, GREEN, GREY, PALE = "#0072b2", "#d55e00", "#009e73", "#8a8a8a", "#e8e8e8"
 TINTS = ["#bfdcec", "#f7d0b2", "#bfe7dc", "#ecd3e2"]
 matplotlib.rcParams.update({"font.size": 11, "axes.titlesize": 11.5})
@@ -214,9 +213,7 @@ def tiles():
 FIGURES = [row_splits, box_layouts, voxel_edges, sparse_convolutions, searches, sampling, tiles]
 
 if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent
     for draw in FIGURES:
-        name = draw.__name__.replace("_", "-")
-        if name in sys.argv[1:] or not sys.argv[1:]:
-            draw().savefig(
-                FOLDER / f"{name}.png", dpi=110, bbox_inches="tight", metadata={"Software": None}
-            )
+        path = folder / f"{draw.__name__.replace('_', '-')}.png"
+        draw().savefig(path, dpi=110, bbox_inches="tight", metadata={"Software": None})
