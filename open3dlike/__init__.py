@@ -38,7 +38,7 @@ if _typing.TYPE_CHECKING:
     from open3dlike._simulate import simulate_sweep
     from open3dlike._view import view
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Handle",
     "Index",

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Arc, Circle, Polygon, Rectangle
 
 import open3dlike
-from open3dlike import ops
+from open3dlike import cli, ops
 
 BLUE, ORANGE, GREEN, GREY, PALE = "#0072b2", "#d55e00", "#009e73", "#8a8a8a", "#e8e8e8"
 TINTS = ["#bfdcec", "#f7d0b2", "#bfe7dc", "#ecd3e2"]
@@ -217,3 +217,4 @@ if __name__ == "__main__":
     for draw in FIGURES:
         path = folder / f"{draw.__name__.replace('_', '-')}.png"
         draw().savefig(path, dpi=110, bbox_inches="tight", metadata={"Software": None})
+    sys.exit(cli.main(["demo", "--plot", str(folder / "scan.png")]))

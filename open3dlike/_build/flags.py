@@ -38,7 +38,8 @@ class Target(NamedTuple):
 
     def compile_flags(self, is_clang: bool) -> list[str]:
         if self.system != "win32":
-            return ["-fPIC"]
+            # On Arm, gcc schedules before it allocates registers, and so spills the matrix block.
+            return ["-fPIC"] if is_clang or self.is_x86 else ["-fPIC", "-fno-schedule-insns"]
         # MinGW's gcc spills AVX registers with aligned moves, to a stack that it does not align.
         return [] if is_clang else ["-Wa,-muse-unaligned-vector-move"]
 

@@ -2,22 +2,42 @@
 
 import doctest
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, run_python
 
 import open3dlike
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+each_page = pytest.mark.parametrize(
+    "page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix()
+)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_lead_somewhere(page):
-    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
+@each_page
+def test_examples_run(page):
+    text = page.read_text("utf-8")
+    for package in set(re.findall(r"^>>> (?:import|from) (\w+)", text, re.M)) & {
+        "torch",
+        "hypothesis",
+    }:
+        pytest.importorskip(package)
+    if "compat.install(" in "".join(re.findall(r"^>>> .*", text, re.M)):  # It lasts for a process.
+        run_python(
+            "import doctest, sys; sys.exit(doctest.testfile(sys.argv[1], False, encoding='utf-8').failed)",
+            page,
+        )
+    else:
+        assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
+
+
+@each_page
+def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / link).exists(), link
     for link, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text("utf-8")):
@@ -25,6 +45,18 @@ def test_examples_run_and_links_lead_somewhere(page):
         assert anchor in [
             re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
         ]
+
+
+def test_the_readme_lists_every_page():
+    menu = (ROOT / "README.md").read_text("utf-8").partition("## Docs")[2]
+    listed = [ROOT / link for link in ["README.md", *re.findall(r"\]\((\S+\.md)\)", menu)]]
+    assert sorted(listed) == sorted(PAGES)
+
+
+def test_the_headline_figures_are_those_of_the_benchmark():
+    summary = runpy.run_path(ROOT / "benchmarks/summary.py")
+    for page, text in summary["summarised_pages"]().items():
+        assert page.read_text("utf-8") == text, "Run benchmarks/summary.py."
 
 
 def test_the_listing_is_the_example_file():

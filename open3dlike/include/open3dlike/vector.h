@@ -26,7 +26,13 @@
 
 /* For code that is specialised by its constant arguments, or that must stay in registers. */
 #define O3L_ALWAYS_INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+/* Given a count, Clang unrolls before it inlines, and a short loop then stays a loop. */
+#define O3L_UNROLLED_FOR _Pragma("clang loop unroll(full)") for
+#pragma clang diagnostic ignored "-Wpass-failed" /* where the length is no constant */
+#else
 #define O3L_UNROLLED_FOR _Pragma("GCC unroll 32") for
+#endif
 
 #if REAL_BYTES == 4
 typedef float o3l_real;
