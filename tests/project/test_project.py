@@ -28,10 +28,8 @@ def test_examples_run(page):
     }:
         pytest.importorskip(package)
     if "compat.install(" in "".join(re.findall(r"^>>> .*", text, re.M)):  # It lasts for a process.
-        run_python(
-            "import doctest, sys; sys.exit(doctest.testfile(sys.argv[1], False, encoding='utf-8').failed)",
-            page,
-        )
+        failures = "doctest.testfile(sys.argv[1], False, encoding='utf-8').failed"
+        assert run_python(f"import doctest, sys; print({failures})", page).stdout == "0\n"
     else:
         assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
 
