@@ -9,7 +9,9 @@ import open3dlike
 
 @pytest.fixture(scope="module")
 def build(built):
-    sources = [ROOT / "src/ops/core/tree" / name for name in ("build.simd.c", "split.simd.c")]
+    sources = [
+        ROOT / "src/ops/core/tree" / f"{name}.simd.c" for name in ("build", "load", "split", "top")
+    ]
     variant = ["-DREAL_BYTES=8", "-DVEC_BYTES=16", "-DVARIANT_SUFFIX=probe", "-O1", "-lm"]
     variant.append(f"-I{ROOT}/src/ops")
     path = compile_library(built / "tree.so", TESTS / "native/tree_probe.c", *sources, *variant)

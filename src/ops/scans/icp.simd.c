@@ -72,20 +72,27 @@ static int find_matches(o3l_call *call, const struct matching *matching, int64_t
     struct nearest nearest = {
         .call = call, .forest = target, .root = forest_root(target, 0), .metric = L2, .k = 1};
     vec widest = squared_limits(splat((real)matching->registration->max_distance));
-    for (int64_t i = 0; i < count; i += LANES) {
-        struct vec3 query = {load(queries[0] + i), load(queries[1] + i), load(queries[2] + i)};
-        struct vec3 known = {load(last[0] + i), load(last[1] + i), load(last[2] + i)};
-        lane_set lanes =
-            lanes_below(count - i) &
-            lanes_of(absolute(query.x) + absolute(query.y) + absolute(query.z) < INFINITY);
-        vec found = splat(INFINITY);
-        ivec rows = splat_int(NO_MATCH);
-        nearest.limits = minimum(distance(L2, query, known), widest);
-        if (lanes && VARIANT(nearest_in_lanes)(&nearest, query, lanes, &found, &rows) != O3L_OK)
+    for (int64_t first = 0; first < count; first += PACKET_SIZE) {
+        struct packet packet;
+        packet.lanes = 0;
+        for (int64_t v = 0; v < PACKET_VECTORS; v++) {
+            int64_t left = count - first - v * LANES, i = left > 0 ? count - left : first;
+            struct vec3 query = {load(queries[0] + i), load(queries[1] + i), load(queries[2] + i)};
+            struct vec3 known = {load(last[0] + i), load(last[1] + i), load(last[2] + i)};
+            lane_set finite =
+                lanes_of(absolute(query.x) + absolute(query.y) + absolute(query.z) < INFINITY);
+            packet.queries[v] = query;
+            packet.limits[v] = minimum(distance(L2, query, known), widest);
+            packet.lanes |= (lanes_below(larger(left, 0)) & finite) << v * LANES;
+        }
+        vec found[PACKET_VECTORS];
+        ivec rows[PACKET_VECTORS];
+        if (VARIANT(nearest_in_packet)(&nearest, &packet, found, rows) != O3L_OK)
             return O3L_FAILED;
-        rows |= ~(mask_of(lanes) & (found <= nearest.limits) & (found < INFINITY));
-        for (int64_t lane = 0; lane < smaller(count - i, LANES); lane++)
-            matches[i + lane] = (int32_t)rows[lane];
+        for (int v = 0; v < PACKET_VECTORS; v++)
+            rows[v] |= ~(found[v] < INFINITY);
+        for (int64_t lane = 0; lane < smaller(count - first, PACKET_SIZE); lane++)
+            matches[first + lane] = (int32_t)rows[lane / LANES][lane % LANES];
     }
     return O3L_OK;
 }

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 
 #include "core/neighbors/coordinates.h"
+#include "core/neighbors/exhaustive.h"
+
+enum { BYTES_PER_TASK = 1 << 19 };
 
 static void free_forest(struct stored_forest *stored)
 {
@@ -19,6 +22,7 @@ void index_destroy(void *state)
 {
     struct index *index = state;
     free(index->splits);
+    free(index->rows);
     free_forest(index->forests[0]);
     free_forest(index->forests[1]);
     free(index);
@@ -41,6 +45,30 @@ static int add_forest(o3l_call *call, struct index *index, const o3l_array *poin
     return status;
 }
 
+struct copy {
+    char *to;
+    const char *from;
+};
+
+static int copy_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct copy *copy = context;
+    memcpy(copy->to + begin, copy->from + begin, (size_t)(end - begin));
+    return O3L_OK;
+}
+
+static int64_t bytes_of_points(const struct index *index)
+{
+    return index->shape[0] * index->shape[1] * o3l_item_bytes(index->dtype);
+}
+
+static int copy_rows(o3l_call *call, const struct index *index, void *to, const void *from)
+{
+    return o3l_parallel_for(call, bytes_of_points(index), BYTES_PER_TASK, copy_piece,
+                            &(struct copy){to, from});
+}
+
 int index_start(o3l_call *call, struct index *index, const o3l_array *points,
                 const o3l_array *splits)
 {
@@ -54,11 +82,21 @@ int index_start(o3l_call *call, struct index *index, const o3l_array *points,
     if (!(index->splits = malloc(split_bytes)))
         return o3l_fail(call, O3L_NO_MEMORY, "no memory for the row splits of an index");
     memcpy(index->splits, valid_splits, split_bytes);
-    return add_forest(call, index, points, index->dtype);
+    bool needs_exhaustive = false;
+    if (PICK_VARIANT(sample_dimension, call, index->dtype)(call, points, index->splits,
+                                                           index->item_count, &needs_exhaustive))
+        return O3L_FAILED;
+    if (!needs_exhaustive)
+        return add_forest(call, index, points, index->dtype);
+    if (!(index->rows = malloc((size_t)bytes_of_points(index))))
+        return o3l_fail(call, O3L_NO_MEMORY, "no memory for the points of an index");
+    return copy_rows(call, index, index->rows, points->data);
 }
 
 int index_copy_points(o3l_call *call, const struct index *index, void *points)
 {
+    if (index->rows)
+        return copy_rows(call, index, points, index->rows);
     const struct stored_forest *stored = index->forests[index->dtype == O3L_F64];
     return PICK_VARIANT(unpack_forest, call, index->dtype)(call, index, stored->forest, points);
 }
@@ -67,10 +105,12 @@ const void *index_forest(o3l_call *call, struct index *index, o3l_dtype dtype)
 {
     if (!index->forests[dtype == O3L_F64]) {
         int64_t mark = o3l_mark(call);
-        o3l_array points = {.size = index->shape[0] * index->shape[1], .dtype = index->dtype};
-        if (!(points.data = o3l_scratch(call, points.size, o3l_item_bytes(points.dtype))) ||
-            index_copy_points(call, index, points.data) != O3L_OK ||
-            add_forest(call, index, &points, dtype) != O3L_OK)
+        o3l_array points = {
+            .data = index->rows, .size = index->shape[0] * index->shape[1], .dtype = index->dtype};
+        if (!index->rows && (!(points.data = o3l_scratch(call, 1, bytes_of_points(index))) ||
+                             index_copy_points(call, index, points.data)))
+            return NULL;
+        if (add_forest(call, index, &points, dtype) != O3L_OK)
             return NULL;
         o3l_release(call, mark);
     }

@@ -13,8 +13,11 @@ struct index {
     o3l_dtype dtype;
     int64_t shape[2], item_count;
     int64_t *splits;
-    /* The trees in f32 and in f64. Those of the index's dtype always exist. The first f64 query of
-     * an f32 index adds the others, and from then on nothing changes them. */
+    /* A copy of the points if they call for an exhaustive search, or NULL. Without it, the trees of
+     * the index's dtype exist from the start. */
+    void *rows;
+    /* The trees in f32 and in f64, each added by the first query that needs it, and never changed.
+     */
     struct stored_forest *_Atomic forests[2];
 };
 
@@ -23,7 +26,7 @@ struct index {
 int index_start(o3l_call *call, struct index *index, const o3l_array *points,
                 const o3l_array *splits);
 void index_destroy(void *index);
-/* Writes the points in their first order. Those that are not finite become NaN. */
+/* Writes the points in their first order. Those that are not finite may become NaN. */
 int index_copy_points(o3l_call *call, const struct index *index, void *points);
 /* A `struct forest` of that dtype, or NULL if the call has failed. Any thread may ask. */
 const void *index_forest(o3l_call *call, struct index *index, o3l_dtype dtype);

@@ -6,6 +6,7 @@
 #include "core/arrays.h"
 #include "core/nan_policy.h"
 #include "core/neighbors/coordinates.h"
+#include "core/neighbors/exhaustive.h"
 #include "find_sorted.h"
 #include "index.h"
 
@@ -81,7 +82,7 @@ const o3l_op index_points_op = {
 
 struct query {
     struct search search;
-    o3l_array points; /* Only a shape and a dtype. */
+    o3l_array points; /* Has data only if the index keeps rows. */
     struct coordinates queries;
 };
 
@@ -166,7 +167,11 @@ static int start_query(o3l_call *call, struct query *query, struct index *index,
     o3l_dtype dtype = queries->dtype == O3L_F64 && queries->size ? O3L_F64 : index->dtype;
     if (read_coordinates(call, &query->queries, queries, dims, dtype, false) != O3L_OK)
         return O3L_FAILED;
-    query->points = (o3l_array){.shape = index->shape, .rank = 2, .dtype = index->dtype};
+    query->points = (o3l_array){.data = index->rows,
+                                .size = index->shape[0] * dims,
+                                .shape = index->shape,
+                                .rank = 2,
+                                .dtype = index->dtype};
     struct search *search = &query->search;
     *search = (struct search){
         .points = &query->points,
@@ -182,8 +187,23 @@ static int start_query(o3l_call *call, struct query *query, struct index *index,
         return O3L_FAILED;
     search->query_splits =
         read_query_splits(call, splits, index->item_count, query->queries.shape[0]);
-    return search->query_splits && (search->forest = index_forest(call, index, dtype)) ? O3L_OK
-                                                                                       : O3L_FAILED;
+    return search->query_splits ? O3L_OK : O3L_FAILED;
+}
+
+static int use_trees(o3l_call *call, struct search *search, struct index *index)
+{
+    return (search->forest = index_forest(call, index, search->queries->dtype)) ? O3L_OK
+                                                                                : O3L_FAILED;
+}
+
+static int search_rows(o3l_call *call, struct search search)
+{
+    struct coordinates points;
+    o3l_dtype dtype = search.queries->dtype;
+    if (read_coordinates(call, &points, search.points, search.points->shape[1], dtype, false))
+        return O3L_FAILED;
+    search.points = &points.array;
+    return PICK_VARIANT(find_exhaustively, call, dtype)(call, &search);
 }
 
 #define QUERY_CONTRACT                                                                             \
@@ -211,8 +231,12 @@ static int index_knn(o3l_call *call)
         return O3L_FAILED;
     search->k = args.k->integer;
     search->radius = args.max_distance->real;
-    return allocate_padded(call, search, O3L_RESULT(index_knn, indices),
-                           O3L_RESULT(index_knn, distances)) ||
+    if (allocate_padded(call, search, O3L_RESULT(index_knn, indices),
+                        O3L_RESULT(index_knn, distances)))
+        return O3L_FAILED;
+    if (query.points.data && allows_exhaustive(search))
+        return search_rows(call, *search);
+    return use_trees(call, search, args.index->handle) ||
            PICK_VARIANT(find_nearest, call, search->queries->dtype)(call, search);
 }
 
@@ -246,7 +270,8 @@ static int index_radius(o3l_call *call)
     struct query query;
     struct search *search = &query.search;
     if (start_query(call, &query, args.index->handle, args.queries->array, args.radius->array,
-                    args.row_splits->array))
+                    args.row_splits->array) ||
+        use_trees(call, search, args.index->handle))
         return O3L_FAILED;
     o3l_array *splits = o3l_output_1d(call, O3L_RESULT(index_radius, row_splits), O3L_I64,
                                       query.queries.shape[0] + 1);
@@ -294,7 +319,8 @@ static int index_count(o3l_call *call)
     struct query query;
     struct search *search = &query.search;
     if (start_query(call, &query, args.index->handle, args.queries->array, args.radius->array,
-                    args.row_splits->array))
+                    args.row_splits->array) ||
+        use_trees(call, search, args.index->handle))
         return O3L_FAILED;
     search->indices =
         o3l_output_1d(call, O3L_RESULT(index_count, out), O3L_I64, query.queries.shape[0]);

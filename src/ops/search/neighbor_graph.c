@@ -4,6 +4,7 @@
 #include "core/arrays.h"
 #include "core/nan_policy.h"
 #include "core/neighbors/coordinates.h"
+#include "core/neighbors/exhaustive.h"
 #include "core/neighbors/first_within.h"
 #include "find_sorted.h"
 #include "graph.h"
@@ -62,6 +63,19 @@ static int start_search(o3l_call *call, struct graph_search *graph, struct graph
     return O3L_OK;
 }
 
+/* Fills allocated rows, through a tree or exhaustively. */
+static int fill_nearest(o3l_call *call, struct search *search)
+{
+    o3l_dtype dtype = search->points->dtype;
+    bool needs_exhaustive = false;
+    if (allows_exhaustive(search) &&
+        PICK_VARIANT(sample_dimension, call, dtype)(call, search->points, search->point_splits,
+                                                    search->item_count, &needs_exhaustive))
+        return O3L_FAILED;
+    return needs_exhaustive ? PICK_VARIANT(find_exhaustively, call, dtype)(call, search)
+                            : PICK_VARIANT(find_nearest, call, dtype)(call, search);
+}
+
 static int find_nearest_rows(o3l_call *call, struct graph_search *graph, struct graph_rows *rows)
 {
     struct search *search = &graph->search;
@@ -75,8 +89,7 @@ static int find_nearest_rows(o3l_call *call, struct graph_search *graph, struct 
     else if (search->has_radius && smaller(search->k, graph->largest_item) > MOST_UNCOUNTED)
         status = PICK_VARIANT(find_sorted, call, dtype)(call, search);
     else
-        status =
-            allocate_nearest(call, search) || PICK_VARIANT(find_nearest, call, dtype)(call, search);
+        status = allocate_nearest(call, search) || fill_nearest(call, search);
     if (status != O3L_OK)
         return O3L_FAILED;
     rows->indices = search->indices->data;
@@ -109,7 +122,7 @@ static int find_first_rows(o3l_call *call, const struct graph_search *graph, boo
     if (first.k > MOST_UNCOUNTED) {
         int64_t *splits = o3l_scratch(call, count + 1, sizeof *splits);
         if (!splits || find(call, &first) || widen_indices(call, splits + 1, first.counts, count) ||
-            sum_lengths(call, splits, count, INT64_MAX))
+            prefix_sum(call, splits, count))
             return O3L_FAILED;
         first.row_splits = splits;
         entries = splits[count];
@@ -339,7 +352,7 @@ static int search_padded(o3l_call *call)
                         O3L_RESULT(search_padded, distances)) != O3L_OK)
         return O3L_FAILED;
     if (args.keep->choice == KEEP_NEAREST)
-        return PICK_VARIANT(find_nearest, call, given.points->dtype)(call, search);
+        return fill_nearest(call, search);
     struct graph_rows found = {.query_count = given.queries->shape[0]};
     return find_first_rows(call, &graph, false, &found) ||
            o3l_parallel_for(call, search->indices->size, ENTRIES_PER_TASK, pad_first_rows,

@@ -53,7 +53,7 @@ int VARIANT(output_edges)(o3l_call *call, const struct graph_rows *rows, int res
     int64_t grain = ENTRIES_PER_TASK / (row_start(rows, count) / (count + 1) + 1) + 1;
     struct edges edges = {.rows = *rows, .splits = o3l_scratch(call, count + 1, sizeof(int64_t))};
     if (!edges.splits || o3l_parallel_for(call, count, grain, count_edges, &edges) != O3L_OK ||
-        sum_lengths(call, edges.splits, count, INT64_MAX) != O3L_OK)
+        prefix_sum(call, edges.splits, count) != O3L_OK)
         return O3L_FAILED;
     int64_t total = edges.splits[count];
     o3l_array *output = o3l_output(call, result, O3L_I64, 2, (int64_t[]){2, total});

@@ -1,4 +1,5 @@
 /* The nearest points in rows whose lengths are known beforehand. */
+#include "nearest_in_order.h"
 #include "nearest_rows.h"
 
 enum { ENTRIES_PER_TASK = 1 << 18 };
@@ -136,12 +137,10 @@ static int pad_beyond_items(o3l_call *call, struct search *search)
     return O3L_OK;
 }
 
-int VARIANT(find_nearest)(o3l_call *call, struct search *search)
+static int search_in_trees(o3l_call *call, struct search *search)
 {
     struct nearest_search job = {0};
     int64_t query_count = search->queries->shape[0];
-    if (!search->indices->size)
-        return O3L_OK;
     if (search->ignore_query_point &&
         !(job.kept = o3l_scratch_zeroed(call, query_count, sizeof *job.kept)))
         return O3L_FAILED;
@@ -150,4 +149,26 @@ int VARIANT(find_nearest)(o3l_call *call, struct search *search)
            VARIANT(for_each_unsearched)(call, &job.trees, pad_unsearched, &job) ||
            VARIANT(for_each_distinct_run)(call, &job.trees, grain, search_run, copy_result, &job) ||
            (job.kept && close_gaps(call, search, job.kept));
+}
+
+static int search_one_each(o3l_call *call, struct search search)
+{
+    struct forest points;
+    bool is_done = false;
+    if (VARIANT(build_point_trees)(call, &points, &search) ||
+        VARIANT(nearest_in_order)(call, &search, &points, &is_done))
+        return O3L_FAILED;
+    search.forest = &points;
+    return is_done ? O3L_OK : search_in_trees(call, &search);
+}
+
+int VARIANT(find_nearest)(o3l_call *call, struct search *search)
+{
+    const int64_t *shape = search->queries->shape;
+    if (!search->indices->size)
+        return O3L_OK;
+    if (search->k == 1 && search->indices->size == shape[0] && shape[1] == DIMS &&
+        !search->ignore_query_point && !VARIANT(is_self_search)(search))
+        return search_one_each(call, *search);
+    return search_in_trees(call, search);
 }

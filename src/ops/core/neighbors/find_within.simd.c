@@ -255,12 +255,8 @@ static int search_leaf(struct rows *rows, const struct node *root, const struct 
     if (scan_gathered(rows) != O3L_OK)
         return O3L_FAILED;
     const lane_int *queries = job->trees.queries.indices + leaf->begin;
-    int64_t total = 0;
-    for (int i = 0; i < leaf->count && !job->filling; i++) {
-        job->counts[queries[i]] = rows->next[i];
-        total += smaller(rows->next[i], job->enough);
-    }
-    rows->total += total;
+    for (int i = 0; i < leaf->count && !job->filling; i++)
+        rows->total += job->counts[queries[i]] = smaller(rows->next[i], job->enough);
     if (job->visitor)
         job->visitor->finish(job->visitor->context, queries, leaf->count);
     return O3L_OK;
@@ -283,7 +279,7 @@ static int search_wide_run(o3l_call *call, const struct radius_search *job, stru
     if (VARIANT(wide_within)(call, &job->trees, run, job->enough, counts) != O3L_OK)
         return O3L_FAILED;
     for (int64_t i = run.begin; counts && i < run.end; i++)
-        total += smaller(counts[job->trees.queries.indices[i]], job->enough);
+        total += counts[job->trees.queries.indices[i]];
     return job->size ? result_size_add(call, job->size, total) : O3L_OK;
 }
 
@@ -344,7 +340,7 @@ static int count_and_allocate(o3l_call *call, struct search *search, struct radi
     job.counts = search->row_splits + 1;
     job.size = &size;
     return set_lengths(call, job.counts, search->queries->shape[0], 0) || search_all(call, &job) ||
-           sum_lengths(call, search->row_splits, search->queries->shape[0], job.enough) ||
+           prefix_sum(call, search->row_splits, search->queries->shape[0]) ||
            allocate_rows(call, search);
 }
 
@@ -359,7 +355,7 @@ int VARIANT(find_within)(o3l_call *call, struct search *search)
     struct radius_search job = {.enough = INT64_MAX};
     int64_t query_count = search->queries->shape[0];
     if (!query_count)
-        return sum_lengths(call, search->row_splits, 0, 0) || allocate_rows(call, search);
+        return prefix_sum(call, search->row_splits, 0) || allocate_rows(call, search);
     if (VARIANT(trees_build)(call, &job.trees, search) != O3L_OK ||
         !(job.saved_spans = o3l_scratch(call, query_count, sizeof *job.saved_spans)) ||
         count_and_allocate(call, search, job) != O3L_OK)

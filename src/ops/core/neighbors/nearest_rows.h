@@ -2,6 +2,7 @@
 #ifndef NEAREST_ROWS_H
 #define NEAREST_ROWS_H
 
+#include "core/simd/transpose.h"
 #include "core/tree/nearest.h"
 #include "trees.h"
 
@@ -35,33 +36,78 @@ ALWAYS_INLINE bool is_limited(const struct search *search)
     return search->euclidean || search->has_radius;
 }
 
-ALWAYS_INLINE int rows_in_lanes(struct nearest *nearest, const struct trees *trees, int64_t first,
-                                lane_set lanes, const int64_t *wanted,
-                                struct nearest_visitor visitor)
+/* The packet of `count` queries from a position on, with no lane set. */
+ALWAYS_INLINE void load_packet(struct packet *packet, const struct trees *trees, int64_t first,
+                               int64_t count)
 {
-    vec distances[MOST_K_IN_LANES];
-    ivec indices[MOST_K_IN_LANES], within = splat_int((lane_int)nearest->k);
+    for (int64_t v = 0; v < PACKET_VECTORS; v++) {
+        int64_t offset = v * LANES < count ? v * LANES : 0;
+        packet->queries[v] = load_positions(&trees->queries, first + offset);
+        packet->limits[v] = is_limited(trees->search)
+                                ? limits_of(trees->search, trees->queries.indices + first + offset,
+                                            smaller(count - offset, LANES))
+                                : splat(INFINITY);
+    }
+    packet->lanes = 0;
+}
+
+/* From k vectors, with room for a multiple of LANES, to a row of `width` vectors for each lane. */
+ALWAYS_INLINE void transpose_to_rows(const vec *columns, int64_t width, vec *rows)
+{
+    for (int64_t block = 0; block < width; block++) {
+        vec square[LANES];
+        UNROLLED_FOR (int i = 0; i < LANES; i++)
+            square[i] = columns[block * LANES + i];
+        transpose(square);
+        UNROLLED_FOR (int i = 0; i < LANES; i++)
+            rows[i * width + block] = square[i];
+    }
+}
+
+ALWAYS_INLINE int rows_in_packet(struct nearest *nearest, const struct trees *trees, int64_t first,
+                                 const struct packet *packet, const int64_t *wanted,
+                                 struct nearest_visitor visitor)
+{
+    enum { LEAST_K_TO_TRANSPOSE = 8 };
+    vec all_distances[PACKET_VECTORS * MOST_K_IN_LANES], distance_rows[MOST_K_IN_LANES];
+    ivec all_indices[PACKET_VECTORS * MOST_K_IN_LANES], index_rows[MOST_K_IN_LANES];
+    int64_t k = nearest->k, width = (k + LANES - 1) / LANES;
     for (int64_t axis = 0; nearest->axes && axis < trees->queries.dims; axis++)
         nearest->axes[axis] = load(forest_column(&trees->queries, axis) + first);
-    if (VARIANT(nearest_in_lanes)(nearest, load_positions(&trees->queries, first), lanes, distances,
-                                  indices) != O3L_OK)
+    if (VARIANT(nearest_in_packet)(nearest, packet, all_distances, all_indices) != O3L_OK)
         return O3L_FAILED;
-    for (int64_t i = 0; is_limited(trees->search) && i < nearest->k; i++)
-        within += distances[i] > nearest->limits;
-    for (int64_t i = 0; trees->search->euclidean && i < nearest->k; i++)
-        distances[i] = square_root(distances[i]);
-    for (; lanes; lanes &= lanes - 1) {
-        int lane = __builtin_ctz(lanes);
-        int64_t count = within[lane] < wanted[lane] ? within[lane] : wanted[lane];
-        visitor.visit(visitor.context,
-                      (struct row){trees->queries.indices[first + lane], count, LANES,
-                                   (real *)distances + lane, (lane_int *)indices + lane});
+    for (int64_t v = 0; v < PACKET_VECTORS; v++, first += LANES, wanted += LANES) {
+        lane_set lanes = packet->lanes >> v * LANES & ALL_LANES;
+        if (!lanes)
+            continue;
+        vec *distances = all_distances + v * k;
+        ivec *indices = all_indices + v * k, within = splat_int((lane_int)k);
+        for (int64_t i = 0; is_limited(trees->search) && i < k; i++)
+            within += distances[i] > packet->limits[v];
+        for (int64_t i = 0; trees->search->euclidean && i < k; i++)
+            distances[i] = square_root(distances[i]);
+        int64_t step = LANES, row_step = 1;
+        if (k >= LEAST_K_TO_TRANSPOSE && lanes & (lanes - 1)) {
+            transpose_to_rows(distances, width, distance_rows);
+            transpose_to_rows((vec *)indices, width, (vec *)index_rows);
+            distances = distance_rows;
+            indices = index_rows;
+            step = 1;
+            row_step = width * LANES;
+        }
+        for (; lanes; lanes &= lanes - 1) {
+            int lane = __builtin_ctz(lanes);
+            visitor.visit(visitor.context, (struct row){trees->queries.indices[first + lane],
+                                                        smaller(within[lane], wanted[lane]), step,
+                                                        (real *)distances + lane * row_step,
+                                                        (lane_int *)indices + lane * row_step});
+        }
     }
     return O3L_OK;
 }
 
 ALWAYS_INLINE int row_of_one(struct nearest *nearest, const struct trees *trees, int64_t position,
-                             struct nearest_visitor visitor)
+                             real limit, struct nearest_visitor visitor)
 {
     const struct forest *queries = &trees->queries;
     int64_t mark = o3l_mark(nearest->call);
@@ -70,7 +116,7 @@ ALWAYS_INLINE int row_of_one(struct nearest *nearest, const struct trees *trees,
         nearest->axes[axis] = splat(forest_column(queries, axis)[position]);
     if (VARIANT(candidates_allocate)(nearest->call, &found, nearest->k) != O3L_OK ||
         VARIANT(nearest_of_one)(nearest, splat3(queries->columns + position, queries->stride),
-                                &found) != O3L_OK)
+                                limit, &found) != O3L_OK)
         return O3L_FAILED;
     if (trees->search->euclidean)
         for (int64_t i = 0; i < found.count; i++)
@@ -91,28 +137,29 @@ ALWAYS_INLINE int nearest_rows(o3l_call *call, const struct trees *trees, struct
     if (trees->points.dims > DIMS &&
         !(nearest.axes = o3l_scratch(call, trees->points.dims, sizeof(vec))))
         return O3L_FAILED;
-    for (int64_t first = run.begin; first < run.end; first += LANES) {
-        int64_t count = run.end - first < LANES ? run.end - first : LANES, wanted[LANES], most = 0;
+    int64_t size = nearest.axes ? LANES : PACKET_SIZE;
+    for (int64_t first = run.begin; first < run.end; first += size) {
+        int64_t count = smaller(run.end - first, size), wanted[PACKET_SIZE], most = 0;
         /* Where a search sees most points, idle lanes cost too much. */
         int64_t most_in_lanes = nearest.axes && 4 * count <= LANES ? 0 : MOST_K_IN_LANES;
-        const lane_int *queries = trees->queries.indices + first;
-        vec limits = is_limited(search) ? limits_of(search, queries, count) : splat(INFINITY);
-        lane_set lanes = 0;
+        struct packet packet;
+        load_packet(&packet, trees, first, count);
         for (int lane = 0; lane < count; lane++) {
-            int64_t k = wanted[lane] = visitor.length(visitor.context, queries[lane]);
+            int64_t k = wanted[lane] =
+                visitor.length(visitor.context, trees->queries.indices[first + lane]);
             if (k > most_in_lanes) {
                 nearest.k = k;
-                nearest.limits = splat(limits[lane]);
-                if (row_of_one(&nearest, trees, first + lane, visitor) != O3L_OK)
+                if (row_of_one(&nearest, trees, first + lane,
+                               packet.limits[lane / LANES][lane % LANES], visitor))
                     return O3L_FAILED;
             } else if (k > 0) {
-                lanes |= 1U << lane;
-                most = k > most ? k : most;
+                packet.lanes |= 1U << lane;
+                most = larger(k, most);
             }
         }
         nearest.k = most;
-        nearest.limits = limits;
-        if (lanes && rows_in_lanes(&nearest, trees, first, lanes, wanted, visitor) != O3L_OK)
+        if (packet.lanes &&
+            rows_in_packet(&nearest, trees, first, &packet, wanted, visitor) != O3L_OK)
             return O3L_FAILED;
     }
     o3l_release(call, mark);

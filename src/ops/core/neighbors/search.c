@@ -7,8 +7,7 @@ enum { ROWS_PER_TASK = 1 << 15 };
 
 struct lengths {
     int64_t *values;
-    int64_t length;  /* to set, or to cut to */
-    int64_t *starts; /* of each piece's rows */
+    int64_t length;
 };
 
 static int set_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
@@ -23,42 +22,7 @@ static int set_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
 int set_lengths(o3l_call *call, int64_t *lengths, int64_t count, int64_t length)
 {
     return o3l_parallel_for(call, count, ROWS_PER_TASK, set_piece,
-                            &(struct lengths){lengths, length, NULL});
-}
-
-static int total_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
-{
-    (void)call;
-    const struct lengths lengths = *(struct lengths *)context;
-    int64_t total = 0;
-    for (int64_t i = begin; i < end; i++)
-        total += smaller(lengths.values[i], lengths.length);
-    lengths.starts[begin / ROWS_PER_TASK + 1] = total;
-    return O3L_OK;
-}
-
-static int accumulate_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
-{
-    (void)call;
-    const struct lengths lengths = *(struct lengths *)context;
-    int64_t total = lengths.starts[begin / ROWS_PER_TASK];
-    for (int64_t i = begin; i < end; i++)
-        lengths.values[i] = total += smaller(lengths.values[i], lengths.length);
-    return O3L_OK;
-}
-
-int sum_lengths(o3l_call *call, int64_t *splits, int64_t count, int64_t most)
-{
-    int64_t full_pieces = count / ROWS_PER_TASK;
-    struct lengths lengths = {splits + 1, most,
-                              o3l_scratch(call, full_pieces + 1, sizeof(int64_t))};
-    if (!lengths.starts ||
-        o3l_parallel_for(call, full_pieces * ROWS_PER_TASK, ROWS_PER_TASK, total_piece, &lengths))
-        return O3L_FAILED;
-    splits[0] = lengths.starts[0] = 0;
-    for (int64_t piece = 0; piece < full_pieces; piece++)
-        lengths.starts[piece + 1] += lengths.starts[piece];
-    return o3l_parallel_for(call, count, ROWS_PER_TASK, accumulate_piece, &lengths);
+                            &(struct lengths){lengths, length});
 }
 
 static int allocate_in_scratch(o3l_call *call, struct search *search, int64_t total)
@@ -89,10 +53,10 @@ int allocate_nearest(o3l_call *call, struct search *search)
     for (int64_t item = 0; item < search->item_count; item++) {
         const int64_t *queries = search->query_splits + item, *points = search->point_splits + item;
         if (set_lengths(call, search->row_splits + 1 + queries[0], queries[1] - queries[0],
-                        points[1] - points[0]) != O3L_OK)
+                        smaller(points[1] - points[0], search->k)) != O3L_OK)
             return O3L_FAILED;
     }
-    return sum_lengths(call, search->row_splits, search->queries->shape[0], search->k) ||
+    return prefix_sum(call, search->row_splits, search->queries->shape[0]) ||
            allocate_rows(call, search);
 }
 

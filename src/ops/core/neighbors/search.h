@@ -38,8 +38,6 @@ struct search {
 
 /* Sets `count` row lengths to one value. */
 int set_lengths(o3l_call *call, int64_t *lengths, int64_t count, int64_t length);
-/* Turns `count` lengths, from splits[1] on and each cut to `most`, into splits. */
-int sum_lengths(o3l_call *call, int64_t *splits, int64_t count, int64_t most);
 /* Allocates indices and distances for the rows of row_splits. */
 int allocate_rows(o3l_call *call, struct search *search);
 

@@ -24,6 +24,12 @@ struct run {
 
 typedef int run_task(o3l_call *call, void *context, struct run run);
 
+/* Whether the queries are the points, and so can share their trees. */
+bool VARIANT(is_self_search)(const struct search *search);
+
+/* The first half of trees_build, which takes the result as the search's `forest`. */
+int VARIANT(build_point_trees)(o3l_call *call, struct forest *forest, const struct search *search);
+
 int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct search *search);
 
 /* In parallel, in runs of up to `grain`, over all queries that are finite and have points. */
@@ -82,34 +88,38 @@ ALWAYS_INLINE bool is_finite_query(const struct search *search, int64_t query)
     return true;
 }
 
+/* Rows are short, so whole vectors spare them the set-up of a vectorised loop. */
+#define CONVERT_ROW(type, to, vector_type, from, count, step)                                      \
+    do {                                                                                           \
+        typedef type converted __attribute__((vector_size(LANES * sizeof(type))));                 \
+        __auto_type row = (type *)(to);                                                            \
+        int64_t i = 0;                                                                             \
+        for (; (step) == 1 && i + LANES <= (count); i += LANES) {                                  \
+            converted some = __builtin_convertvector((vector_type)load((from) + i), converted);    \
+            memcpy(row + i, &some, sizeof some);                                                   \
+        }                                                                                          \
+        for (; i < (count); i++)                                                                   \
+            row[i] = (type)(from)[i * (step)];                                                     \
+    } while (0)
+
 /* Copies `count` indices, which lie `step` apart, to the output from `place` on. */
 ALWAYS_INLINE void write_indices(const struct search *search, int64_t place,
                                  const lane_int *restrict indices, int64_t count, int64_t step)
 {
-    if (search->index_dtype == O3L_I32) {
-        int32_t *restrict row = (int32_t *)search->indices->data + place;
-        for (int64_t i = 0; i < count; i++)
-            row[i] = (int32_t)indices[i * step];
-    } else {
-        int64_t *restrict row = (int64_t *)search->indices->data + place;
-        for (int64_t i = 0; i < count; i++)
-            row[i] = indices[i * step];
-    }
+    if (search->index_dtype == O3L_I32)
+        CONVERT_ROW(int32_t, (int32_t *)search->indices->data + place, ivec, indices, count, step);
+    else
+        CONVERT_ROW(int64_t, (int64_t *)search->indices->data + place, ivec, indices, count, step);
 }
 
 /* The same for distances, which an f32 index rounds after a search in f64. */
 ALWAYS_INLINE void write_distances(const struct search *search, int64_t place,
                                    const real *restrict distances, int64_t count, int64_t step)
 {
-    if (REAL_BYTES == 4 || search->distances->dtype == O3L_F32) {
-        float *restrict row = (float *)search->distances->data + place;
-        for (int64_t i = 0; i < count; i++)
-            row[i] = (float)distances[i * step];
-    } else {
-        double *restrict row = (double *)search->distances->data + place;
-        for (int64_t i = 0; i < count; i++)
-            row[i] = distances[i * step];
-    }
+    if (REAL_BYTES == 4 || search->distances->dtype == O3L_F32)
+        CONVERT_ROW(float, (float *)search->distances->data + place, vec, distances, count, step);
+    else
+        CONVERT_ROW(double, (double *)search->distances->data + place, vec, distances, count, step);
 }
 
 ALWAYS_INLINE char *entry_of(const o3l_array *array, int64_t place)

@@ -39,33 +39,37 @@ static void list_piles(struct trees *trees, const struct node *node)
     list_piles(trees, second_child(node, trees->queries.dims));
 }
 
-static int build_forests(o3l_call *call, struct trees *trees, const struct search *search)
+bool VARIANT(is_self_search)(const struct search *search)
 {
-    int64_t items = search->item_count, query_count = search->queries->shape[0];
-    int64_t dims = search->queries->shape[1];
-    struct cloud points = {search->points->data, search->point_splits, dims, items};
-    struct cloud queries = {search->queries->data, search->query_splits, dims, items};
-    if (search->forest) {
-        trees->points = *(const struct forest *)search->forest;
-        return VARIANT(forest_build)(call, &trees->queries, queries, LEAF_SIZE);
-    }
+    int64_t split_bytes = (search->item_count + 1) * (int64_t)sizeof(int64_t);
+    return !search->forest && same_bytes(search->point_splits, search->query_splits, split_bytes) &&
+           same_bytes(search->points->data, search->queries->data,
+                      search->queries->shape[0] * search->queries->shape[1] * REAL_BYTES);
+}
 
-    /* For a few queries, scanning large leaves costs less than splitting them. */
-    int64_t leaf_size = larger(search->points->shape[0] / (4 * query_count + 1), LEAF_SIZE);
-    if (VARIANT(forest_build)(call, &trees->points, points, leaf_size) != O3L_OK)
-        return O3L_FAILED;
-    if (same_bytes(points.splits, queries.splits, (items + 1) * (int64_t)sizeof(int64_t)) &&
-        same_bytes(points.points, queries.points, query_count * dims * REAL_BYTES)) {
-        trees->queries = trees->points;
+int VARIANT(build_point_trees)(o3l_call *call, struct forest *forest, const struct search *search)
+{
+    if (search->forest) {
+        *forest = *(const struct forest *)search->forest;
         return O3L_OK;
     }
-    return VARIANT(forest_build)(call, &trees->queries, queries, LEAF_SIZE);
+    struct cloud points = {search->points->data, search->point_splits, search->queries->shape[1],
+                           search->item_count};
+    /* For a few queries, scanning large leaves costs less than splitting them. */
+    int64_t leaf_size = search->points->shape[0] / (4 * search->queries->shape[0] + 1);
+    return VARIANT(forest_build)(call, forest, points, larger(leaf_size, LEAF_SIZE));
 }
 
 int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct search *search)
 {
     *trees = (struct trees){.search = search};
-    if (build_forests(call, trees, search) != O3L_OK)
+    struct cloud queries = {search->queries->data, search->query_splits, search->queries->shape[1],
+                            search->item_count};
+    if (VARIANT(build_point_trees)(call, &trees->points, search) != O3L_OK)
+        return O3L_FAILED;
+    if (VARIANT(is_self_search)(search))
+        trees->queries = trees->points;
+    else if (VARIANT(forest_build)(call, &trees->queries, queries, LEAF_SIZE) != O3L_OK)
         return O3L_FAILED;
     if (!trees->queries.has_piles)
         return O3L_OK;

@@ -103,7 +103,7 @@ int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run r
         if (walk(call, &lanes, run.root, active) != O3L_OK)
             return O3L_FAILED;
         for (int lane = 0; counts && lane < count; lane++)
-            counts[queries[lane]] = lanes.next[lane];
+            counts[queries[lane]] = smaller(lanes.next[lane], enough);
     }
     o3l_release(call, mark);
     return O3L_OK;

@@ -6,7 +6,7 @@
 
 enum { WITHIN_GRAIN = 256 };
 
-/* Sets the count of each query, but may stop counting at `enough`. */
+/* Sets the count of each query, up to `enough`. */
 int VARIANT(count_within)(o3l_call *call, const struct trees *trees, int64_t enough,
                           int64_t *counts);
 

@@ -1,216 +1,111 @@
-/* The order of the work: load the columns, split the large nodes level by level, and then finish
- * each remaining subtree on one thread. */
+/* First the top levels of the large trees, and then each subtree, or small tree, on one thread. */
 #include <stdatomic.h>
 
 #include "core/integers.h"
-#include "split.h"
+#include "load.h"
+#include "top.h"
 
-enum {
-    VALUES_PER_TASK = 1 << 16,
-    SUBTREE_SIZE = 1 << 12,
-    MOST_SUBTREE_SIZE = 1 << 16, /* Some milliseconds of work, so cancelling stays prompt. */
-    SUPPLY_PAIRS = 128,
-    HALVING_DEPTH = TREE_MAX_DEPTH - 32
-};
+enum { SUBTREES = 128, LEAST_SUBTREE_SIZE = 1 << 12, MOST_LEAF_SIZE = 1 << 16, POOL_PAIRS = 128 };
 
-struct pending {
-    struct node *node;
-    int depth;
-    int unbalanced; /* How many splits in a row cut off only a sliver. */
-};
-
-struct queue {
-    struct pending *items;
-    _Atomic int64_t count;
-};
-
-/* Each worker takes nodes from a chunk of its own. */
-struct supply {
+/* Each worker takes nodes from a block of its own. */
+struct node_pool {
     _Alignas(64) char *next;
     int64_t pairs;
 };
 
 struct build {
-    struct forest *forest;
+    const struct forest *forest;
     struct cloud cloud;
     int64_t leaf_size, subtree_size;
-    struct supply *supplies;
-    atomic_bool has_non_finite, has_piles;
-    struct pending *level;
-    struct queue large, small;
+    struct node_pool *pools;
+    struct subtrees subtrees;
+    atomic_bool has_piles;
 };
 
-ALWAYS_INLINE void copy_to_columns(const struct build *build, int64_t begin, int64_t end,
-                                   int64_t dims)
+static struct node *take_pair(o3l_call *call, const struct build *build)
 {
-    const real *restrict points = build->cloud.points;
-    real *restrict columns = build->forest->columns;
-    int64_t stride = build->forest->stride;
-
-    for (int64_t i = begin; i < end; i++)
-        for (int64_t axis = 0; axis < dims; axis++)
-            columns[axis * stride + i] = points[i * dims + axis];
-}
-
-static int load_points(o3l_call *call, void *context, int64_t begin, int64_t end)
-{
-    (void)call;
-    struct build *build = context;
-    const struct forest *forest = build->forest;
-    if (forest->dims == 3)
-        copy_to_columns(build, begin, end, 3);
-    else
-        copy_to_columns(build, begin, end, forest->dims);
-    for (int64_t i = begin; i < end; i++)
-        forest->indices[i] = (lane_int)i;
-    lane_int non_finite = 0;
-    for (int64_t axis = 0; axis < forest->dims; axis++)
-        for (int64_t i = begin; i < end; i++)
-            non_finite |= forest_column(forest, axis)[i] * 0 != 0;
-    if (non_finite)
-        build->has_non_finite = true;
-    return O3L_OK;
-}
-
-static int drop_non_finite(o3l_call *call, const struct forest *forest, struct node *root)
-{
-    int64_t kept = root->begin;
-    for (int64_t i = root->begin; i < (int64_t)root->begin + root->count; i++) {
-        if (o3l_poll_step(call, i) != O3L_OK)
-            return O3L_FAILED;
-        bool finite = true;
-        for (int64_t axis = 0; axis < forest->dims; axis++) {
-            real *column = forest_column(forest, axis);
-            column[kept] = column[i];
-            finite &= isfinite(column[i]) != 0;
-        }
-        forest->indices[kept] = forest->indices[i];
-        kept += finite;
+    struct node_pool *pool = &build->pools[call->worker];
+    int64_t pair_bytes = 2 * node_bytes(build->cloud.dims);
+    if (!pool->pairs) {
+        if (!(pool->next = o3l_scratch(call, POOL_PAIRS, pair_bytes)))
+            return NULL;
+        pool->pairs = POOL_PAIRS;
     }
-    int64_t next_kept = root->begin, dropped = kept;
-    for (int64_t i = root->begin; i < (int64_t)root->begin + root->count; i++)
-        if (next_kept < kept && forest->indices[next_kept] == i)
-            next_kept++;
-        else
-            forest->indices[dropped++] = (lane_int)i;
-    root->count = (int32_t)(kept - root->begin);
-    return O3L_OK;
+    pool->pairs--;
+    pool->next += pair_bytes;
+    return (struct node *)(pool->next - pair_bytes);
 }
 
-static int split(o3l_call *call, struct build *build, struct pending parent,
-                 struct pending children[2])
+static int split_node(o3l_call *call, struct build *build, struct open_node open)
 {
     const struct forest *forest = build->forest;
-    struct supply *supply = &build->supplies[call->worker];
-    int64_t pair_bytes = 2 * node_bytes(forest->dims);
-    if (!supply->pairs) {
-        if (!(supply->next = o3l_scratch(call, SUPPLY_PAIRS, pair_bytes)))
-            return O3L_FAILED;
-        supply->pairs = SUPPLY_PAIRS;
-    }
-    struct node *node = parent.node;
-    node->children = (struct node *)supply->next;
-    supply->next += pair_bytes;
-    supply->pairs--;
-
-    if (is_single_place(node, forest->dims) && !build->has_piles)
+    struct node *node = open.node;
+    struct cut cut = forest->dims == 3 ? choose_cut(open, 3) : choose_cut(open, forest->dims);
+    if (cut.is_pile && !build->has_piles)
         build->has_piles = true;
-    enum split_rule rule = parent.depth >= HALVING_DEPTH ? IN_HALVES
-                           : parent.unbalanced >= 3      ? AT_MEDIAN
-                                                         : AT_MIDDLE;
-    if (VARIANT(node_split)(call, forest, node, rule) != O3L_OK)
-        return O3L_FAILED;
-    for (int side = 0; side < 2; side++) {
-        struct node *child = side ? second_child(node, forest->dims) : node->children;
-        /* After a median, one more sliver is enough to take the median again. */
-        int unbalanced = child->count >= node->count - node->count / 16 ? parent.unbalanced + 1
-                         : rule == AT_MEDIAN                            ? 2
-                                                                        : 0;
-        children[side] = (struct pending){child, parent.depth + 1, unbalanced};
+    if (cut.rule == AT_MEDIAN) {
+        real samples[MEDIAN_SAMPLES];
+        for (int i = 0; i < MEDIAN_SAMPLES; i++)
+            samples[i] = forest_column(forest, cut.axis)[node->begin + sample_place(node, i)];
+        set_pivot(&cut, node, forest->dims, VARIANT(median_of)(samples));
     }
-    return O3L_OK;
+    int64_t left_count = node->count / 2;
+    if (!(node->children = take_pair(call, build)) ||
+        (cut.rule != IN_HALVES &&
+         VARIANT(partition_span)(call, forest, (struct span){node->begin, node->count}, cut,
+                                 &left_count)))
+        return O3L_FAILED;
+    struct node *left = node->children, *right = second_child(node, forest->dims);
+    left->children = right->children = NULL;
+    left->begin = node->begin;
+    left->count = (int32_t)left_count;
+    right->begin = left->begin + left->count;
+    right->count = node->count - left->count;
+    return VARIANT(node_fit)(call, forest, left) || VARIANT(node_fit)(call, forest, right);
 }
 
-static int finish_subtree(o3l_call *call, struct build *build, struct pending top)
+static int build_subtree(o3l_call *call, struct build *build, struct open_node top)
 {
-    struct pending stack[TREE_MAX_DEPTH + 2], children[2];
+    struct open_node stack[TREE_MAX_DEPTH + 2];
+    int64_t dims = build->cloud.dims, work = 0;
     stack[0] = top;
     for (int height = top.node->count > build->leaf_size; height > 0;) {
-        if (split(call, build, stack[--height], children) != O3L_OK)
+        struct open_node open = stack[--height];
+        if (split_node(call, build, open) ||
+            o3l_poll_after(call, &work, open.node->count * (dims / 4 + 1)))
             return O3L_FAILED;
         for (int side = 1; side >= 0; side--) {
-            stack[height] = children[side];
-            height += children[side].node->count > build->leaf_size;
+            stack[height] =
+                open_child(open, side ? second_child(open.node, dims) : open.node->children);
+            height += stack[height].node->count > build->leaf_size;
         }
     }
     return O3L_OK;
 }
 
-static int start_trees(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int build_listed_subtree(o3l_call *call, void *context, int64_t number, int64_t end)
+{
+    (void)end;
+    struct build *build = context;
+    return build_subtree(call, build, build->subtrees.nodes[number]);
+}
+
+static int build_small_trees(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     struct build *build = context;
     const int64_t *splits = build->cloud.splits;
     for (int64_t tree = begin; tree < end; tree++) {
-        struct node *root = forest_root(build->forest, tree);
-        root->children = NULL;
-        root->begin = (int32_t)splits[tree];
-        root->count = (int32_t)(splits[tree + 1] - splits[tree]);
-        if (build->has_non_finite && drop_non_finite(call, build->forest, root) != O3L_OK)
-            return O3L_FAILED;
-        if (!root->count)
+        struct span span = {(int32_t)splits[tree], (int32_t)(splits[tree + 1] - splits[tree])};
+        if (span.count > build->subtree_size)
             continue;
-        VARIANT(node_fit)(build->forest, root);
-        struct pending pending = {.node = root};
-        if (root->count > build->subtree_size)
-            build->large.items[build->large.count++] = pending;
-        else if (finish_subtree(call, build, pending) != O3L_OK)
+        struct node *root = forest_root(build->forest, tree);
+        *root = (struct node){.begin = span.begin};
+        if (VARIANT(load_span)(call, build->forest, build->cloud.points, span, &root->count) ||
+            (root->count && VARIANT(node_fit)(call, build->forest, root)) ||
+            build_subtree(call, build, (struct open_node){.node = root}))
             return O3L_FAILED;
     }
     return O3L_OK;
-}
-
-static int split_large_node(o3l_call *call, void *context, int64_t place, int64_t end)
-{
-    (void)end;
-    struct build *build = context;
-    struct pending children[2];
-    if (split(call, build, build->level[place], children) != O3L_OK)
-        return O3L_FAILED;
-    for (int side = 0; side < 2; side++) {
-        struct queue *queue =
-            children[side].node->count > build->subtree_size ? &build->large : &build->small;
-        queue->items[queue->count++] = children[side];
-    }
-    return O3L_OK;
-}
-
-static int finish_small_node(o3l_call *call, void *context, int64_t place, int64_t end)
-{
-    (void)end;
-    struct build *build = context;
-    return finish_subtree(call, build, build->small.items[place]);
-}
-
-static int grow_trees(o3l_call *call, struct build *build, int64_t count)
-{
-    int64_t most_large = count / build->subtree_size, trees = build->cloud.tree_count;
-    build->level = o3l_scratch(call, most_large, sizeof(struct pending));
-    build->large.items = o3l_scratch(call, most_large, sizeof(struct pending));
-    /* Of the splits in a chain, each leaves one small node, and the last two. */
-    build->small.items =
-        o3l_scratch(call, most_large * (TREE_MAX_DEPTH + 1), sizeof(struct pending));
-    if (!build->level || !build->large.items || !build->small.items)
-        return O3L_FAILED;
-    int64_t trees_per_task = trees * SUBTREE_SIZE / (count + trees + 1) + 1;
-    int status = o3l_parallel_for(call, trees, trees_per_task, start_trees, build);
-    while (status == O3L_OK && build->large.count) {
-        int64_t level_count = atomic_exchange(&build->large.count, 0);
-        memcpy(build->level, build->large.items, (size_t)level_count * sizeof(struct pending));
-        status = o3l_parallel_for(call, level_count, 1, split_large_node, build);
-    }
-    return status != O3L_OK
-               ? status
-               : o3l_parallel_for(call, build->small.count, 1, finish_small_node, build);
 }
 
 int VARIANT(forest_build)(o3l_call *call, struct forest *forest, struct cloud cloud,
@@ -224,32 +119,34 @@ int VARIANT(forest_build)(o3l_call *call, struct forest *forest, struct cloud cl
 int VARIANT(forest_build_in)(o3l_call *call, struct forest *forest, struct cloud cloud,
                              int64_t leaf_size, real *columns)
 {
-    int64_t count = cloud.splits[cloud.tree_count];
+    int64_t count = cloud.splits[cloud.tree_count], trees = cloud.tree_count;
     *forest = (struct forest){
         .dims = cloud.dims,
-        .tree_count = cloud.tree_count,
+        .tree_count = trees,
         .stride = forest_stride(count),
         .columns = columns,
-        .roots = o3l_scratch(call, cloud.tree_count, node_bytes(cloud.dims)),
+        .roots = o3l_scratch(call, trees, node_bytes(cloud.dims)),
     };
     struct build build = {
         .forest = forest,
         .cloud = cloud,
-        .leaf_size = clamped(leaf_size, TREE_MIN_LEAF_SIZE, MOST_SUBTREE_SIZE),
-        .supplies = o3l_scratch(call, call->worker_count, sizeof(struct supply)),
+        .leaf_size = clamped(leaf_size, TREE_MIN_LEAF_SIZE, MOST_LEAF_SIZE),
+        .pools = o3l_scratch(call, call->worker_count, sizeof(struct node_pool)),
     };
-    if (!forest->roots || !build.supplies)
+    if (!forest->roots || !build.pools)
         return O3L_FAILED;
-    build.subtree_size = clamped(clamped(count / 64, SUBTREE_SIZE, MOST_SUBTREE_SIZE),
-                                 build.leaf_size, MOST_SUBTREE_SIZE);
+    build.subtree_size = larger(larger(count / SUBTREES, LEAST_SUBTREE_SIZE), build.leaf_size);
     forest->indices = (lane_int *)forest_column(forest, cloud.dims);
-    memset(build.supplies, 0, (size_t)call->worker_count * sizeof(struct supply));
+    memset(build.pools, 0, (size_t)call->worker_count * sizeof(struct node_pool));
+    int64_t trees_per_task = trees * LEAST_SUBTREE_SIZE / (count + trees + 1) + 1;
+    if (VARIANT(build_top)(call, forest, cloud, build.subtree_size, &build.subtrees) ||
+        (build.subtrees.count &&
+         o3l_parallel_for(call, build.subtrees.count, 1, build_listed_subtree, &build)) ||
+        o3l_parallel_for(call, trees, trees_per_task, build_small_trees, &build))
+        return O3L_FAILED;
+    /* This comes last, so that it is not the first touch of every column's pages. */
     for (int64_t column = 0; column <= cloud.dims; column++)
         memset(forest_column(forest, column) + count, 0, MOST_LANES * sizeof(real));
-    int status =
-        o3l_parallel_for(call, count, VALUES_PER_TASK / (cloud.dims + 1) + 1, load_points, &build);
-    if (status != O3L_OK || grow_trees(call, &build, count) != O3L_OK)
-        return O3L_FAILED;
-    forest->has_piles = build.has_piles;
+    forest->has_piles |= build.has_piles;
     return O3L_OK;
 }

@@ -7,15 +7,20 @@
 /* Above this, keeping sorted lists costs more than selecting from a heap of candidates. */
 enum { MOST_K_IN_LANES = 128 };
 
+/* The index of a place that no point has taken. */
+enum { NO_INDEX = INT32_MAX };
+
 struct nearest {
-    vec limits; /* No point is needed that is further from a lane's query. */
-    vec *axes;  /* In more than three dimensions, these are the queries. */
+    vec *axes; /* In more than three dimensions, these are the queries. */
     o3l_call *call;
     const struct forest *forest;
     const struct node *root;
     enum metric metric; /* L1 or L2 */
     int64_t k;          /* From 1 to the root's count. */
-    int64_t work;       /* for o3l_poll_after; starts at 0 */
+
+    /* Tallies, which start at 0. */
+    int64_t work; /* for o3l_poll_after */
+    int64_t leaves_seen, repeated_walks;
 };
 
 ALWAYS_INLINE struct wide_queries wide_queries_of(const struct nearest *nearest)
@@ -23,11 +28,26 @@ ALWAYS_INLINE struct wide_queries wide_queries_of(const struct nearest *nearest)
     return (struct wide_queries){nearest->axes, nearest->forest->dims, nearest->metric};
 }
 
-/* For one query in each of the given lanes, with k up to MOST_K_IN_LANES. Any queries will do,
- * but close ones share their work. Writes k vectors of each kind, nearest first. What is
- * past a lane's limit there means nothing. */
-int VARIANT(nearest_in_lanes)(struct nearest *nearest, struct vec3 queries, lane_set lanes,
-                              vec *distances, ivec *indices);
+/* A walk is mostly mispredicted branches, so narrow vectors share one. In more than three
+ * dimensions a packet has only its first vector. */
+enum {
+    PACKET_VECTORS = LANES >= 16 ? 1
+    : LANES == 8                 ? 2
+                                 : 4,
+    PACKET_SIZE = PACKET_VECTORS * LANES
+};
+
+/* Any queries will do, but close ones share their work. */
+struct packet {
+    struct vec3 queries[PACKET_VECTORS];
+    vec limits[PACKET_VECTORS]; /* No point is needed that is further from a lane's query. */
+    lane_set lanes;             /* Those that hold a query, through all vectors. */
+};
+
+/* With k up to MOST_K_IN_LANES. For each vector of queries in turn, writes k vectors of each kind,
+ * nearest first. What is past a lane's limit there means nothing. */
+int VARIANT(nearest_in_packet)(struct nearest *nearest, const struct packet *packet, vec *distances,
+                               ivec *indices);
 
 /* Room for the candidates of one query with any k. It serves one query after another. */
 struct candidates {
@@ -43,7 +63,7 @@ int VARIANT(candidates_allocate)(o3l_call *call, struct candidates *candidates, 
 int VARIANT(keep_nearest)(struct nearest *nearest, struct candidates *candidates);
 /* For one query, given in all lanes. Leaves the k nearest within its limit in `candidates`, nearest
  * first. */
-int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,
+int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query, real limit,
                             struct candidates *candidates);
 
 #endif

@@ -199,10 +199,10 @@ ALWAYS_INLINE struct neighbor best_in(struct visit visit)
     return (struct neighbor){visit.distance, visit.node->lowest_index};
 }
 
-int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query,
+int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query, real limit,
                             struct candidates *candidates)
 {
-    struct neighbor bound = {nearest->limits[0], INT32_MAX};
+    struct neighbor bound = {limit, INT32_MAX};
     struct visit stack[TREE_MAX_DEPTH + 2], *top = stack;
     *top++ = (struct visit){nearest->root, 0};
     candidates->count = 0;

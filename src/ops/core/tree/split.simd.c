@@ -5,11 +5,11 @@
 /* Most nodes are small, so the end of a loop costs as much as its body. Hence each loop serves
  * several columns. Where too few are left, one is served twice, which does no harm. */
 enum { AXES_AT_ONCE = 3, COLUMNS_AT_ONCE = 4 };
-enum { SAMPLES = 15, ON_STACK = 1024, HUGE_NODE = 1 << 16, POLL_STEP = 1 << 18 };
+enum { ON_STACK = 1024, HUGE_NODE = 1 << 16, POLL_STEP = 1 << 18 };
 
-ALWAYS_INLINE void fit(const struct forest *forest, struct node *node, int64_t dims)
+ALWAYS_INLINE int fit(o3l_call *call, const struct forest *forest, struct node *node, int64_t dims)
 {
-    int64_t count = node->count;
+    int64_t count = node->count, work = 0;
     for (int64_t first = 0; first < dims; first += AXES_AT_ONCE) {
         int64_t axes[AXES_AT_ONCE];
         const real *values[AXES_AT_ONCE];
@@ -30,30 +30,29 @@ ALWAYS_INLINE void fit(const struct forest *forest, struct node *node, int64_t d
             node->box[axes[a]] = lowest(low[a]);
             node->box[dims + axes[a]] = highest(high[a]);
         }
+        if (dims > AXES_AT_ONCE && o3l_poll_after(call, &work, count) != O3L_OK)
+            return O3L_FAILED;
     }
     node->box[2 * dims] = 0;
     node->lowest_index = (int32_t)forest->indices[node->begin];
+    return O3L_OK;
 }
 
-void VARIANT(node_fit)(const struct forest *forest, struct node *node)
+int VARIANT(node_fit)(o3l_call *call, const struct forest *forest, struct node *node)
 {
-    if (forest->dims == 3)
-        fit(forest, node, 3);
-    else
-        fit(forest, node, forest->dims);
+    return forest->dims == 3 ? fit(call, forest, node, 3) : fit(call, forest, node, forest->dims);
 }
 
-static real sample_median(const real *values, int64_t count)
+real VARIANT(median_of)(real samples[MEDIAN_SAMPLES])
 {
-    real sorted[SAMPLES];
-    for (int i = 0; i < SAMPLES; i++) {
-        real value = values[(2 * i + 1) * count / (2 * (int64_t)SAMPLES)];
+    for (int i = 1; i < MEDIAN_SAMPLES; i++) {
+        real value = samples[i];
         int place = i;
-        for (; place > 0 && sorted[place - 1] > value; place--)
-            sorted[place] = sorted[place - 1];
-        sorted[place] = value;
+        for (; place > 0 && samples[place - 1] > value; place--)
+            samples[place] = samples[place - 1];
+        samples[place] = value;
     }
-    return sorted[SAMPLES / 2];
+    return samples[MEDIAN_SAMPLES / 2];
 }
 
 /* The left side is packed in place, and the right side into spare columns. */
@@ -110,11 +109,26 @@ ALWAYS_INLINE void move_right_side(const struct sides *sides, int64_t place)
               load(sides->spare + c * sides->spare_stride + place));
 }
 
+/* For up to LANES points, where a whole vector would reach into another run. */
+static int64_t partition_few(struct sides sides, int64_t count, const real *keys, real pivot)
+{
+    struct slice slice = load_slice(&sides, keys, pivot, 0);
+    lane_set left = slice.left & lanes_below(count);
+    for (int c = 0; c < COLUMNS_AT_ONCE; c++) {
+        store_packed(sides.spare, slice.values[c], left);
+        store_packed(sides.spare + lane_count(left), slice.values[c], ~left & ALL_LANES);
+        store_first(sides.columns[c], load(sides.spare), count);
+    }
+    return lane_count(left);
+}
+
 /* The odd points go first. Then no store passes what has been read, or leaves the run, where
  * another thread may be at work. Gives the size of the left side, or -1 if the call has failed. */
 ALWAYS_INLINE int64_t partition_columns(o3l_call *call, struct sides sides, int64_t count,
                                         const real *keys, real pivot)
 {
+    if (count <= LANES)
+        return partition_few(sides, count, keys, pivot);
     int64_t odd = (count - 1) % LANES + 1;
     struct slice head = load_slice(&sides, keys, pivot, 0),
                  next = load_slice(&sides, keys, pivot, odd);
@@ -153,15 +167,14 @@ static int64_t count_above(const real *keys, int64_t count, real pivot)
     return total;
 }
 
-/* Moves the points at or below the pivot to the front, and tells how many they are. */
-static int partition(o3l_call *call, const struct forest *forest, const struct node *node,
-                     int64_t axis, real pivot, int64_t *left_count)
+int VARIANT(partition_span)(o3l_call *call, const struct forest *forest, struct span span,
+                            struct cut cut, int64_t *left_count)
 {
     _Alignas(64) real on_stack[COLUMNS_AT_ONCE * (ON_STACK + 2 * MOST_LANES)];
-    const real *keys = forest_column(forest, axis) + node->begin;
-    int64_t count = node->count;
+    const real *keys = forest_column(forest, cut.axis) + span.begin;
+    int64_t count = span.count;
     /* For a huge node, it pays to ask for no more memory than it needs. */
-    int64_t most_right = count > HUGE_NODE ? count_above(keys, count, pivot) : count;
+    int64_t most_right = count > HUGE_NODE ? count_above(keys, count, cut.pivot) : count;
     struct sides sides = {.spare = on_stack, .spare_stride = forest_stride(most_right)};
     bool is_large = count > ON_STACK;
     int64_t mark = is_large ? o3l_mark(call) : 0;
@@ -169,53 +182,19 @@ static int partition(o3l_call *call, const struct forest *forest, const struct n
         !(sides.spare = o3l_scratch(call, COLUMNS_AT_ONCE * sides.spare_stride, sizeof(real))))
         return O3L_FAILED;
     /* The indices lie where one more column would. The group with the keys must go last. */
-    int64_t groups = forest->dims / COLUMNS_AT_ONCE + 1, group = axis / COLUMNS_AT_ONCE;
+    int64_t groups = forest->dims / COLUMNS_AT_ONCE + 1, group = cut.axis / COLUMNS_AT_ONCE;
     for (int64_t done = 0, work = 0; done < groups; done++) {
         group = group + 1 < groups ? group + 1 : 0;
         for (int c = 0; c < COLUMNS_AT_ONCE; c++) {
             int64_t column = group * COLUMNS_AT_ONCE + c;
             sides.columns[c] =
-                forest_column(forest, column < forest->dims ? column : forest->dims) + node->begin;
+                forest_column(forest, column < forest->dims ? column : forest->dims) + span.begin;
         }
-        if ((*left_count = partition_columns(call, sides, count, keys, pivot)) < 0 ||
+        if ((*left_count = partition_columns(call, sides, count, keys, cut.pivot)) < 0 ||
             o3l_poll_after(call, &work, count) != O3L_OK)
             return O3L_FAILED;
     }
     if (is_large)
         o3l_release(call, mark);
-    return O3L_OK;
-}
-
-int VARIANT(node_split)(o3l_call *call, const struct forest *forest, struct node *node,
-                        enum split_rule rule)
-{
-    const real *low = node->box, *high = node->box + forest->dims;
-    int64_t axis = 0, left_count = 0;
-    real widest = high[0] - low[0];
-    for (int64_t other = 1; other < forest->dims; other++) {
-        real width = high[other] - low[other];
-        axis = width > widest ? other : axis;
-        widest = width > widest ? width : widest;
-    }
-    if (rule != IN_HALVES && widest > 0) {
-        real pivot = rule == AT_MEDIAN
-                         ? sample_median(forest_column(forest, axis) + node->begin, node->count)
-                         : low[axis] / 2 + high[axis] / 2;
-        if (pivot >= high[axis])
-            pivot = next_real(high[axis], low[axis]);
-        if (partition(call, forest, node, axis, pivot, &left_count) != O3L_OK)
-            return O3L_FAILED;
-    }
-    if (left_count == 0 || left_count == node->count)
-        left_count = node->count / 2;
-
-    struct node *left = node->children, *right = second_child(node, forest->dims);
-    left->children = right->children = NULL;
-    left->begin = node->begin;
-    left->count = (int32_t)left_count;
-    right->begin = left->begin + left->count;
-    right->count = node->count - left->count;
-    VARIANT(node_fit)(forest, left);
-    VARIANT(node_fit)(forest, right);
     return O3L_OK;
 }

@@ -10,7 +10,6 @@
 
 #include <open3dlike/op.h>
 
-#include "core/polling.h"
 #include "core/simd/simd.h"
 
 enum { TREE_MAX_DEPTH = 96, TREE_MIN_LEAF_SIZE = MOST_LANES };
