@@ -1,6 +1,7 @@
 """Arguments, results and choices by name: a disagreement stops the build or the load."""
 
 import ctypes
+import shutil
 import subprocess
 
 import pytest
@@ -68,6 +69,21 @@ def test_a_wrong_or_unchecked_name_stops_the_build(tmp_path, old, new):
 def test_the_macros_reach_the_loader(tmp_path):
     with pytest.raises(LibraryError, match="argument 1 is x in the signature, but by in O3L_NAMES"):
         open3dlike.load_library(changed_example(tmp_path, "(x, by)", "(by, x)"))
+
+
+def test_plain_c_needs_no_extension_of_gcc(tmp_path):
+    """Clang in MSVC's mode, which has no __GNUC__. It lacks the system's headers."""
+    if not shutil.which("clang"):
+        pytest.skip("needs Clang")
+    (tmp_path / "stdio.h").write_text("int vsnprintf(char *, size_t, const char *, va_list);")
+    (tmp_path / "string.h").write_text(
+        "void *memcpy(void *, const void *, size_t), *memset(void *, int, size_t);"
+    )
+    mode = ["--target=x86_64-pc-windows-msvc", "-std=c11", "-ffreestanding", "-pedantic-errors"]
+    folders = ["-isystem", tmp_path, f"-I{open3dlike.get_include()}"]
+    command = ["clang", *mode, *folders, ROOT / "examples/scale.c", "-o", "-"]
+    assert b"__attribute__" not in subprocess.check_output([*command, "-E"])
+    assert b"/EXPORT:o3l_get_library" in subprocess.check_output([*command, "-S"])
 
 
 class OpEntry(ctypes.Structure):
