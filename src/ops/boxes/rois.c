@@ -144,7 +144,7 @@ static int roi_cells(o3l_call *call)
         PICK_VARIANT(list_inside, call, args.points->array->dtype)(call, &binning.scene,
                                                                    &binning.rows) != O3L_OK)
         return O3L_FAILED;
-    int64_t total = binning.rows.indices->size;
+    int64_t total = binning.rows.splits[box_count];
     int64_t cell_count = box_count * binning.sides[0] * binning.sides[1] * binning.sides[2];
     binning.records = (struct records){.items = o3l_scratch(call, total, sizeof(uint64_t)),
                                        .spare = o3l_scratch(call, total, sizeof(uint64_t)),

@@ -216,6 +216,7 @@ static int padded_furthest_points(o3l_call *call)
     if (start_sampling(call, &sampling, args.points->array, args.row_splits->array,
                        args.counts->array, args.start->array, true) != O3L_OK)
         return O3L_FAILED;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): o3l_fail never returns O3L_OK. */
     int64_t total = sampling.pick_splits[sampling.item_count];
     struct results results = {
         &sampling, sampling.pick_splits,

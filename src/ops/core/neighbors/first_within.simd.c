@@ -319,7 +319,8 @@ static int divide_work(o3l_call *call, struct plan *plan)
         plan->chunk_splits[item + 1] = plan->chunk_splits[item] + chunks;
         plan->share_splits[item + 1] = plan->share_splits[item] + chunks * subtrees;
     }
-    plan->subtrees = o3l_scratch(call, plan->subtree_splits[items], sizeof(const struct node *));
+    plan->subtrees = (const struct node **)o3l_scratch(call, plan->subtree_splits[items],
+                                                       sizeof(const struct node *));
     plan->shares = o3l_scratch(call, plan->share_splits[items], sizeof(struct share));
     plan->chunk_descents = o3l_scratch_zeroed(call, call->worker_count, sizeof(struct descent));
     if (!plan->subtrees || !plan->shares || !plan->chunk_descents)
