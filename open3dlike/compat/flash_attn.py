@@ -75,7 +75,7 @@ def flash_attn_varlen_qkvpacked_func(
     results = []
     with torch.autocast(qkv.device.type, enabled=False):
         for run, rows in zip(
-            runs, wide.split([count * length for count, length in runs]), strict=True
+            runs, torch.split(wide, [count * length for count, length in runs]), strict=True
         ):
             query, key, value = rows.unflatten(0, run).permute(2, 0, 3, 1, 4)
             out = scaled_dot_product_attention(
