@@ -38,26 +38,35 @@ static int read_kernel(o3l_call *call, struct sites *sites)
     return O3L_OK;
 }
 
-static int read_sites(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int64_t limit_of(const o3l_call *call, int64_t column)
 {
     struct grid_pairs_args args = grid_pairs_args(call);
-    const struct sites *sites = context;
-    const int32_t *indices = args.indices->array->data;
-    int64_t dims = sites->dims;
-    for (int64_t column = 0; column < dims; column++) {
-        int64_t limit =
-            column ? size_at(args.shape, column - 1, 1, INT32_MAX) : args.batch_size->integer;
-        for (int64_t row = begin; row < end; row++) {
-            int32_t value = sites->cells[row * dims + dims - 1 - column] =
-                indices[row * dims + column];
-            if (value < 0 || value >= limit)
-                return o3l_fail(call, O3L_BAD_VALUE,
-                                "indices[%" PRId64 ", %" PRId64
-                                "] is %d, but %s allows [0, %" PRId64 ")",
-                                row, column, value, column ? "spatial_shape" : "batch_size", limit);
+    return column ? size_at(args.shape, column - 1, 1, INT32_MAX)
+                  : smaller(args.batch_size->integer, (int64_t)1 << 31);
+}
+
+INLINED int read_each(int dims, o3l_call *call, int32_t *cells, int64_t begin, int64_t end)
+{
+    const int32_t *indices = grid_pairs_args(call).indices->array->data;
+    uint32_t limits[MAX_SITE_AXES] = {0};
+    for (int column = 0; column < dims; column++)
+        limits[column] = (uint32_t)limit_of(call, column);
+    for (int64_t row = begin; row < end; row++)
+        for (int column = 0; column < dims; column++) {
+            int32_t value = indices[row * dims + column];
+            if ((uint32_t)value >= limits[column])
+                return o3l_fail(
+                    call, O3L_BAD_VALUE, "indices[%" PRId64 ", %d] is %d, but %s allows [0, %u)",
+                    row, column, value, column ? "spatial_shape" : "batch_size", limits[column]);
+            cells[row * dims + dims - 1 - column] = value;
         }
-    }
     return O3L_OK;
+}
+
+static int read_sites(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct sites *sites = context;
+    return WITH_CONSTANT_DIMS(sites->dims, read_each, call, sites->cells, begin, end);
 }
 
 static int grid_pairs(o3l_call *call)

@@ -17,31 +17,57 @@ static int64_t lower_bound(const struct line_search *search, int64_t x, int64_t 
     return low;
 }
 
-/* A rectangle of cells on one plane, edges included. */
+/* A rectangle of cells on one plane, edges included. A site's kernel cell is its y * width + x,
+ * plus the offset. */
 struct patch {
     ivec top, bottom, left, right;
-    uvec cell_offset;
+    uint32_t cell_offset;
 };
 
-/* Lists the patch's sites among the vector of them `at` that place, and moves the cursor past those
- * before it. False if it may go on after them; then, with `whole`, it lists none. */
-ALWAYS_INLINE bool search_vector(const struct line_search *search, struct patch patch, int64_t at,
-                                 int64_t end, bool whole, int64_t *cursor, struct pair_list *pairs)
+/* Moves the cursor toward the patch. If the patch ends within the vector of sites that was at the
+ * cursor, lists them and returns true. */
+ALWAYS_INLINE bool search_patch(const struct line_search *search, struct patch patch, int64_t end,
+                                int64_t *cursor, struct pair_list *pairs)
 {
+    int64_t at = *cursor;
     ivec x = (ivec)load(search->x + at), y = (ivec)load(search->y + at);
     ivec too_left = x<patch.left, too_right = x> patch.right;
     lane_set on_plane = lanes_below(end - at);
     lane_set before = on_plane & lanes_of((y < patch.top) | ((y == patch.top) & too_left));
     lane_set passed = on_plane & ~lanes_of((y > patch.bottom) | ((y == patch.bottom) & too_right));
     *cursor += lane_count(before);
-    if (whole && passed == ALL_LANES)
+    if (passed == ALL_LANES)
         return false;
     lane_set found = passed & ~(before | lanes_of(too_left | too_right));
-    uvec cells = (uvec)y * (uint32_t)search->width + (uvec)x + patch.cell_offset;
     store_packed(pairs->inputs + pairs->count, load(search->rows + at), found);
-    store_packed(pairs->kernel_cells + pairs->count, (vec)cells, found);
+    store_packed(pairs->kernel_cells + pairs->count,
+                 (vec)((uvec)y * (uint32_t)search->width + (uvec)x + patch.cell_offset), found);
     pairs->count += lane_count(found);
-    return passed != ALL_LANES;
+    return true;
+}
+
+/* Lists the sites on one line of the patch, which lie side by side. Returns the place of the first
+ * that is not before them. */
+ALWAYS_INLINE int64_t search_line(const struct line_search *search, struct patch patch, int32_t row,
+                                  int64_t at, int64_t end, struct pair_list *pairs)
+{
+    for (int64_t cursor = at;; at += LANES) {
+        ivec x = (ivec)load(search->x + at), y = (ivec)load(search->y + at);
+        /* A site comes before a cell if its y is less, or equal with a lesser x. */
+        ivec above = y < row, on_line = y == row;
+        int64_t before = __builtin_ctz(~lanes_of(above | (on_line & (x < patch.left))));
+        int64_t passed = __builtin_ctz(~lanes_of(above | (on_line & (x <= patch.right))));
+        before = smaller(before, end - at);
+        passed = smaller(passed, end - at);
+        uint32_t offset = patch.cell_offset + (uint32_t)row * (uint32_t)search->width;
+        store(pairs->inputs + pairs->count, load(search->rows + at + before));
+        store(pairs->kernel_cells + pairs->count,
+              (vec)((uvec)load(search->x + at + before) + offset));
+        pairs->count += passed - before;
+        cursor += before;
+        if (__builtin_expect(passed < LANES, 1))
+            return cursor;
+    }
 }
 
 void VARIANT(search_lines)(const struct line_search *given, int64_t begin, int64_t end,
@@ -66,23 +92,20 @@ void VARIANT(search_lines)(const struct line_search *given, int64_t begin, int64
             int64_t line_offset = i * search.height - y, cursor = cursors[line_offset + top];
             if (__builtin_expect(cursor < 0, 0))
                 cursor = lower_bound(given, x, top, plane.begin, plane.end);
-            patch.cell_offset = (uint32_t)(plane.first_cell - y * search.width - x) + (uvec){0};
-            /* In a scan, one vector usually holds all lines of the plane. */
-            bool done = search_vector(&search, patch, cursor, plane.end, true, &cursor, &pairs);
-            cursors[line_offset + top] = cursor;
-            if (done)
+            patch.cell_offset = (uint32_t)(plane.first_cell - y * search.width - x);
+            /* Where the sites are sparse, one vector holds all lines of the patch. */
+            if (cursors[line_offset + bottom] - cursor < LANES - 2 &&
+                search_patch(&search, patch, plane.end, &cursor, &pairs)) {
+                cursors[line_offset + top] = cursor;
                 continue;
+            }
             /* No line waits for the one before it, so their searches overlap in the processor. */
             for (int64_t row = top; row <= bottom; row++) {
                 int64_t own = cursors[line_offset + row];
                 own = own < 0 ? lower_bound(given, x, row, cursor, plane.end) : larger(own, cursor);
-                patch.top = patch.bottom = splat_int((int32_t)row);
-                for (int64_t at = own;
-                     !search_vector(&search, patch, at, plane.end, false, &own, &pairs);)
-                    at += LANES;
-                cursors[line_offset + row] = own;
+                cursors[line_offset + row] =
+                    search_line(&search, patch, (int32_t)row, own, plane.end, &pairs);
             }
-            patch.top = splat_int((int32_t)top);
         }
         ends[output - begin] = pairs.count;
     }

@@ -23,6 +23,11 @@ struct sites {
     struct kernel_axis axes[MAX_SITE_AXES];
 };
 
+/* Calls an inlined function(dims, ...), with a constant for 3-D sites so that its loops unroll. */
+#define WITH_CONSTANT_DIMS(dims, function, ...)                                                    \
+    ((dims) == 4 ? function(4, __VA_ARGS__) : function(dims, __VA_ARGS__))
+#define INLINED static inline __attribute__((always_inline))
+
 static const struct kernel_axis ITEM_AXIS = {.size = 1, .stride = 1, .dilation = 1};
 
 static inline int64_t kernel_cell_count(const struct sites *sites)

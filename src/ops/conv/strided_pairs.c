@@ -5,6 +5,7 @@
  * after another, from the lowest up. */
 #include <inttypes.h>
 
+#include "core/cells/cell_sort.h"
 #include "core/result_size.h"
 #include "core/sort/radix_sort.h"
 #include "pair_builder.h"
@@ -99,8 +100,7 @@ struct span {
     int64_t count, first_cell, first_output;
 };
 
-__attribute__((always_inline)) static inline struct span
-span_of(const struct axis_table *table, bool transposed, int64_t coordinate)
+INLINED struct span span_of(const struct axis_table *table, bool transposed, int64_t coordinate)
 {
     int64_t base = base_of(table, transposed, coordinate), count = 0, first = 0;
     int64_t remainder =
@@ -120,34 +120,63 @@ span_of(const struct axis_table *table, bool transposed, int64_t coordinate)
     return (struct span){count, first, base + table->offsets[first]};
 }
 
-static int count_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
+/* Only a grid without bounds can fail this. */
+static int check_outputs(o3l_call *call, const struct strided *builder, int64_t begin, int64_t end)
 {
-    struct strided *builder = context;
     const struct sites *sites = builder->sites;
-    struct output_box box;
-    for (int axis = 0; axis < sites->dims; axis++) {
-        box.low[axis] = INT32_MAX;
-        box.high[axis] = INT32_MIN;
-    }
-    int64_t total = 0;
-    for (int64_t input = begin; input < end; input++) {
-        int64_t count = 1;
-        for (int axis = 0; axis < sites->dims && count; axis++) {
+    for (int64_t input = begin; input < end; input++)
+        for (int axis = 0; axis < sites->dims; axis++) {
             int32_t coordinate = sites->cells[input * sites->dims + axis];
             struct span span = span_of(&builder->axes[axis], builder->transposed, coordinate);
-            if (!(count *= span.count))
+            if (!span.count)
                 break;
             int64_t last = span.first_output + (span.count - 1) * builder->axes[axis].output_step;
-            box.low[axis] = smaller(box.low[axis], smaller(span.first_output, last));
-            box.high[axis] = larger(box.high[axis], larger(span.first_output, last));
-            if (box.low[axis] < INT32_MIN || box.high[axis] > INT32_MAX)
+            if (smaller(span.first_output, last) < INT32_MIN ||
+                larger(span.first_output, last) > INT32_MAX)
                 return o3l_fail(call, O3L_BAD_VALUE,
                                 "coords has %d in column %d, whose outputs do not fit int32",
                                 coordinate, builder->outputs->columns - 1 - axis);
         }
+    return O3L_OK;
+}
+
+/* An input meets exactly one output on the last axis, which is the item's. */
+INLINED int64_t count_each(int dims, const struct strided *builder, int64_t begin, int64_t end)
+{
+    const int32_t *cells = builder->sites->cells;
+    int64_t total = 0;
+    for (int64_t input = begin; input < end; input++) {
+        int64_t count = 1;
+        for (int axis = 0; axis < dims - 1; axis++)
+            count *= span_of(&builder->axes[axis], builder->transposed, cells[input * dims + axis])
+                         .count;
         total += count;
     }
-    builder->boxes[begin / builder->inputs_per_piece] = box;
+    return total;
+}
+
+/* Also finds a box that holds the piece's outputs. */
+static int count_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    struct strided *builder = context;
+    int dims = builder->sites->dims;
+    struct cell_box inputs;
+    PICK_F64_VARIANT(measure_cells, call)(builder->sites->cells + begin * dims, dims, end - begin,
+                                          false, &inputs);
+    struct output_box *box = &builder->boxes[begin / builder->inputs_per_piece];
+    bool fits = true;
+    for (int axis = 0; axis < dims; axis++) {
+        const struct axis_table *table = &builder->axes[axis];
+        int64_t reach = table->offsets[table->kernel.size - 1];
+        int64_t low = base_of(table, builder->transposed, inputs.low[axis]) + smaller(reach, 0);
+        int64_t high = base_of(table, builder->transposed, inputs.high[axis]) + larger(reach, 0);
+        box->low[axis] = clamped(low, table->low, table->high);
+        box->high[axis] = clamped(high, table->low, table->high);
+        fits &= box->low[axis] >= INT32_MIN && box->high[axis] <= INT32_MAX;
+    }
+    if (!fits && check_outputs(call, builder, begin, end) != O3L_OK)
+        return O3L_FAILED;
+    int64_t total = WITH_CONSTANT_DIMS(dims, count_each, builder, begin, end);
     builder->piece_splits[begin / builder->inputs_per_piece + 1] = total;
     return result_size_add(call, &builder->size, total);
 }
@@ -181,16 +210,17 @@ static int lay_out_records(struct strided *builder, int64_t pieces)
     return place_bits;
 }
 
-static int list_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
+INLINED int list_each(int dims, const struct strided *builder, int64_t begin, int64_t end)
 {
-    (void)call;
-    const struct strided *builder = context;
-    const struct sites *sites = builder->sites;
+    const int32_t *cells = builder->sites->cells;
+    bool transposed = builder->transposed;
+    struct axis_table tables[MAX_SITE_AXES];
+    memcpy(tables, builder->axes, sizeof tables);
     uint64_t *to =
         builder->records.items + builder->piece_splits[begin / builder->inputs_per_piece];
     uint64_t of_cell[MAX_SITE_AXES], of_output[MAX_SITE_AXES], steps[MAX_SITE_AXES], corner = 0;
-    for (int axis = 0; axis < sites->dims; axis++) {
-        const struct axis_table *table = &builder->axes[axis];
+    for (int axis = 0; axis < dims; axis++) {
+        const struct axis_table *table = &tables[axis];
         of_cell[axis] = (uint64_t)table->cell_weight << builder->input_bits;
         of_output[axis] =
             builder->one_word ? (uint64_t)1 << (builder->pair_bits + table->first_bit) : 0;
@@ -198,26 +228,51 @@ static int list_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
                       (uint64_t)table->output_step * of_output[axis];
         corner += (uint64_t)builder->boxes->low[axis] * of_output[axis];
     }
+    uint64_t *stop =
+        builder->records.items + builder->piece_splits[begin / builder->inputs_per_piece + 1];
     for (int64_t input = begin; input < end; input++) {
-        uint64_t record = (uint64_t)input - corner;
-        int64_t counts[MAX_SITE_AXES], total = 1;
-        for (int axis = 0; axis < sites->dims; axis++) {
-            struct span span = span_of(&builder->axes[axis], builder->transposed,
-                                       sites->cells[input * sites->dims + axis]);
+        const int32_t *cell = cells + input * dims;
+        uint64_t record = (uint64_t)input - corner + (uint64_t)cell[dims - 1] * of_output[dims - 1];
+        int64_t counts[MAX_SITE_AXES], total = 1, all_counts = 0;
+        for (int axis = 0; axis < dims - 1; axis++) {
+            struct span span = span_of(&tables[axis], transposed, cell[axis]);
             record += (uint64_t)span.first_cell * of_cell[axis] +
                       (uint64_t)span.first_output * of_output[axis];
             total *= counts[axis] = span.count;
+            all_counts |= span.count - 1;
         }
         if (!total)
             continue;
-        /* Each axis appends shifted copies of the records so far. */
         to[0] = record;
-        for (int64_t axis = 0, done = 1; axis < sites->dims; done *= counts[axis++])
-            for (int64_t i = done; i < done * counts[axis]; i++)
-                to[i] = to[i - done] + steps[axis];
+        if (all_counts == 1 && stop - to >= 2 << (dims - 1)) {
+            /* At most two on each axis: every corner is written, and the next overwrites one that
+             * does not count. So no branch depends on the counts. */
+            int64_t lacking = 0, place = 1;
+            for (int axis = 0; axis < dims - 1; axis++)
+                lacking |= (2 - counts[axis]) << axis;
+            for (int vertex = 1; vertex < 1 << (dims - 1); vertex++) {
+                uint64_t moved = record;
+                for (int axis = 0; axis < dims - 1; axis++)
+                    moved += vertex >> axis & 1 ? steps[axis] : 0;
+                to[place] = moved;
+                place += !(vertex & lacking);
+            }
+        } else {
+            /* Each axis appends shifted copies of the records so far. */
+            for (int64_t axis = 0, done = 1; axis < dims - 1; done *= counts[axis++])
+                for (int64_t i = done; i < done * counts[axis]; i++)
+                    to[i] = to[i - done] + steps[axis];
+        }
         to += total;
     }
     return O3L_OK;
+}
+
+static int list_pairs(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct strided *builder = context;
+    return WITH_CONSTANT_DIMS(builder->sites->dims, list_each, builder, begin, end);
 }
 
 static inline uint64_t low_bits(uint64_t word, int count)
@@ -226,9 +281,8 @@ static inline uint64_t low_bits(uint64_t word, int count)
 }
 
 /* The output of a record, less the corner of the box. */
-static inline void find_output(const struct strided *builder, uint64_t record, uint64_t *output)
+INLINED void find_output(int dims, const struct strided *builder, uint64_t record, uint64_t *output)
 {
-    int dims = builder->sites->dims;
     const int32_t *input = builder->sites->cells + low_bits(record, builder->input_bits) * dims;
     uint32_t cell = (uint32_t)(low_bits(record, builder->pair_bits) >> builder->input_bits);
     for (int axis = 0; axis < dims; axis++) {
@@ -250,7 +304,7 @@ static int write_next_word(o3l_call *call, void *context, int64_t begin, int64_t
     const struct strided *builder = context;
     uint64_t *records = builder->records.items, output[MAX_SITE_AXES];
     for (int64_t i = begin; i < end; i++) {
-        find_output(builder, records[i], output);
+        find_output(builder->sites->dims, builder, records[i], output);
         uint64_t word = 0;
         for (int axis = 0; axis < builder->sites->dims; axis++) {
             int shift = builder->axes[axis].first_bit - builder->word_start;
@@ -283,8 +337,8 @@ static int sort_records(o3l_call *call, struct strided *builder, int place_bits)
 static bool outputs_differ(const struct strided *builder, uint64_t a, uint64_t b)
 {
     uint64_t first[MAX_SITE_AXES] = {0}, second[MAX_SITE_AXES] = {0};
-    find_output(builder, a, first);
-    find_output(builder, b, second);
+    find_output(builder->sites->dims, builder, a, first);
+    find_output(builder->sites->dims, builder, b, second);
     return memcmp(first, second, sizeof first) != 0;
 }
 
@@ -316,31 +370,41 @@ static int write_pairs(o3l_call *call, void *context, int64_t begin, int64_t end
     return O3L_OK;
 }
 
-static int write_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
+INLINED int write_outputs(int dims, const struct strided *given, int64_t begin, int64_t end)
 {
-    (void)call, (void)end;
-    const struct strided *builder = context;
-    int64_t first = builder->piece_splits[begin / PAIRS_PER_TASK];
-    int64_t stop = builder->piece_splits[begin / PAIRS_PER_TASK + 1];
-    int64_t *splits = builder->results->row_splits;
-    for (int64_t row = first, pair = begin; row < stop; pair++) {
-        splits[row] = pair;
-        row += starts_row(builder, pair);
-    }
-    const struct site_result outputs = *builder->outputs;
-    for (int64_t row = first; row < stop; row++) {
+    const struct strided builder = *given;
+    const struct output_box box = *builder.boxes;
+    const struct site_result outputs = *builder.outputs;
+    const int64_t *restrict splits = builder.results->row_splits;
+    int32_t *narrow = outputs.array->data;
+    int64_t *wide = outputs.array->data;
+    for (int64_t row = begin; row < end; row++) {
         uint64_t output[MAX_SITE_AXES] = {0};
-        find_output(builder, builder->records.items[splits[row]], output);
-        for (int axis = 0; axis < outputs.columns; axis++) {
-            int64_t coordinate = (int64_t)output[axis] + builder->boxes->low[axis];
+        find_output(dims, &builder, builder.records.items[splits[row]], output);
+        for (int axis = 0; axis < dims && axis < outputs.columns; axis++) {
+            int64_t coordinate = (int64_t)output[axis] + box.low[axis];
             int64_t place = (row + 1) * outputs.columns - 1 - axis;
             if (outputs.dtype == O3L_I64)
-                ((int64_t *)outputs.array->data)[place] = coordinate;
+                wide[place] = coordinate;
             else
-                ((int32_t *)outputs.array->data)[place] = (int32_t)coordinate;
+                narrow[place] = (int32_t)coordinate;
         }
     }
     return O3L_OK;
+}
+
+static int write_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call, (void)end;
+    const struct strided builder = *(const struct strided *)context;
+    int64_t first = builder.piece_splits[begin / PAIRS_PER_TASK];
+    int64_t stop = builder.piece_splits[begin / PAIRS_PER_TASK + 1];
+    int64_t *restrict splits = builder.results->row_splits;
+    for (int64_t row = first, pair = begin; row < stop; pair++) {
+        splits[row] = pair;
+        row += starts_row(context, pair);
+    }
+    return WITH_CONSTANT_DIMS(builder.sites->dims, write_outputs, context, first, stop);
 }
 
 static int make_records(o3l_call *call, struct strided *builder, int64_t pieces)
