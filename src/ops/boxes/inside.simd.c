@@ -15,6 +15,7 @@ enum {
     BOXES_PER_TASK = 1 << 12,
     BYTES_PER_TASK = 1 << 21,
     COPY_BYTES = 1 << 14,
+    LOOK_AHEAD = 8,
     /* With so many points and boxes, the cache repays visiting the boxes in spatial order. */
     MANY_POINTS = 1 << 16,
     BOXES_PER_CLUSTER = 1 << 10
@@ -56,6 +57,12 @@ static int read_regions(o3l_call *call, void *context, int64_t begin, int64_t en
     const struct finder *finder = context;
     const struct scene *scene = finder->scene;
     for (int64_t i = begin; i < end; i++) {
+        if (finder->order && i + LOOK_AHEAD < end) {
+            const real *later = (const real *)scene->boxes->data +
+                                (int64_t)finder->order[i + LOOK_AHEAD] * scene->boxes->shape[1];
+            __builtin_prefetch(later);
+            __builtin_prefetch(later + scene->boxes->shape[1] - 1);
+        }
         struct box box = box_at(scene->boxes, scene->layout, box_number(finder, i));
         box.half_length += scene->margin;
         box.half_width += scene->margin;
@@ -261,6 +268,7 @@ static int count_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
     struct finder *finder = context;
     int64_t total = 0;
     for (int64_t turn = begin, work = 0; turn < end; turn++) {
+        __builtin_prefetch(finder->rows->splits + box_number(finder, turn) + 1, 1);
         int64_t count = find_inside(call, finder, turn, NULL, &work);
         if (count < 0)
             return O3L_FAILED;
@@ -271,7 +279,6 @@ static int count_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 
 static int fill_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    enum { AHEAD = 4 };
     const struct finder *finder = context;
     const struct marks *marks = own_marks(call, finder);
     const int64_t *splits = finder->rows->splits;
@@ -279,9 +286,9 @@ static int fill_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
     if (!marks)
         return O3L_FAILED;
     for (int64_t turn = begin, work = 0; turn < end; turn++) {
-        if (finder->order && turn + 2 * (int64_t)AHEAD < end) {
-            __builtin_prefetch(splits + finder->order[turn + 2 * (int64_t)AHEAD]);
-            __builtin_prefetch(indices + splits[finder->order[turn + AHEAD]], 1);
+        if (finder->order && turn + LOOK_AHEAD < end) {
+            __builtin_prefetch(splits + finder->order[turn + LOOK_AHEAD]);
+            __builtin_prefetch(indices + splits[finder->order[turn + LOOK_AHEAD / 2]], 1);
         }
         int64_t box = box_number(finder, turn), count = splits[box + 1] - splits[box];
         if (!count)
