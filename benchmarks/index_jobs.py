@@ -1,9 +1,10 @@
 """Index and eigen_features. The input is a cloud."""
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from job import Job, Peer, rng, scan
+from job import DATA, MILLIONS, Job, Peer, rng, scan
 
 from open3dlike import Index, ops
 
@@ -38,7 +39,15 @@ def build_job(name):
 
     peers = [Peer("pykdtree", pykdtree_build, check_trees)]
     label = f"Index, building, {name}"
-    return Job(label, partial(scan, name), partial(partial, Index), 4, peers, name == "lidar")
+    return Job(
+        label,
+        partial(scan, name),
+        partial(partial, Index),
+        4,
+        peers,
+        stress=name == "lidar",
+        large=MILLIONS * (name == "lidar"),
+    )
 
 
 def knn_job(name, dims, target):
@@ -128,11 +137,77 @@ def eigen_job(name):
             Peer("pgeof", pgeof_features, check_normals),
             Peer("Open3D estimate_normals", open3d_normals, check_normals),
         ],
+        large=MILLIONS * (name == "lidar"),
         stress=name == "lidar",
     )
 
 
+def two_sweeps(dtype, count=None):
+    """A sweep and the next. Without the real scans, the first is moved instead."""
+    first = scan("lidar")
+    second = (
+        np.load(Path(DATA) / "lidar_sweep_next.npy")[:, :3]
+        if DATA
+        else first + np.array([0.7, 0, 0])
+    )
+    pair = (rng().permutation(each)[:count] if count else each for each in (first, second))
+    return tuple(np.ascontiguousarray(each, dtype) for each in pair)
+
+
+def small_gicp_nearest(pair):
+    import small_gicp
+
+    tree = small_gicp.KdTree(small_gicp.PointCloud(pair[0].astype(float)))
+    return partial(tree.batch_nearest_neighbor_search, pair[1].astype(float))
+
+
+def check_nearest(_, ours, theirs):
+    np.testing.assert_allclose(ours.distances.ravel() ** 2, theirs[1], rtol=1e-5)
+
+
+def nearest_job(label, dtype, target, count=None):
+    return Job(
+        f"Index.knn k=1, next sweep in lidar, {label}",
+        partial(two_sweeps, dtype, count),
+        lambda pair: partial(Index(pair[0]).knn, pair[1], 1),
+        target,
+        [Peer("small_gicp", small_gicp_nearest, check_nearest)],
+        repeat=20 if count else 1,
+    )
+
+
+def faiss_search(k, pair):
+    import faiss
+
+    faiss.omp_set_num_threads(1)
+
+    def run():
+        index = faiss.IndexFlatL2(pair[0].shape[1])
+        index.add(pair[0])
+        return index.search(pair[1], k)
+
+    return run
+
+
+def check_faiss(_, ours, theirs):
+    np.testing.assert_allclose(ours.distances**2, theirs[0], rtol=1e-4, atol=1e-4)
+
+
+def features_job(dims, k):
+    return Job(
+        f"Index, building and knn k={k}, 2,000 in 20,000 points in {dims}-D",
+        lambda: tuple(np.split(rng().standard_normal((22000, dims), "f4"), [20000])),
+        lambda pair: lambda: Index(pair[0]).knn(pair[1], k),
+        1.1,
+        [Peer("faiss", partial(faiss_search, k), check_faiss)],
+    )
+
+
 JOBS = [
+    nearest_job("f32", "f4", 5),
+    nearest_job("f64", "f8", 3.5),
+    nearest_job("1,000 points in f64", "f8", 1.5, 1000),
+    *(features_job(dims, k) for dims in (8, 32, 64, 128, 256) for k in (1, 16)),
     *map(build_job, SCANS),
     *(knn_job(name, dims, target) for dims, target in [(3, 4), (2, 3)] for name in SCANS),
     one_query_job("k=16, lidar", partial(scan, "lidar"), 16, 5, {"SciPy": scipy_tree}, 200),

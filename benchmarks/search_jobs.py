@@ -4,7 +4,7 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from job import Job, Peer, one_item, open3d_op, rng, scan, whole_scan
+from job import MILLIONS, Job, Peer, one_item, open3d_op, rng, scan, whole_scan
 
 from open3dlike import ops
 
@@ -58,7 +58,7 @@ def joined(items):
     return np.concatenate([distances for distances, _ in items])
 
 
-def knn_job(label, make_input, k=16, target=2):
+def knn_job(label, make_input, k=16, target=2, stress=False):
     peers = [
         Peer("pykdtree", partial(pykdtree_knn, k), partial(check_knn, joined)),
         Peer("SciPy", partial(scipy_knn, k), partial(check_knn, lambda items: joined(items) ** 2)),
@@ -67,7 +67,9 @@ def knn_job(label, make_input, k=16, target=2):
         check = partial(check_knn, lambda found: found[2].numpy())
         peers.append(Peer("Open3D", partial(open3d_knn, k), check))
     name = f"knn_search k={k}, {label}"
-    return Job(name, make_input, partial(our_knn, k), target, peers, stress=target > 2)
+    return Job(
+        name, make_input, partial(our_knn, k), target, peers, stress=stress, large=MILLIONS * stress
+    )
 
 
 def another_cloud(name):
@@ -128,17 +130,19 @@ def radius_job(op, name):
             Peer("Open3D fixed_radius_search", partial(open3d_fixed_radius, radius), check)
         )
     label = f"{op.__name__} r={radius}, {name}"
-    return Job(label, partial(scan, name), partial(our_radius, op, radius), 5, peers, stress=True)
+    ours, is_indoor = partial(our_radius, op, radius), name == "indoor"
+    options = {"stress": is_indoor, "grows_with_a_pile": True, "large": MILLIONS * is_indoor}
+    return Job(label, partial(scan, name), ours, 5, peers, **options)
 
 
 JOBS = [
-    *(knn_job(name, partial(scan, name), target=4) for name in RADII),
+    *(knn_job(name, partial(scan, name), target=9, stress=name == "lidar") for name in RADII),
     *(
         knn_job(f"{name} shuffled", lambda name=name: rng().permutation(scan(name)))
         for name in RADII
     ),
     knn_job("lidar as the view scan[:, :3]", lambda: whole_scan("lidar")[:, :3]),
-    knn_job("aerial in f64", partial(scan, "aerial")),
+    knn_job("aerial in f64", partial(scan, "aerial"), target=6),
     *(knn_job(name, partial(scan, name), k) for k in (1, 8, 32, 64) for name in RADII),
     *(knn_job(f"{name} from another cloud", partial(another_cloud, name)) for name in RADII),
     *(knn_job(f"{name} as 32 x 1,024", partial(batch_of_small_clouds, name)) for name in RADII),

@@ -19,9 +19,13 @@ def build(built):
 
 
 @pytest.mark.parametrize("leaf_size", [16, 256])
-@pytest.mark.parametrize("dims", [1, 2, 3, 7, 64])
+@pytest.mark.parametrize("dims", [1, 2, 3, 7, 32])
 def test_nodes_are_tight_and_share_out_the_points(build, dims, leaf_size):
-    points = np.random.default_rng(dims).normal(size=(9000, dims)).round(1)
+    # The last case is large enough to be split in chunks, and has a pile and a skewed axis.
+    count = 40000 if (dims, leaf_size) == (32, 256) else 9000
+    points = np.random.default_rng(dims).normal(size=(count, dims)).round(1)
+    points[9000::3] = 0
+    points[9001::900, 0] = 3.0 ** np.arange(len(points[9001::900]))
     order, nodes, boxes = build(points, leaf_size)
     assert_same(np.sort(order), np.arange(len(points)))
     covered = 0
@@ -39,3 +43,8 @@ def test_nodes_are_tight_and_share_out_the_points(build, dims, leaf_size):
 def test_skewed_data_stays_shallow(build, exponents):
     for sign in 1, -1:
         assert build(2.0 ** (sign * exponents[:, None]), 16).nodes[:, 3].max() < 48
+
+
+def test_no_data_makes_it_deep(build):
+    """Each point has an axis of its own, so any cut by value takes off just one."""
+    assert 64 < build(np.eye(300), 16).nodes[:, 3].max() <= 96

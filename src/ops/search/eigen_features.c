@@ -123,6 +123,7 @@ const o3l_op eigen_features_op = {
            "@return features Linearity (l1 - l2) / l1, planarity (l2 - l3) / l1, scattering "
            "l3 / l1, and verticality 1 - |z| of the normal.\n"
            "@return counts The number of neighbours.\n"
+           "@see orient_normals, fpfh, Index\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> wall = [[0, 0, 0], [0, 4, 0], [0, 0, 2], [0, 4, 2]]\n"

@@ -209,6 +209,7 @@ const o3l_op neighbor_graph_op = {
            "@param queries_row_splits The same for `queries`, if they are given.\n" NAN_POLICY_DOC
            "@return edges PyTorch Geometric's `edge_index`: the neighbour in row 0, and the query, "
            "ascending, in row 1.\n"
+           "@see Index, knn_search, eigen_features\n"
            "@example\n"
            ">>> from open3dlike import ops\n"
            ">>> ops.neighbor_graph([[0, 0], [1, 0], [5, 0]], k=1)\n"
