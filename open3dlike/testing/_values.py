@@ -91,7 +91,7 @@ def _floats(rng: np.random.Generator, shape: tuple[int, ...], style: int, dtype:
             return rng.normal(0, 3, shape) + rng.choice([1e3, 1e6, 1e9])
         case 5:
             exponents = rng.integers(info.minexp - info.nmant, info.maxexp, shape)
-            return np.ldexp(rng.uniform(-1, 1, shape), exponents)
+            return np.ldexp(rng.uniform(-1, 1, shape), exponents.astype(np.int32))
         case 6:  # Map coordinates: millions of metres, known to the millimetre.
             return np.round(rng.uniform(0, 30, shape), 3) + rng.uniform(3e5, 6e6, shape[-1:])
         case 7:  # On the edges of cells, and one step to either side.

@@ -2,7 +2,6 @@
  * an allocation, a check for cancellation, or the start of a parallel piece. Each place in the
  * ops' code that asks for one is a site, numbered in the order of first visits. It also counts the
  * polls of the latest call. */
-#include <dlfcn.h>
 #include <open3dlike/op.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -225,9 +224,7 @@ O3L_EXPORT const o3l_library *o3l_get_library(void)
 }
 
 /* Call this before the library is loaded. */
-O3L_EXPORT void aim_at(const char *path)
+O3L_EXPORT void aim_at(const o3l_library *(*get_library)(void))
 {
-    const o3l_library *(*get_library)(void);
-    *(void **)&get_library = dlsym(dlopen(path, RTLD_NOW), "o3l_get_library");
     victim = get_library();
 }

@@ -9,7 +9,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from support import ALL_OPS, bytes_in_malloc, run_python, workload
+from support import ALL_OPS, bytes_in_malloc, needs_fork, needs_linux, run_python, workload
 from support.polls import load_saboteur
 
 import open3dlike
@@ -119,6 +119,7 @@ def test_each_allocation_of_python_objects(every_type):
 
 
 @needs_plain_malloc
+@needs_linux
 def test_under_a_memory_cap():
     code = """
         import resource, numpy as np
@@ -142,6 +143,7 @@ def test_under_a_memory_cap():
 
 
 @needs_plain_malloc
+@needs_fork
 def test_eight_callers_while_others_resize_the_pool_and_fork():
     code = """
         import itertools, os, threading, numpy as np, open3dlike

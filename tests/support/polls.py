@@ -7,6 +7,7 @@ calls for. The counts do not depend on the threads. That an op obeys each poll i
 import atexit
 import ctypes
 import functools
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -46,9 +47,10 @@ def load_saboteur():
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     source = TESTS / "native/saboteur.c"
-    path = str(compile_library(Path(folder) / "saboteur.so", source, "-pthread"))
+    flags = ["-pthread", "-static"] if os.name == "nt" else ["-pthread"]
+    path = str(compile_library(Path(folder) / "saboteur.so", source, *flags))
     controls = ctypes.CDLL(path)
-    controls.aim_at(OWN_LIBRARY.encode())
+    controls.aim_at(ctypes.CDLL(OWN_LIBRARY).o3l_get_library)
     controls.polls_in.restype = controls.pieces_in.restype = ctypes.c_int64
     controls.op = functools.partial(restore_op, path)
     return controls
