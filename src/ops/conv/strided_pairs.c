@@ -218,7 +218,8 @@ INLINED int list_each(int dims, const struct strided *builder, int64_t begin, in
     memcpy(tables, builder->axes, sizeof tables);
     uint64_t *to =
         builder->records.items + builder->piece_splits[begin / builder->inputs_per_piece];
-    uint64_t of_cell[MAX_SITE_AXES], of_output[MAX_SITE_AXES], steps[MAX_SITE_AXES], corner = 0;
+    uint64_t of_cell[MAX_SITE_AXES] = {0}, of_output[MAX_SITE_AXES] = {0},
+             steps[MAX_SITE_AXES] = {0}, corner = 0;
     for (int axis = 0; axis < dims; axis++) {
         const struct axis_table *table = &tables[axis];
         of_cell[axis] = (uint64_t)table->cell_weight << builder->input_bits;
