@@ -42,8 +42,6 @@ ALWAYS_INLINE void multiply_step(enum left_side side, int height, int width,
                                           : load_first(left[r] + step * LANES, lanes);
         UNROLLED_FOR (int v = 0; v < width; v++)
             sums[r][v] = multiply_add(factor, right[step * width + v], sums[r][v]);
-        /* Keeps GCC on Arm from loading all factors first, for which it would spill sums. */
-        __asm__ volatile(""); // NOLINT(portability-no-assembler)
     }
 }
 
