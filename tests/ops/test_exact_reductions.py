@@ -119,11 +119,14 @@ def test_sums_overflow_only_if_the_true_one_does(route, dtype, half, channels):
     assert_same(route(values, "sum"), sums[channels])
 
 
-@pytest.mark.parametrize("order", ["scan", "random"])
+@pytest.mark.parametrize("order", ["scan", "backward", "random"])
 def test_an_index_with_more_segments_than_fit_the_cache(order):
     """Chunks with ranges of their own; or, in no order, a sort in two steps."""
     rng, count, size = np.random.default_rng(0), 1_100_000, 400_000
     index = (np.arange(count) // 3 + rng.integers(0, 999, count)).astype("i4")
+    if order == "backward":  # with ranges so wide that chunks merge
+        count = 600_000
+        index = (np.arange(count)[::-1] // 3 + rng.integers(0, 150_000, count)).astype("i4")
     if order == "random":
         index = rng.integers(0, size, count, "i4")
     values = rng.integers(1, 9, count).astype("f4")
@@ -131,6 +134,8 @@ def test_an_index_with_more_segments_than_fit_the_cache(order):
         ops.scatter_reduce(values, index, size).values,
         np.bincount(index, values, size).astype("f4"),
     )
+    counts = ops._internal.lenient_scatter_reduce(np.ones(count, "i8"), index, size).values
+    assert_same(counts, np.bincount(index, minlength=size))
     first = np.full(size, -1)
     first[index[::-1]] = np.arange(count)[::-1]
     zeros = np.zeros(count, "f4") * rng.choice(np.float32([-1, 1]), count)

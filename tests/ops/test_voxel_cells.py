@@ -103,6 +103,8 @@ def test_no_point_below_the_maximum_is_in_its_cell(dtype):
     grids = [("-39.68", "0.16", 496), ("0", "0.16", 432), ("-75.2", "0.1", 1504), ("-3", "4", 1)]
     for low, size, cells in rng.integers([-9000, 1, 1], [900, 50, 2000], (300, 3)).tolist():
         grids.append((Decimal(low) / 100, Decimal(size) / 100, cells))
+    # The lower end of these is rounded more coarsely than the upper.
+    grids += [(Decimal(-102400 - step) / 100, Decimal("0.07"), 20) for step in range(1, 100)]
     for low, size, cells in grids:
         high = Decimal(low) + cells * Decimal(size)
         low, size, high = (np.array([float(each)], dtype) for each in (low, size, high))

@@ -56,6 +56,17 @@ def test_voxelize_a_cloud_that_is_cut_into_parts():
     check_voxelize(points, [0, 900, 399000, 400000], [0.6] * 3, [0] * 3, [73] * 3, 2, 280000)
 
 
+def test_voxelize_millions_of_points():
+    points = (np.arange(2_200_000) * 1021 % 65536).astype("f4")[:, None]
+    got = ops.voxelize(points, None, [1], [0], [65535])
+    assert_same(got.voxel_coords[:, 0], np.arange(65536, dtype="i4"))
+
+
+def test_items_stay_apart_when_cells_need_several_keys():
+    points = np.array([[0.0] * 3, [2**30] * 3, [2**30] * 3])
+    check_voxelize(points, [0, 2, 3], [1] * 3, [0] * 3, [np.inf] * 3)
+
+
 def test_voxelize_edges():
     check_voxelize(np.zeros((0, 3), "f4"), [0, 0, 0], [1] * 3, [0] * 3, [1] * 3)
     check_voxelize(np.zeros((0, 3), "f4"), [0], [1] * 3, [0] * 3, [1] * 3)
