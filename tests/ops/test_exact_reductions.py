@@ -187,6 +187,7 @@ def test_softmax_and_its_derivatives(dtype, channels):
     powers = np.exp(x - per_group(np.max, x), dtype="f8")
     y = ops._internal.scatter_softmax(x, index, 40)
     assert_near(y, powers / per_group(np.sum, powers), 2 * np.finfo(dtype).tiny)
+    assert_same(ops._internal.scatter_softmax(x, index << 25, 2**31 - 1), y)
     centered, atol = g - per_group(np.sum, g * y), 50 * np.finfo(dtype).eps
     assert_near(ops._internal.scatter_softmax_grad(g, y, index, 40), y * centered, atol)
     second = h * centered - g * per_group(np.sum, h * y)

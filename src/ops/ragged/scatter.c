@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdatomic.h>
 
+#include "core/cells/representatives.h"
 #include "core/segments/compensated.h"
 #include "core/sort/counting_sort.h"
 
@@ -31,15 +32,34 @@ static int copy_index(o3l_call *call, void *context, int64_t begin, int64_t end)
     return O3L_OK;
 }
 
-/* Works on a copy, which no other thread can change between the count and the fill. */
+/* A copy, which no other thread can change between the count and the fill. NULL on failure. */
+static int32_t *copy_keys(o3l_call *call, const o3l_array *index, int64_t size)
+{
+    struct index_copy copy = {index, size, o3l_scratch(call, index->size, sizeof(int32_t))};
+    return !copy.keys || o3l_parallel_for(call, index->size, ROWS_PER_TASK, copy_index, &copy)
+               ? NULL
+               : copy.keys;
+}
+
 int segments_of_index(o3l_call *call, struct segments *segments, const o3l_array *index,
                       int64_t size)
 {
-    struct index_copy copy = {index, size, o3l_scratch(call, index->size, sizeof(int32_t))};
+    const int32_t *keys = copy_keys(call, index, size);
     *segments = (struct segments){size, NULL, NULL};
-    if (!copy.keys || o3l_parallel_for(call, index->size, ROWS_PER_TASK, copy_index, &copy))
+    return keys ? list_members(call, segments, keys, index->size) : O3L_FAILED;
+}
+
+/* Where the segments outnumber the rows, each is numbered by its first row instead. */
+int groups_of_index(o3l_call *call, struct segments *groups, const o3l_array *index, int64_t size)
+{
+    if (size <= 2 * index->size)
+        return segments_of_index(call, groups, index, size);
+    struct segments all = {1, (int64_t[]){0, index->size}, NULL};
+    const int32_t *keys = copy_keys(call, index, size);
+    if (!keys || !(keys = find_representatives(call, keys, 1, &all)))
         return O3L_FAILED;
-    return list_members(call, segments, copy.keys, index->size);
+    *groups = (struct segments){index->size, NULL, NULL};
+    return list_members(call, groups, keys, index->size);
 }
 
 /* A segment's entry is a slot for the sum of each channel; for f64 then one for what rounding lost

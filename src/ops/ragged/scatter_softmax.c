@@ -15,7 +15,7 @@ static int for_each_softmax(o3l_call *call, softmax_task *task, struct softmax s
         return out ? O3L_OK : O3L_FAILED;
     softmax.out = out->data;
     softmax.channels = out->size / index->size;
-    if (segments_of_index(call, &softmax.segments, index, size) != O3L_OK)
+    if (groups_of_index(call, &softmax.segments, index, size) != O3L_OK)
         return O3L_FAILED;
     int64_t grain = VALUES_PER_TASK / (softmax.channels + MEMBER_COST) + 1;
     return for_each_segment(call, &softmax.segments, grain, task, &softmax);

@@ -91,8 +91,8 @@ int scatter_reduce_grad(o3l_call *call)
     const o3l_array *gradient = args.values_gradient->array, *index = args.index->array;
     o3l_array *result = output_rows_like(call, O3L_RESULT(scatter_reduce_grad, out),
                                          gradient->dtype, gradient, index->size);
-    if (!result)
-        return O3L_FAILED;
+    if (!result || !result->size)
+        return result ? O3L_OK : O3L_FAILED;
     struct reduction reduction = backward(gradient, args.arg->array, result, args.reduce->choice);
     if (segments_of_index(call, &reduction.segments, index, gradient->shape[0]) != O3L_OK)
         return O3L_FAILED;
