@@ -53,9 +53,10 @@ _ITEMS_IN_A_LIST = 10
 # Readers take no lock: this tuple, like an op's targets, is only ever replaced.
 _marked: tuple[weakref.ref[type], ...] = ()
 _writing = threading.RLock()
-os.register_at_fork(
-    before=_writing.acquire, after_in_parent=_writing.release, after_in_child=_writing.release
-)
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(
+        before=_writing.acquire, after_in_parent=_writing.release, after_in_child=_writing.release
+    )
 
 
 class MatchType(enum.IntEnum):

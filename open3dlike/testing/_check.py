@@ -64,7 +64,7 @@ def _same(first: Any, second: Any) -> bool:
     if isinstance(first, list | tuple):
         return len(first) == len(second) and all(map(_same, first, second))
     if isinstance(first, Handle):
-        return first._shape == second._shape
+        return bool(first._shape == second._shape)
     if isinstance(first, float):
         return _same(np.array(first), np.array(second))
     if isinstance(first, np.ndarray):

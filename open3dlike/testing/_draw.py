@@ -174,7 +174,7 @@ class _Drawing:
             if axis.is_group and axis.size:
                 shape += self.group(axis.size)
             else:
-                length = axis.length and self.settle(axis.length)
+                length = self.settle(axis.length) if axis.length else None
                 shape.append(draw_size(self.random, self.max_size) if length is None else length)
         if min(shape, default=0) < 0 or math.prod(n or 1 for n in shape) > _MOST_ELEMENTS:
             raise _Unsatisfied

@@ -22,7 +22,7 @@ def limits(parameter: Parameter, dtype: np.dtype[Any], names: Mapping[str, Any])
         largest = np.finfo(dtype).max if parameter.finite else dtype.type(np.inf)
         ends = [-largest, largest]
     for side, (bound, inward) in enumerate([(parameter.low, 1), (parameter.high, -1)]):
-        value = bound and evaluate(bound.value, names)
+        value = None if bound is None else evaluate(bound.value, names)
         if bound is None or value is None or (dtype.kind in "iu" and not abs(value) < np.inf):
             continue
         if dtype.kind in "iu":
@@ -65,7 +65,7 @@ def _integers(
         case 2:
             return between(low, high)
         case 3:
-            return np.where(rng.random(shape) < 0.5, *np.array([low, high], dtype))
+            return np.asarray(rng.choice(np.array([low, high], dtype), shape), dtype)
         case 4:  # All near one end, so that sums leave the dtype.
             return between(high - 3, high) if rng.random() < 0.5 else between(low, low + 3)
         case 5:  # Beside the powers of two at which narrower integers and floats give out.
