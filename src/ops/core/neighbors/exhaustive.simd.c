@@ -203,8 +203,8 @@ ALWAYS_INLINE void compare_tile(int width, struct block_search *block, int64_t f
             left[r] = block->tile + (first + r) * block->tile_stride;
         /* The rows of the next tile, a share at a time. */
         for (int64_t lines = block->lines_per_step; lines > 0; lines--, block->ahead += 64)
-            __builtin_prefetch((const void *)block->ahead, 0,
-                               2); /* NOLINT(performance-no-int-to-ptr) */
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            __builtin_prefetch((const void *)block->ahead, 0, 2);
         vec sums[MAX_BLOCK_HEIGHT][MAX_BLOCK_WIDTH], partial[WIDTH][HEIGHT];
         multiply_block(BY_ROWS, HEIGHT, width, left, 0, block->dims,
                        block->panels + first_vector * block->dims, sums);
@@ -412,6 +412,6 @@ int VARIANT(find_exhaustively)(o3l_call *call, struct search *search)
 {
     /* Each task centres all points, so larger ones save work. */
     int64_t count = search->queries->shape[0];
-    int64_t grain = QUERIES_PER_TASK * (count < 1024 ? 1 : count < 32768 ? 2 : 4);
+    int64_t grain = (int64_t)QUERIES_PER_TASK * (count < 1024 ? 1 : count < 32768 ? 2 : 4);
     return o3l_parallel_for(call, count, grain, search_piece, search);
 }

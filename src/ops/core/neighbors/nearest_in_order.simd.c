@@ -32,7 +32,7 @@ ALWAYS_INLINE void load_rows(struct packet *packet, const struct search *search,
         UNROLLED_FOR (int axis = 0; axis < DIMS; axis++)
             columns[axis][i] = rows[i * DIMS + axis];
     packet->lanes = 0;
-    for (int v = 0; v < PACKET_VECTORS; v++) {
+    for (int64_t v = 0; v < PACKET_VECTORS; v++) {
         struct vec3 at = {load(columns[0] + v * LANES), load(columns[1] + v * LANES),
                           load(columns[2] + v * LANES)};
         packet->queries[v] = at;
