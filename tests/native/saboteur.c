@@ -125,6 +125,11 @@ static void release(o3l_call *call, int64_t to)
     o3l_release(REAL(call), to);
 }
 
+static int could_hold(o3l_call *call, int64_t bytes)
+{
+    return o3l_could_hold(REAL(call), bytes);
+}
+
 static int progress(o3l_call *call, int64_t done, int64_t total)
 {
     polls[STAGE(call)]++;
@@ -140,8 +145,8 @@ static int parallel_for(o3l_call *call, int64_t count, int64_t grain, o3l_task t
 
 static struct proxy proxy_of(o3l_call *real, int stage)
 {
-    static const o3l_host host = {output, shrink,  emit,         emit_handle, scratch,
-                                  mark,   release, parallel_for, progress,    fail};
+    static const o3l_host host = {output,  shrink,       emit,     emit_handle, scratch,   mark,
+                                  release, parallel_for, progress, fail,        could_hold};
     struct proxy proxy = {*real, real, stage};
     proxy.call.host = &host;
     return proxy;
