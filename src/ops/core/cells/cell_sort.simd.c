@@ -17,8 +17,8 @@ void VARIANT(measure_cells)(const int32_t *cells, int dims, int64_t count, bool 
 {
     const uint32_t bias = drops_outside ? 0 : 1U << 31;
     const int64_t period = (int64_t)dims * POINTS_PER_PERIOD;
-    uint32_t lows[MAX_DIMS * POINTS_PER_PERIOD];
-    int32_t highs[MAX_DIMS * POINTS_PER_PERIOD];
+    uint32_t lows[MAX_DIMS * POINTS_PER_PERIOD] = {0};
+    int32_t highs[MAX_DIMS * POINTS_PER_PERIOD] = {0};
     for (int64_t at = 0; at < period; at++) {
         lows[at] = INT32_MAX ^ bias;
         highs[at] = INT32_MIN;

@@ -228,6 +228,7 @@ static int widen(o3l_call *call, void *context, int64_t begin, int64_t end)
 
 int widen_indices(o3l_call *call, int64_t *to, const int32_t *from, int64_t count)
 {
-    return o3l_parallel_for(call, count, COPY_BYTES / sizeof *to / (count > MANY_INDICES ? 4 : 1),
+    return o3l_parallel_for(call, count,
+                            COPY_BYTES / (int64_t)sizeof *to / (count > MANY_INDICES ? 4 : 1),
                             widen, &(struct row_copy){.to = to, .from = from});
 }
