@@ -4,7 +4,8 @@ CC, CFLAGS, LDFLAGS and ARCHFLAGS work as usual. The compiler is asked which mac
 for, so a cross compiler needs nothing more. For testing, each of these variables may be set to 1:
 
 OPEN3DLIKE_WERROR          warnings are errors
-OPEN3DLIKE_SANITIZE        AddressSanitizer and UndefinedBehaviorSanitizer
+OPEN3DLIKE_SANITIZE        AddressSanitizer and UndefinedBehaviorSanitizer; to save time, only in
+                           the kernels of the level that OPEN3DLIKE_SIMD names, if it is set
 OPEN3DLIKE_EMULATE_AVX512  the AVX-512 kernels, on SIMDe's headers, stand in for the AVX2 ones
 """
 
@@ -47,7 +48,8 @@ FLAGS = ["-std=c11", *SHARED["CODE"], "-Wall", "-Wextra", "-Iopen3dlike/include"
 FLAGS += [*SHARED["MATH"], "-fno-wrapv", "-DNDEBUG"]
 FLAGS += ["-Werror"] * is_on("WERROR")
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * is_on("SANITIZE")
-FLAGS += [*SANITIZE, "-O1", "-g1", "-DARENA_SEPARATE_PIECES"] if SANITIZE else ["-g0"]
+CHECKED = [*SANITIZE, "-O1", "-g1", "-DARENA_SEPARATE_PIECES", "-DO3L_NO_UNROLLING"]
+FLAGS += CHECKED if SANITIZE else ["-g0"]
 RUNTIME = files("src/runtime", "*.c")
 
 
@@ -75,7 +77,9 @@ class Compiler:
         if is_on("EMULATE_AVX512") and "avx2" in levels:
             emulation = ["-DVEC_BYTES=64", "-DEMULATE_AVX512", "-Wno-psabi", "-O1"]
             levels["avx2"] = emulation + SHARED["AVX2"]
-            levels["avx512"] += ["-O0", "-fno-sanitize=all"]  # It cannot run: spend no time on it.
+        for level in levels.keys() - {os.getenv("OPEN3DLIKE_SIMD")}:
+            if SANITIZE and os.getenv("OPEN3DLIKE_SIMD"):
+                levels[level] += ["-O0", "-g0", "-fno-sanitize=all"]
         return SHARED["variants"](levels)
 
 
@@ -125,19 +129,8 @@ class BuildBinaries(build_ext):
         rule = target.with_suffix(".d")
         if not is_current(target, rule):
             target.parent.mkdir(parents=True, exist_ok=True)
-            run(
-                [
-                    *self.cc.command,
-                    *flags,
-                    "-MMD",
-                    "-MF",
-                    str(rule),
-                    "-c",
-                    source,
-                    "-o",
-                    str(target),
-                ]
-            )
+            outputs = ["-MMD", "-MF", str(rule), "-o", str(target)]
+            run([*self.cc.command, *flags, "-c", source, *outputs])
         return target
 
     def flag_sets(self, source: str) -> list[list[str]]:
