@@ -18,7 +18,7 @@ import numpy as np
 import scaling
 from job import DATA
 from measure import best_times, show_time
-from report import judged, row, table
+from report import each_row, failures, judged, row, table
 
 import open3dlike
 
@@ -82,7 +82,7 @@ def compare_one(job, with_avx2):
     ]
     if with_avx2:
         cells.append(show_ratios(job, fastest, with_avx2.submit(time_alone, job.name).result()))
-    row(job.name, show_time(our_time), ", ".join(notes), *cells)
+    return show_time(our_time), ", ".join(notes), *cells
 
 
 def compare(jobs):
@@ -91,11 +91,7 @@ def compare(jobs):
     table(f"One thread, {level}", "job", "open3dlike", "peers", "ratio", "target", *more)
     os.environ["OPEN3DLIKE_SIMD"] = "avx2"  # A process has one level, so this is for another.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as with_avx2:
-        for job in jobs:
-            try:
-                compare_one(job, with_avx2 if more else None)
-            except ModuleNotFoundError as error:
-                row(job.name, f"needs {error.name}")
+        each_row(jobs, lambda job: compare_one(job, with_avx2 if more else None))
 
 
 def importing(_):
@@ -138,12 +134,14 @@ def run_section(section, match):
     cpus = sorted(os.sched_getaffinity(0))[-count:]
     if len(cpus) < count:
         print("\nThread scaling needs two CPUs.")
-        return
-    subprocess.run(
+        return 0
+    settings = {"OPEN3DLIKE_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    if open3dlike.simd_level() == "avx512":  # faiss's OpenBLAS does not know newer CPUs.
+        settings["OPENBLAS_CORETYPE"] = "SkylakeX"
+    return subprocess.call(
         [sys.executable, __file__, match, "--inside", section],
-        env={**os.environ, "OPEN3DLIKE_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+        env=os.environ | settings,
         preexec_fn=lambda: os.sched_setaffinity(0, cpus),
-        check=True,
     )
 
 
@@ -158,13 +156,13 @@ def main():
         parser.error(f"no job matches {given.match!r}")
     if given.inside:
         SECTIONS[given.inside](jobs)
-        return
+        sys.exit(f"Failed: {failures}" if failures else 0)
     print(
         "# Benchmark results\n\nWritten by `benchmarks/run.py`; see [the method](performance.md).\n"
     )
     describe_machine()
-    for section in given.sections:
-        run_section(section, given.match)
+    statuses = [run_section(section, given.match) for section in given.sections]
+    sys.exit(any(statuses))
 
 
 if __name__ == "__main__":

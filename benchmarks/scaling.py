@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from job import rng
 from measure import best_times, show_time, working_bytes
-from report import judged, row, table
+from report import each_row, judged, table
 from serial_share import measure
 
 import open3dlike
@@ -35,31 +35,34 @@ def gains(call, seconds):
 
 def threads(jobs):
     table("Two threads on small jobs (limit: never slower)", "job", "one thread", "gain")
-    for job in jobs:
-        if job.stress or job.large:
-            call = job.prepare(job.make_input())
-            one, two = best_times([with_threads(count, call) for count in (1, 2)], seconds=0.4)
-            row(job.name, show_time(one), judged(f"{one / two:.2f}x", one / two >= 0.97))
+
+    def cells_of(job):
+        call = job.prepare(job.make_input())
+        one, two = best_times([with_threads(count, call) for count in (1, 2)], seconds=0.4)
+        return show_time(one), judged(f"{one / two:.2f}x", one / two >= 0.97)
+
+    each_row([job for job in jobs if job.stress or job.large], cells_of)
 
 
 def cores(jobs):
     """Two calls side by side share nothing, so their gain is the most that the machine gives."""
     columns = ["points", "one thread", "gain of two (90% of the next)", "gain of two calls"]
     table("Many cores", "job", *columns, "serial (5%)", "longest piece (1%)")
-    for job in jobs:
-        if job.large and job.threaded:
-            call = job.prepare(tiled(job.make_input(), job.large // 2))
-            one, gain, machine = gains(call, seconds=0.5)
-            shares = measure(call)
-            row(
-                job.name,
-                f"{job.large // 2:,}",
-                show_time(one),
-                judged(f"{gain:.2f}x", gain >= 0.9 * machine),
-                f"{machine:.2f}x",
-                judged(f"{shares.serial_share:.1%}", shares.serial_share < 0.05),
-                judged(f"{shares.longest_piece_share:.2%}", shares.longest_piece_share < 0.01),
-            )
+
+    def cells_of(job):
+        call = job.prepare(tiled(job.make_input(), job.large // 2))
+        one, gain, machine = gains(call, seconds=0.5)
+        shares = measure(call)
+        return (
+            f"{job.large // 2:,}",
+            show_time(one),
+            judged(f"{gain:.2f}x", gain >= 0.9 * machine),
+            f"{machine:.2f}x",
+            judged(f"{shares.serial_share:.1%}", shares.serial_share < 0.05),
+            judged(f"{shares.longest_piece_share:.2%}", shares.longest_piece_share < 0.01),
+        )
+
+    each_row([job for job in jobs if job.large and job.threaded], cells_of)
 
 
 def tiled(points, count):
@@ -85,33 +88,36 @@ def harder_forms(points):
 def stress(jobs):
     columns = ["shuffled", "30% duplicates", "30% in one place", "an outlier"]
     table("Harder input (limit: 2x the time, unless the output grows)", "job", *columns)
-    for job in jobs:
-        if job.stress:
-            points = job.make_input()
-            forms = harder_forms(points)
-            if job.grows_with_a_pile:
-                del forms[2]
-            base, *times = best_times([job.prepare(each) for each in (points, *forms)], seconds=0.5)
-            cells = [judged(f"{time / base:.2f}x", time / base <= 2) for time in times]
-            if job.grows_with_a_pile:
-                cells.insert(2, "the output grows")
-            row(job.name, *cells)
+
+    def cells_of(job):
+        points = job.make_input()
+        forms = harder_forms(points)
+        if job.grows_with_a_pile:
+            del forms[2]
+        base, *times = best_times([job.prepare(each) for each in (points, *forms)], seconds=0.5)
+        cells = [judged(f"{time / base:.2f}x", time / base <= 2) for time in times]
+        if job.grows_with_a_pile:
+            cells.insert(2, "the output grows")
+        return cells
+
+    each_row([job for job in jobs if job.stress], cells_of)
 
 
 def growth(jobs):
     columns = ["points", "a tenth of them", "all", "growth (limit: 13x)", "bytes a point (limit)"]
     table("Growth at the same density", "job", *columns)
-    for job in jobs:
-        if job.large:
-            points = job.make_input()
-            calls = [job.prepare(tiled(points, count)) for count in (job.large // 10, job.large)]
-            memory = working_bytes(calls[1]) / job.large
-            small, large = best_times(calls, seconds=0.5, rounds=2)
-            row(
-                job.name,
-                f"{job.large:,}",
-                show_time(small),
-                show_time(large),
-                judged(f"{large / small:.1f}x", large / small <= 13),
-                judged(f"{memory:.0f} ({job.memory_limit})", memory < job.memory_limit),
-            )
+
+    def cells_of(job):
+        points = job.make_input()
+        calls = [job.prepare(tiled(points, count)) for count in (job.large // 10, job.large)]
+        memory = working_bytes(calls[1]) / job.large
+        small, large = best_times(calls, seconds=0.5, rounds=2)
+        return (
+            f"{job.large:,}",
+            show_time(small),
+            show_time(large),
+            judged(f"{large / small:.1f}x", large / small <= 13),
+            judged(f"{memory:.0f} ({job.memory_limit})", memory < job.memory_limit),
+        )
+
+    each_row([job for job in jobs if job.large], cells_of)

@@ -77,7 +77,7 @@ def flash_attn_varlen_qkvpacked_func(
         for run, rows in zip(
             runs, torch.split(wide, [count * length for count, length in runs]), strict=True
         ):
-            query, key, value = rows.unflatten(0, run).permute(2, 0, 3, 1, 4)
+            query, key, value = torch.unflatten(rows, 0, run).permute(2, 0, 3, 1, 4)
             out = scaled_dot_product_attention(
                 query, key, value, dropout_p=dropout_p, is_causal=causal, scale=softmax_scale
             )

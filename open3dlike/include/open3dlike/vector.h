@@ -26,7 +26,8 @@
 
 /* For code that is specialised by its constant arguments, or that must stay in registers. */
 #define O3L_ALWAYS_INLINE static inline __attribute__((always_inline))
-#if defined(O3L_NO_UNROLLING) /* for builds with sanitizers, which would take many times as long */
+#if defined(O3L_NO_UNROLLING) /* for builds with sanitizers, which would take many times as long   \
+                               */
 #define O3L_UNROLLED_FOR for
 #elif defined(__clang__)
 /* Given a count, Clang unrolls before it inlines, and a short loop then stays a loop. */
