@@ -95,11 +95,11 @@ def plain_subsample(points, features, classes, size, limit=None):
 
 
 def check_sample(points, size, splits, pick):
-    size = np.array(size, "f8")
-    cells = np.floor(points / size)
+    size, exact = np.array(size, "f8"), np.asarray(points, "f8")
+    cells = np.floor(exact / size)
     items = np.searchsorted(splits, np.arange(len(points)), "right") - 1
     groups = list(members_by_cell(np.column_stack([cells, items])).values())
-    distances = ((points - (cells * size + size / 2)) ** 2).sum(axis=1) * (pick == "center")
+    distances = ((exact - (cells * size + size / 2)) ** 2).sum(axis=1) * (pick == "center")
     indices = np.array([members[distances[members].argmin()] for members in groups], "i8")
     inverse = np.zeros(len(points), "i8")
     for voxel, members in enumerate(groups):
