@@ -192,8 +192,8 @@ static int start_query(o3l_call *call, struct query *query, struct index *index,
 
 static int use_trees(o3l_call *call, struct search *search, struct index *index)
 {
-    return (search->forest = index_forest(call, index, search->queries->dtype)) ? O3L_OK
-                                                                                : O3L_FAILED;
+    search->forest = index_forest(call, index, search->queries->dtype);
+    return search->forest ? O3L_OK : O3L_FAILED;
 }
 
 static int search_rows(o3l_call *call, struct search search)
