@@ -103,6 +103,8 @@ COLD static void work_traced(struct loop *loop, struct traced_loop *record)
     loop->task = run_timed_piece;
     loop->context = &timed;
     work(loop, 0);
+    loop->task = timed.task;
+    loop->context = timed.context;
 }
 
 int service_parallel_for(o3l_call *call, int64_t count, int64_t grain, o3l_task task, void *context)

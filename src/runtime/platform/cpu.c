@@ -21,6 +21,7 @@ int platform_cpu_level(void)
         !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx))
         return O3L_CPU_BASELINE;
     /* The registers that the system saves when it switches threads. */
+    /* NOLINTNEXTLINE(portability-no-assembler): the intrinsic needs a flag for the whole file. */
     __asm__("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
     if (!has_all(saved, SAVES_YMM) || !has_all(ebx, bit_AVX2 | bit_BMI | bit_BMI2))
         return O3L_CPU_BASELINE;

@@ -63,8 +63,9 @@ static bool ends_with(struct word constant, const char *choice)
             continue;
         while (left && constant.text[left - 1] == '_')
             left--;
-        if (!left || folded(constant.text[--left]) != folded(choice[i]))
+        if (!left || folded(constant.text[left - 1]) != folded(choice[i]))
             return false;
+        left--;
     }
     return !left || left == constant.length || constant.text[left - 1] == '_';
 }
