@@ -293,6 +293,10 @@ class _op_ball_query(_Typed):
         out : ndarray of int32, shape (B, M, nsample)
             Indices within each cloud.
 
+        See Also
+        --------
+        Index.radius, neighbor_graph
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``B * N < 2147483648 and B
@@ -350,6 +354,10 @@ class _op_box_iou(_Typed):
         -------
         out : ndarray of T, shape (N,) if aligned else (N, M)
             The IoU of each pair, from 0 to 1.
+
+        See Also
+        --------
+        box_nms, fit_boxes, points_in_boxes
 
         Notes
         -----
@@ -413,6 +421,10 @@ class _op_box_nms(_Typed):
         -------
         out : ndarray of int64, shape (K,)
             The rows of the kept boxes, best first. Always in [0, N).
+
+        See Also
+        --------
+        box_iou, nms
 
         Notes
         -----
@@ -1370,6 +1382,10 @@ class _op_eigen_features(_Typed):
         counts : ndarray of int64, shape (Q,) if given(queries) else (N,)
             The number of neighbours.
 
+        See Also
+        --------
+        orient_normals, fpfh, Index
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``given(k) or
@@ -1436,6 +1452,10 @@ class _op_fit_boxes(_Typed):
         out : ndarray of T, shape (K, 7)
             A box for each label. Zeros for a label without points.
 
+        See Also
+        --------
+        dbscan, points_in_boxes, box_iou
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
@@ -1479,8 +1499,9 @@ class _op_fit_plane(_Typed):
     ) -> return_types.fit_plane:
         """Segment the largest plane, such as a floor, a wall or a table, by RANSAC.
 
-        Least squares refines it. With fewer than three points, points on a line, or no admitted
-        normal, the plane is NaN and has no inliers.
+        Least squares refines it, unless the inliers fill the band and a plane nearby holds
+        clearly more. With fewer than three points, points on a line, or no admitted normal, the
+        plane is NaN and has no inliers.
 
         Parameters
         ----------
@@ -1689,6 +1710,10 @@ class _op_fixed_radius_search(_Typed):
         neighbors_distance : ndarray of T, shape (E,) if return_distances else (0,)
             The distance of each neighbour. L2 distances are squared.
 
+        See Also
+        --------
+        Index, neighbor_graph
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and Q <
@@ -1805,6 +1830,10 @@ class _op_furthest_point_sampling(_Typed):
         out : ndarray of int32, shape (B, sample_size)
             Indices within each cloud, in the order picked. Always in [0, N).
 
+        See Also
+        --------
+        furthest_points, ball_query
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
@@ -1877,6 +1906,10 @@ class _op_furthest_points(_Typed):
             Item i owns the picks from splits[i] up to splits[i + 1]. Row splits of K items.
         distances : ndarray of T, shape (K,)
             How far each pick is from the earlier ones; inf for the first.
+
+        See Also
+        --------
+        voxel_sample, furthest_point_sampling
 
         Notes
         -----
@@ -2212,6 +2245,10 @@ class _op_knn_search(_Typed):
         neighbors_distance : ndarray of T, shape (E,) if return_distances else (0,)
             The distance of each neighbour. L2 distances are squared.
 
+        See Also
+        --------
+        Index, neighbor_graph
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and Q <
@@ -2293,6 +2330,10 @@ class _op_neighbor_graph(_Typed):
             PyTorch Geometric's `edge_index`: the neighbour in row 0, and the query, ascending,
             in row 1.
 
+        See Also
+        --------
+        Index, knn_search, eigen_features
+
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``given(k) or
@@ -2338,6 +2379,10 @@ class _op_nms(_Typed):
         -------
         out : ndarray of int64, shape (K,)
             The rows of the kept boxes, best first. Always in [0, N).
+
+        See Also
+        --------
+        box_nms
 
         Notes
         -----
@@ -2468,6 +2513,10 @@ class _op_points_in_boxes(_Typed):
             N).
         row_splits : ndarray of int64, shape (M + 1,)
             Box i owns the entries from splits[i] up to splits[i + 1]. Row splits of E items.
+
+        See Also
+        --------
+        fit_boxes, roi_pool
 
         Notes
         -----
@@ -2619,6 +2668,10 @@ class _op_radius_search(_Typed):
             Query i owns the entries from splits[i] up to splits[i + 1]. Row splits of E items.
         neighbors_distance : ndarray of T, shape (E,) if return_distances else (0,)
             The distance of each neighbour. L2 distances are squared.
+
+        See Also
+        --------
+        Index, neighbor_graph
 
         Notes
         -----
@@ -2782,6 +2835,10 @@ class _op_roi_pool(_Typed):
             points.
         flags : ndarray of int32, shape (B, M)
             1 for a box without points, else 0.
+
+        See Also
+        --------
+        points_in_boxes
 
         Notes
         -----
@@ -3838,6 +3895,10 @@ class _op_three_nn(_Typed):
             Squared distances.
         idx : ndarray of int32, shape (B, Q, 3)
             Indices within each cloud.
+
+        See Also
+        --------
+        three_interpolate, Index.knn
 
         Notes
         -----
