@@ -63,7 +63,7 @@ ALWAYS_INLINE vec cells_of_lanes(const struct lane_grid *grid, int64_t v, vec p,
     if (!method.bounded)
         return cell;
     cell = choose(p < grid->limit[v], minimum(cell, grid->last_cell[v]), cell);
-    return choose(clamp(p, grid->origin[v], grid->limit[v]) == p, cell, splat(OUTSIDE));
+    return choose(clamp(p, grid->origin[v], grid->limit[v]) == p, cell, splat((real)OUTSIDE));
 }
 
 ALWAYS_INLINE void store_cells(int32_t *to, vec cells)
@@ -83,7 +83,7 @@ ALWAYS_INLINE bool try_blocks(const struct lane_grid *restrict grid, const void 
         for (int64_t v = 0; v < dims; v++, at++) {
             vec cell = cells_of_lanes(grid, v, load_coordinates(points, at, method.widens), method);
             if (!method.bounded) {
-                cell = maximum(cell, splat(OUTSIDE));
+                cell = maximum(cell, splat((real)OUTSIDE));
                 lowest_cell = minimum(cell, lowest_cell);
             }
             highest_cell = maximum(cell, highest_cell);
@@ -117,7 +117,7 @@ static bool cells_of_block(const struct lane_grid *grid, const void *points, int
             cell = cells_of_lanes(grid, v, p, method);
         ivec inside = method.bounded ? cell != (real)OUTSIDE : absolute(p) < (real)INFINITY;
         ivec fits = absolute(cell) < (real)0x1p31;
-        store_cells(cells + v * LANES, choose(fits, cell, splat(OUTSIDE)));
+        store_cells(cells + v * LANES, choose(fits, cell, splat((real)OUTSIDE)));
         any |= misfits[v] = lanes_of(inside & ~fits);
     }
     return any;
