@@ -19,6 +19,7 @@ extensions = ["myst_parser"]
 myst_heading_anchors = 3
 root_doc = "README"
 include_patterns = ["*.md", "docs/**.md"]
+exclude_patterns = [".*", "build"]
 
 
 def add_contents(app, name, source):
