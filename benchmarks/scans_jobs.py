@@ -407,6 +407,6 @@ JOBS = [
         lambda sweeps: partial(whole_job, sweeps),
         4,
         [Peer("the fastest mix", whole_job_on_peers, check_whole_job)],
-        remark=lambda _, seconds: f"{seconds * 1e3:.0f} of the sensor's 100 ms",
+        remark=lambda _, seconds: f"{seconds / 0.1:.0%} of the 0.1 s between two sweeps",
     ),
 ]
