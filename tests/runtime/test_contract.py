@@ -66,7 +66,7 @@ def test_an_index_takes_any_integers_that_fit(pair):
     assert_same(op(np.ones(1, "u1"), []), [np.ones(1, "i8"), np.zeros(0, "i2")])
     for a, b, message in [
         (np.array([2**63], "u8"), None, "a has uint64 values that do not fit int64"),
-        ([1], [32768], "b has int64 values that do not fit int16"),
+        ([1], [32768], f"b has {np.dtype(int)} values that do not fit int16"),
         ([1.0], None, "a must have an integer dtype, got float64"),
         ([True], None, "a must have an integer dtype, got bool"),
     ]:

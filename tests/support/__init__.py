@@ -87,6 +87,8 @@ def assert_same(got, wanted):
         for got_item, wanted_item in zip(got, wanted, strict=True):
             assert_same(got_item, wanted_item)
     else:
+        if np.asarray(wanted).dtype == np.int_ and np.asarray(got).dtype == np.int64:
+            wanted = np.asarray(wanted, np.int64)  # NumPy 1 on Windows counts in 32 bits.
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
