@@ -48,7 +48,7 @@ FLAGS = ["-std=c11", *SHARED["CODE"], "-Wall", "-Wextra", "-Iopen3dlike/include"
 FLAGS += [*SHARED["MATH"], "-fno-wrapv", "-DNDEBUG"]
 FLAGS += ["-Werror"] * is_on("WERROR")
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * is_on("SANITIZE")
-CHECKED = [*SANITIZE, "-O1", "-g1", "-DARENA_SEPARATE_PIECES", "-DO3L_NO_UNROLLING"]
+CHECKED = [*SANITIZE, "-O0", "-g1", "-DARENA_SEPARATE_PIECES", "-DO3L_NO_UNROLLING"]
 FLAGS += CHECKED if SANITIZE else ["-g0"]
 RUNTIME = files("src/runtime", "*.c")
 
@@ -79,7 +79,7 @@ class Compiler:
             levels["avx2"] = emulation + SHARED["AVX2"]
         for level in levels.keys() - {os.getenv("OPEN3DLIKE_SIMD")}:
             if SANITIZE and os.getenv("OPEN3DLIKE_SIMD"):
-                levels[level] += ["-O0", "-g0", "-fno-sanitize=all"]
+                levels[level] += ["-g0", "-fno-sanitize=all"]
         return SHARED["variants"](levels)
 
 
