@@ -1,11 +1,26 @@
 import ctypes
+import doctest
 import itertools
+import re
 import shutil
 
+import numpy as np
 import pytest
 from support import ROOT, TESTS, compile_library
 
 import open3dlike
+
+
+class AnyDefaultInteger(doctest.OutputChecker):
+    """NumPy prints no dtype for its default integer, which in 1.26 on Windows is int32."""
+
+    def check_output(self, want, got, optionflags):
+        want, got = (re.sub(r",\s+dtype=int(32|64)|\s", "", each) for each in (want, got))
+        return super().check_output(want, got, optionflags)
+
+
+if np.dtype(int) == np.int32:
+    doctest.OutputChecker = AnyDefaultInteger
 
 
 def pytest_report_header():

@@ -1,19 +1,14 @@
 /* Ops that show what the host does, and ops that misbehave. */
-#define _POSIX_C_SOURCE 200809L
+#include "nap.h"
+
 #include <open3dlike/op.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 static int emit_int(o3l_call *call, int64_t number)
 {
     return o3l_emit(call, 0, &(o3l_value){.kind = O3L_KIND_INT, .integer = number});
-}
-
-static void nap(void)
-{
-    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }
 
 static int address(o3l_call *call)

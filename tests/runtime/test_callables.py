@@ -149,7 +149,8 @@ def test_stored_pickles_still_open(every_type, every_type_path):
     assert pickle.loads(b"copen3dlike.ops\nknn_search\n.") is ops.knn_search
     stored = b"\x80\x02copen3dlike.return_types\nknn_search\nK\x01K\x02K\x03\x87\x81."
     assert pickle.loads(stored) == return_types.knn_search(1, 2, 3)
-    op = b"copen3dlike._library\nrestore_op\n(V%s\nVshrinkage\ntR" % bytes(every_type_path)
+    path = str(every_type_path).replace("\\", "\\u005c").encode()
+    op = b"copen3dlike._library\nrestore_op\n(V%s\nVshrinkage\ntR" % path
     assert pickle.loads(op + b".") is every_type.shrinkage
     result = pickle.loads(b"copen3dlike._library\nrestore_result\n(%s(I1\nNttR." % op)
     assert result._asdict() == {"y": 1, "mask": None}

@@ -173,7 +173,7 @@ class HandMadeDLPack:
     def __init__(self, **changes):
         self.deleted = []
         self.deleter = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.deleted.append)
-        self.values, self.layout = np.arange(6.0), np.array([2, -2])
+        self.values, self.layout = np.arange(6.0), np.array([2, -2], np.int64)
         fields = {
             "major": 1,
             "deleter": ctypes.cast(self.deleter, ctypes.c_void_p),

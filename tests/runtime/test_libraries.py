@@ -115,7 +115,7 @@ def test_files_that_are_no_op_libraries(tmp_path, every_type_path):
     (tmp_path / "plain.c").write_text("int answer = 42;\n")
     compile_library(tmp_path / "plain.so", tmp_path / "plain.c")
     for name, message in [
-        ("missing.so", "No such file"),
+        ("missing.so", "(No such file|not (be )?found)"),
         ("", "not a file"),
         ("text.so", "cannot be loaded"),
         ("cut.so", "truncated"),
@@ -167,11 +167,13 @@ def run_c_program(source, folder, *arguments):
     binaries = open3dlike.get_library_dir()
     linking = [f"-L{binaries}", f"-Wl,-rpath,{binaries}", "-lopen3dlike_runtime"]
     program = compile_c(folder / "program", source, *linking)
-    return subprocess.check_output([program, *arguments], text=True, timeout=60).splitlines()
+    found = os.environ | {"PATH": os.pathsep.join([binaries, os.environ["PATH"]])}  # for Windows
+    command = [program, *arguments]
+    return subprocess.check_output(command, text=True, timeout=60, env=found).splitlines()
 
 
 def test_ops_run_without_python(tmp_path, probes_path):
-    ours = os.path.join(open3dlike.get_library_dir(), "libopen3dlike_ops.so")
+    ours = open3dlike.ops.knn_search._path
     assert run_c_program(ROOT / "examples/call_from_c.c", tmp_path, ours) == ["0 1", "1 0", "2 1"]
     assert run_c_program(TESTS / "native/c_caller.c", tmp_path, probes_path) == [
         '8 ops; address: {"name":"address"',

@@ -3,7 +3,6 @@
 
 import doctest
 import multiprocessing
-import re
 import shutil
 import threading
 from pathlib import Path
@@ -22,18 +21,10 @@ POINTS = np.random.default_rng(0).random((20_000, 3), np.float32)
 SUFFIX = Path(ops.__file__).suffix
 
 
-class AnyDefaultInteger(doctest.OutputChecker):
-    """NumPy prints no dtype for its default integer, which in 1.26 on Windows is int32."""
-
-    def check_output(self, want, got, optionflags):
-        want, got = (re.sub(r",\s+dtype=int(32|64)|\s", "", each) for each in (want, got))
-        return want == got
-
-
 @pytest.mark.parametrize("op", ALL_OPS, ids=lambda op: op.__name__)
 def test_every_op_gives_the_answer_of_its_example(op):
     example = doctest.DocTestParser().get_doctest(op.schema.example, {}, op.__name__, None, 0)
-    assert doctest.DocTestRunner(AnyDefaultInteger()).run(example).failed == 0
+    assert doctest.DocTestRunner().run(example).failed == 0
     assert sweep(op, range(4)).total() == 4
 
 
