@@ -122,6 +122,12 @@ def _select(module: ModuleType, only: Sequence[str]) -> list[Schema]:
     return [op for op in ops if op.name in chosen or not only]
 
 
+def _path_from(folder: Path, file: Path) -> Path:
+    folder, whole = folder.resolve(), Path(os.path.abspath(file))
+    # No relative path leads from one drive of Windows to another.
+    return Path(os.path.relpath(whole, folder)) if whole.drive == folder.drive else whole
+
+
 def make_context(
     module: ModuleType, source: str | None, output: Path, only: Sequence[str], name: str | None
 ) -> dict[str, Any]:
@@ -132,7 +138,7 @@ def make_context(
     library = Library(
         name=name or shared or compiled.name.partition(".")[0],
         file=(given.with_suffix(LIBRARY_SUFFIX) if given.suffix == ".c" else given).name,
-        path=Path(os.path.relpath(given, output.resolve())).as_posix(),
+        path=_path_from(output, given).as_posix(),
         in_package=any(output.glob("__init__.py*")),
         is_ours=str(compiled) == OWN_LIBRARY,
         version=getattr(module, "__version__", None),

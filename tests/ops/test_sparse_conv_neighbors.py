@@ -10,7 +10,7 @@ pytestmark = pytest.mark.kernels
 
 
 def plain_pairs(coords, size, stride, padding, submanifold, splits):
-    size, stride, padding = (np.broadcast_to(each, 3) for each in (size, stride, padding))
+    size, stride, padding = (np.full(3, each, np.int64) for each in (size, stride, padding))
     outputs, out_splits, rows = [], [0], []
     for start, stop in pairwise(splits):
         found = {}

@@ -1,6 +1,7 @@
 """The docs tell the truth."""
 
 import doctest
+import os
 import re
 import runpy
 import shutil
@@ -66,9 +67,11 @@ def test_the_listing_is_the_example_file():
 
 def test_a_checkout_with_nothing_built_uses_the_installed_binaries(tmp_path, monkeypatch):
     shutil.copytree(
-        ROOT / "open3dlike", tmp_path / "open3dlike", ignore=shutil.ignore_patterns("*.so")
+        ROOT / "open3dlike",
+        tmp_path / "open3dlike",
+        ignore=shutil.ignore_patterns("*.so", "*.dylib", "*.dll", "*.pyd"),
     )
-    monkeypatch.setenv("PYTHONPATH", str(Path(open3dlike.get_library_dir()).parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(open3dlike.get_library_dir()).parent), os.pathsep)
     code = "import open3dlike as o; print(o.__file__, o.ops.reduce_subarrays_sum([1, 2], [0, 2]))"
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
-    assert output == f"{tmp_path}/open3dlike/__init__.py [3]\n"
+    assert output == f"{tmp_path / 'open3dlike/__init__.py'} [3]\n"

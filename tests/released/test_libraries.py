@@ -54,6 +54,7 @@ def check_clip(library):
         np.testing.assert_array_equal(library.clip(x, 2), x.clip(-2, 2), strict=True)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="0.1.0 compiled nothing on Windows")
 def test_vector_code_compiled_then(built, tmp_path):
     from open3dlike._build import flags
 

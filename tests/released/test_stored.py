@@ -1,5 +1,6 @@
 """What users stored with version 0.1.0 opens whole, and what they wrote against it still binds."""
 
+import enum
 import importlib
 import json
 import pickle
@@ -76,7 +77,7 @@ def test_every_name_keeps_its_parameters(suffix):
         value = module
         for name in path.split("."):
             value = getattr(value, name)
-        if old is None:
+        if old is None or isinstance(value, enum.EnumType):  # An enum has Python's parameters.
             continue
         new = parameters_of(value)
         positional = [name for name, kind, _ in old if kind < 2]

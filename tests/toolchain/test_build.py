@@ -11,6 +11,7 @@ from support import run_python
 from support.toolchain import ANSWER, EXAMPLES, command, write
 
 from open3dlike import LibraryError, build_library, load_library
+from open3dlike._build.flags import HOST
 
 
 @pytest.fixture(autouse=True)
@@ -80,10 +81,10 @@ def test_what_cannot_be_built(tmp_path, monkeypatch):
 def test_the_build_command(tmp_path, capsys):
     source = write(tmp_path / "src/a.c", ANSWER % "")
     assert command("build", source, "--flags=-DANSWER=3") == 0
-    loaded = load_library("a.so")
+    loaded = load_library(built := f"a{HOST.suffix}")
     assert command("build", source, "--flags=-DANSWER=4") == 0
     assert loaded.answer() == 3
-    assert load_library(shutil.copy("a.so", "b.so")).answer() == 4
+    assert load_library(shutil.copy(built, "b.so")).answer() == 4
     assert command("build", source, "--flags=-DANSWER=4", "-o", source) == 1
     assert "is not a compiled library" in capsys.readouterr().err
 

@@ -59,6 +59,7 @@ def test_a_system_header():
         assert answer("#include <k.h>", "-isystem", "system") == value
 
 
+@pytest.mark.skipif("WINEPREFIX" in os.environ, reason="its compiler runs outside Wine")
 def test_cpath(monkeypatch):
     for value in 1, 2:
         monkeypatch.setenv("CPATH", str(header(f"{value}/k.h", value).parent))

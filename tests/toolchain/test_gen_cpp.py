@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,12 +21,14 @@ DTYPES = {0x12000: "i4", 0x14000: "i8", 0x12002: "f4", 0x14002: "f8", 0x10806: "
 
 @pytest.fixture
 def compile_cpp(capsys, tmp_path):
+    compiler = os.environ.get("CXX", "c++").split()
+    if not shutil.which(compiler[0]):
+        pytest.skip("needs a C++ compiler")
     assert command("flags") == 0
     flags = shlex.split(capsys.readouterr().out)
 
     def run(*arguments):
         strict = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{tmp_path}"]
-        compiler = os.environ.get("CXX", "c++").split()
         words = [*compiler, *strict, *map(str, arguments), *flags, "-o", str(tmp_path / "program")]
         return subprocess.run(words, capture_output=True, text=True, check=False)
 
@@ -127,6 +130,7 @@ def test_the_example(compile_cpp, tmp_path):
     assert output_of(tmp_path / "program") == ["2", "2", "3"]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="its commands are for a POSIX shell")
 def test_the_walk_through_in_the_manual(tmp_path):
     pytest.importorskip("jinja2")
     page = (ROOT / "docs/writing-ops.md").read_text("utf-8")
