@@ -118,7 +118,7 @@ def test_files_that_are_no_op_libraries(tmp_path, every_type_path):
         ("missing.so", "(No such file|not (be )?found)"),
         ("", "not a file"),
         ("text.so", "cannot be loaded"),
-        ("cut.so", "truncated"),
+        ("cut.so", "(truncated|not a whole)"),
         ("plain.so", "not an op library: it exports no o3l_get_library"),
     ]:
         with pytest.raises(LibraryError, match=f"{name}: .*{message}"):
@@ -147,7 +147,8 @@ def test_a_file_is_one_module_until_it_changes(tmp_path, every_type_path, probes
     monkeypatch.chdir(tmp_path)
     path = shutil.copy(every_type_path, tmp_path / "my ops é.so")
     assert load_library(path) is load_library("my ops é.so")
-    os.replace(shutil.copy(probes_path, "rebuilt"), path)
+    os.replace(path, "old")  # Windows lets a loaded file be moved, but not replaced.
+    shutil.copy(probes_path, path)
     with pytest.raises(LibraryError, match="has changed since this process loaded it"):
         load_library(path)
 
@@ -173,7 +174,8 @@ def run_c_program(source, folder, *arguments):
 
 
 def test_ops_run_without_python(tmp_path, probes_path):
-    ours = open3dlike.ops.knn_search._path
+    # On Windows, main does not get UTF-8, and the installed path may need it.
+    ours = shutil.copy(open3dlike.ops.knn_search._path, tmp_path)
     assert run_c_program(ROOT / "examples/call_from_c.c", tmp_path, ours) == ["0 1", "1 0", "2 1"]
     assert run_c_program(TESTS / "native/c_caller.c", tmp_path, probes_path) == [
         '8 ops; address: {"name":"address"',

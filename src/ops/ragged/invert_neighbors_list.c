@@ -37,13 +37,14 @@ SPECIALISED uint64_t key_at(const void *keys, int64_t entry, bool wide)
 }
 
 /* A place is past the end only if another thread has changed the index since the count. */
-SPECIALISED void take_places(const struct inversion inversion, int64_t begin, int64_t end,
-                             bool wide, bool masked, int64_t bytes, int64_t *places)
+SPECIALISED void take_each(const struct inversion inversion, const struct key_chunk *chunk,
+                           int64_t begin, int64_t end, bool wide, bool masked, int64_t bytes,
+                           int64_t *places)
 {
     const struct counting_sort sort = inversion.sort;
-    const struct key_chunk *chunk = chunk_at(&sort, begin);
     const uint64_t low = (uint64_t)chunk->low, span = (uint64_t)chunk->span;
     int64_t *cursors = cursors_of(&sort, chunk);
+#pragma GCC unroll 4
     for (int64_t entry = begin; entry < end; entry++) {
         uint64_t key = key_at(sort.keys, entry, wide);
         uint64_t bucket = masked ? key >> sort.shift & sort.mask : key - low;
@@ -54,14 +55,35 @@ SPECIALISED void take_places(const struct inversion inversion, int64_t begin, in
     }
 }
 
-SPECIALISED void place_each(const struct inversion inversion, int64_t begin, int64_t end, bool wide,
+/* Inlined, its loop would share the registers with that of place_each, and spill. */
+static __attribute__((noinline)) void take_places(const struct inversion *inversion,
+                                                  const struct key_chunk *chunk, int64_t begin,
+                                                  int64_t end, int64_t *places)
+{
+    bool wide = inversion->sort.wide, masked = inversion->sort.mask;
+    int64_t bytes = inversion->attribute_bytes;
+    if (!wide && !masked && !bytes)
+        take_each(*inversion, chunk, begin, end, false, false, 0, places);
+    else if (wide && masked)
+        take_each(*inversion, chunk, begin, end, true, true, bytes, places);
+    else if (wide)
+        take_each(*inversion, chunk, begin, end, true, false, bytes, places);
+    else if (masked)
+        take_each(*inversion, chunk, begin, end, false, true, bytes, places);
+    else
+        take_each(*inversion, chunk, begin, end, false, false, bytes, places);
+}
+
+SPECIALISED void place_each(const struct inversion *shared, int64_t begin, int64_t end, bool wide,
                             bool masked, int64_t bytes)
 {
+    const struct inversion inversion = *shared;
+    const struct key_chunk *chunk = chunk_at(&inversion.sort, begin);
     int64_t places[KEYS_PER_BLOCK] = {0};
     int64_t row = o3l_row_of(inversion.row_splits, inversion.row_count, begin);
     for (int64_t first = begin; first < end; first += KEYS_PER_BLOCK) {
         int64_t last = smaller(first + KEYS_PER_BLOCK, end), entry = first;
-        take_places(inversion, first, last, wide, masked, bytes, places);
+        take_places(shared, chunk, first, last, places);
         for (; row < inversion.row_count; row++) {
             for (int64_t stop = smaller(inversion.row_splits[row + 1], last); entry < stop;
                  entry++) {
@@ -90,15 +112,15 @@ SPECIALISED void place_by_size(const struct inversion *inversion, int64_t begin,
                                bool wide, bool masked)
 {
     if (inversion->attribute_bytes == 0)
-        place_each(*inversion, begin, end, wide, masked, 0);
+        place_each(inversion, begin, end, wide, masked, 0);
     else if (inversion->attribute_bytes == 1)
-        place_each(*inversion, begin, end, wide, masked, 1);
+        place_each(inversion, begin, end, wide, masked, 1);
     else if (inversion->attribute_bytes == 4)
-        place_each(*inversion, begin, end, wide, masked, 4);
+        place_each(inversion, begin, end, wide, masked, 4);
     else if (inversion->attribute_bytes == 8)
-        place_each(*inversion, begin, end, wide, masked, 8);
+        place_each(inversion, begin, end, wide, masked, 8);
     else
-        place_each(*inversion, begin, end, wide, masked, inversion->attribute_bytes);
+        place_each(inversion, begin, end, wide, masked, inversion->attribute_bytes);
 }
 
 static int place_entries(o3l_call *call, void *context, int64_t begin, int64_t end)

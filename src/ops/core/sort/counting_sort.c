@@ -137,6 +137,7 @@ static inline void count_each(const struct counting_sort sort, int64_t begin, in
     const struct key_chunk *chunk = chunk_at(&sort, begin);
     const uint64_t low = (uint64_t)chunk->low, span = (uint64_t)chunk->span;
     int64_t *counts = cursors_of(&sort, chunk);
+#pragma GCC unroll 4
     for (int64_t i = begin; i < end; i++) {
         uint64_t key = wide ? ((const uint64_t *)sort.keys)[i] : ((const uint32_t *)sort.keys)[i];
         uint64_t bucket = masked ? key >> sort.shift & sort.mask : key - low;
