@@ -126,6 +126,7 @@ def conv_job(op, channels, target, backward=False, stress=False, large=0):
         target,
         [Peer("Open3D", partial(theirs, op, shape), check)],
         stress=stress,
+        grows_with_a_pile="continuous" in op,  # Its pairs do.
         large=large,
         # 16 more for each pair, of which a point has about this many.
         memory_limit=64 + 16 * (3 if "sparse" in op else 30),
