@@ -78,7 +78,7 @@ def compare_one(job, with_avx2):
         notes.append(job.remark(given, our_time))
     cells = [
         show_ratios(job, fastest, our_time),
-        (" or " if job.any_target else ", ").join(f"{target:.3g}x" for target in fastest),
+        (" or " if job.any_target else ", ").join(f"{target:.4g}x" for target in fastest),
     ]
     if with_avx2:
         cells.append(show_ratios(job, fastest, with_avx2.submit(time_alone, job.name).result()))
