@@ -49,6 +49,7 @@ typedef o3l_real o3l_vec __attribute__((vector_size(VEC_BYTES)));
 /* Also a mask, the result of a comparison: each lane is 0 or -1. */
 typedef o3l_lane_int o3l_ivec __attribute__((vector_size(VEC_BYTES)));
 typedef double o3l_dvec __attribute__((vector_size(VEC_BYTES)));
+typedef uint32_t o3l_u32vec __attribute__((vector_size(VEC_BYTES)));
 typedef unsigned o3l_lane_set; /* one bit for each lane */
 enum { O3L_LANES = VEC_BYTES / REAL_BYTES };
 
@@ -99,13 +100,16 @@ O3L_ALWAYS_INLINE o3l_lane_set o3l_lanes_below(int64_t count)
  *
  *   O3L_VECTOR_REGISTERS         how many vectors fit in registers
  *   O3L_HAS_FUSED_MULTIPLY_ADD   1 if o3l_multiply_add is one instruction, else 0
- *   O3L_HAS_INT64_COMPARE        1 if comparing 8-byte integer lanes is one instruction, else 0 */
+ *   O3L_HAS_INT64_COMPARE        1 if comparing 8-byte integer lanes is one instruction, else 0
+ *   O3L_HAS_UINT32_MINIMUM       1 if o3l_minimum_uint32 is one instruction, else 0 */
 
 /* Where `a` is NaN, the result is `b`. `b` must not be NaN. The sign of a zero may be either's. */
 O3L_ALWAYS_INLINE o3l_vec o3l_minimum(o3l_vec a, o3l_vec b);
 O3L_ALWAYS_INLINE o3l_vec o3l_maximum(o3l_vec a, o3l_vec b);
 O3L_ALWAYS_INLINE o3l_dvec o3l_minimum_double(o3l_dvec a, o3l_dvec b);
 O3L_ALWAYS_INLINE o3l_dvec o3l_maximum_double(o3l_dvec a, o3l_dvec b);
+O3L_ALWAYS_INLINE o3l_u32vec o3l_minimum_uint32(o3l_u32vec a, o3l_u32vec b);
+O3L_ALWAYS_INLINE o3l_u32vec o3l_maximum_uint32(o3l_u32vec a, o3l_u32vec b);
 
 /* Across the lanes, which must not be NaN. The order of a sum depends on the CPU level. */
 O3L_ALWAYS_INLINE o3l_real o3l_lowest(o3l_vec v);

@@ -11,10 +11,21 @@
 #define O3L_VECTOR_REGISTERS 32
 #define O3L_HAS_FUSED_MULTIPLY_ADD 1
 #define O3L_HAS_INT64_COMPARE 1
+#define O3L_HAS_UINT32_MINIMUM 1
 
 #define O3L_X86_FLOAT(name) _mm512_##name##_ps
 #define O3L_X86_DOUBLE(name) _mm512_##name##_pd
 #include "x86.h"
+
+O3L_ALWAYS_INLINE o3l_u32vec o3l_minimum_uint32(o3l_u32vec a, o3l_u32vec b)
+{
+    return (o3l_u32vec)_mm512_min_epu32((__m512i)a, (__m512i)b);
+}
+
+O3L_ALWAYS_INLINE o3l_u32vec o3l_maximum_uint32(o3l_u32vec a, o3l_u32vec b)
+{
+    return (o3l_u32vec)_mm512_max_epu32((__m512i)a, (__m512i)b);
+}
 
 O3L_ALWAYS_INLINE o3l_vec o3l_swap_lanes(o3l_vec v, int distance)
 {

@@ -63,6 +63,18 @@ O3L_ALWAYS_INLINE void o3l_store_packed(void *to, o3l_vec v, o3l_lane_set lanes)
 
 #endif
 
+#if !O3L_HAS_UINT32_MINIMUM
+O3L_ALWAYS_INLINE o3l_u32vec o3l_minimum_uint32(o3l_u32vec a, o3l_u32vec b)
+{
+    return a ^ ((a ^ b) & (o3l_u32vec)(a > b));
+}
+
+O3L_ALWAYS_INLINE o3l_u32vec o3l_maximum_uint32(o3l_u32vec a, o3l_u32vec b)
+{
+    return b ^ ((a ^ b) & (o3l_u32vec)(a > b));
+}
+#endif
+
 #ifdef O3L_GENERIC_ROUND_DOWN
 O3L_ALWAYS_INLINE o3l_vec o3l_round_down(o3l_vec v)
 {

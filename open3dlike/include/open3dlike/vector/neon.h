@@ -4,6 +4,7 @@
 #define O3L_VECTOR_REGISTERS 32
 #define O3L_HAS_FUSED_MULTIPLY_ADD 1
 #define O3L_HAS_INT64_COMPARE 1
+#define O3L_HAS_UINT32_MINIMUM 1
 
 #if REAL_BYTES == 4
 #define O3L_NEON(name) name##q_f32
@@ -32,6 +33,16 @@ O3L_ALWAYS_INLINE o3l_dvec o3l_minimum_double(o3l_dvec a, o3l_dvec b)
 O3L_ALWAYS_INLINE o3l_dvec o3l_maximum_double(o3l_dvec a, o3l_dvec b)
 {
     return vmaxnmq_f64(a, b);
+}
+
+O3L_ALWAYS_INLINE o3l_u32vec o3l_minimum_uint32(o3l_u32vec a, o3l_u32vec b)
+{
+    return vminq_u32(a, b);
+}
+
+O3L_ALWAYS_INLINE o3l_u32vec o3l_maximum_uint32(o3l_u32vec a, o3l_u32vec b)
+{
+    return vmaxq_u32(a, b);
 }
 
 O3L_ALWAYS_INLINE o3l_real o3l_lowest(o3l_vec v)

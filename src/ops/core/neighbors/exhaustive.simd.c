@@ -349,7 +349,7 @@ static int search_block(struct block_search *block, int64_t count)
 
     for (int64_t v = 0; v < block->vector_count; v++) {
         struct query_lanes *queries = &block->queries[v];
-        VARIANT(lists_finish)(&queries->lists, queries->lanes, distances, indices);
+        VARIANT(lists_finish)(&queries->lists, distances, indices);
         lane_set doubtful = rank_listed(block, queries, limits, distances, indices);
         VARIANT(lists_start)(&queries->lists, (int)search->k,
                              minimum(distances[search->k - 1], limits), ALL_LANES, false);
@@ -367,7 +367,7 @@ static int search_block(struct block_search *block, int64_t count)
         return O3L_FAILED;
     for (int64_t v = 0; v < block->vector_count; v++) {
         struct query_lanes *queries = &block->queries[v];
-        VARIANT(lists_finish)(&queries->lists, queries->lanes, distances, indices);
+        VARIANT(lists_finish)(&queries->lists, distances, indices);
         write_rows(search, block->first_query + v * LANES, queries->lanes, queries->lanes,
                    queries->lists.limits, distances, indices);
     }

@@ -2,7 +2,6 @@
 #ifndef NEAREST_ROWS_H
 #define NEAREST_ROWS_H
 
-#include "core/simd/transpose.h"
 #include "core/tree/nearest.h"
 #include "trees.h"
 
@@ -51,27 +50,28 @@ ALWAYS_INLINE void load_packet(struct packet *packet, const struct trees *trees,
     packet->lanes = 0;
 }
 
-/* From k vectors, with room for a multiple of LANES, to a row of `width` vectors for each lane. */
-ALWAYS_INLINE void transpose_to_rows(const vec *columns, int64_t width, vec *rows)
+ALWAYS_INLINE int64_t count_within(struct row row, real limit)
 {
-    for (int64_t block = 0; block < width; block++) {
-        vec square[LANES];
-        UNROLLED_FOR (int i = 0; i < LANES; i++)
-            square[i] = columns[block * LANES + i];
-        transpose(square);
-        UNROLLED_FOR (int i = 0; i < LANES; i++)
-            rows[i * width + block] = square[i];
-    }
+    int64_t count = 0;
+    if (row.step == 1)
+        for (int64_t i = 0; i < row.count; i += LANES)
+            count += lane_count(lanes_at_most(load(row.distances + i), splat(limit)) &
+                                lanes_below(row.count - i));
+    else
+        for (int64_t i = 0; i < row.count; i++)
+            count += row.distances[i * row.step] <= limit;
+    return count;
 }
 
 ALWAYS_INLINE int rows_in_packet(struct nearest *nearest, const struct trees *trees, int64_t first,
                                  const struct packet *packet, const int64_t *wanted,
                                  struct nearest_visitor visitor)
 {
-    enum { LEAST_K_TO_TRANSPOSE = 8 };
-    vec all_distances[PACKET_VECTORS * MOST_K_IN_LANES], distance_rows[MOST_K_IN_LANES];
-    ivec all_indices[PACKET_VECTORS * MOST_K_IN_LANES], index_rows[MOST_K_IN_LANES];
-    int64_t k = nearest->k, width = (k + LANES - 1) / LANES;
+    vec all_distances[PACKET_VECTORS * MOST_K_IN_LANES + 1];
+    ivec all_indices[PACKET_VECTORS * MOST_K_IN_LANES + 1];
+    const struct search *search = trees->search;
+    int64_t k = nearest->k;
+    int64_t step = k < LEAST_K_IN_ROWS ? LANES : 1, row_step = k < LEAST_K_IN_ROWS ? 1 : k;
     for (int64_t axis = 0; nearest->axes && axis < trees->queries.dims; axis++)
         nearest->axes[axis] = load(forest_column(&trees->queries, axis) + first);
     if (VARIANT(nearest_in_packet)(nearest, packet, all_distances, all_indices) != O3L_OK)
@@ -81,27 +81,21 @@ ALWAYS_INLINE int rows_in_packet(struct nearest *nearest, const struct trees *tr
         if (!lanes)
             continue;
         vec *distances = all_distances + v * k;
-        ivec *indices = all_indices + v * k, within = splat_int((lane_int)k);
-        for (int64_t i = 0; is_limited(trees->search) && i < k; i++)
-            within += distances[i] > packet->limits[v];
-        for (int64_t i = 0; trees->search->euclidean && i < k; i++)
-            distances[i] = square_root(distances[i]);
-        int64_t step = LANES, row_step = 1;
-        if (k >= LEAST_K_TO_TRANSPOSE && lanes & (lanes - 1)) {
-            transpose_to_rows(distances, width, distance_rows);
-            transpose_to_rows((vec *)indices, width, (vec *)index_rows);
-            distances = distance_rows;
-            indices = index_rows;
-            step = 1;
-            row_step = width * LANES;
-        }
-        for (; lanes; lanes &= lanes - 1) {
+        struct row rows[LANES];
+        int count = 0;
+        for (lane_set cut = lanes_of(packet->limits[v] < INFINITY); lanes; lanes &= lanes - 1) {
             int lane = __builtin_ctz(lanes);
-            visitor.visit(visitor.context, (struct row){trees->queries.indices[first + lane],
-                                                        smaller(within[lane], wanted[lane]), step,
-                                                        (real *)distances + lane * row_step,
-                                                        (lane_int *)indices + lane * row_step});
+            struct row *row = &rows[count++];
+            *row = (struct row){trees->queries.indices[first + lane], wanted[lane], step,
+                                (real *)distances + lane * row_step,
+                                (lane_int *)(all_indices + v * k) + lane * row_step};
+            if (cut >> lane & 1)
+                row->count = count_within(*row, packet->limits[v][lane]);
         }
+        for (int64_t i = 0; search->euclidean && i < k; i++)
+            distances[i] = square_root(distances[i]);
+        for (int i = 0; i < count; i++)
+            visitor.visit(visitor.context, rows[i]);
     }
     return O3L_OK;
 }

@@ -7,6 +7,7 @@
 
 #define VECTOR_REGISTERS O3L_VECTOR_REGISTERS
 #define HAS_FUSED_MULTIPLY_ADD O3L_HAS_FUSED_MULTIPLY_ADD
+#define HAS_UINT32_MINIMUM O3L_HAS_UINT32_MINIMUM
 
 #if REAL_BYTES == 4
 typedef uint32_t lane_uint;
@@ -18,12 +19,15 @@ typedef uint64_t lane_uint;
 
 typedef lane_uint uvec __attribute__((vector_size(VEC_BYTES)));
 typedef o3l_dvec dvec;
+typedef o3l_u32vec u32vec;
 enum { MOST_LANES = 16 }; /* of any variant, for layouts that they share */
 
 /* clang-format off */
 O3L_ALWAYS_INLINE vec clamp(vec v, vec low, vec high) { return o3l_clamp(v, low, high); }
 O3L_ALWAYS_INLINE dvec minimum_double(dvec a, dvec b) { return o3l_minimum_double(a, b); }
 O3L_ALWAYS_INLINE dvec maximum_double(dvec a, dvec b) { return o3l_maximum_double(a, b); }
+O3L_ALWAYS_INLINE u32vec minimum_uint32(u32vec a, u32vec b) { return o3l_minimum_uint32(a, b); }
+O3L_ALWAYS_INLINE u32vec maximum_uint32(u32vec a, u32vec b) { return o3l_maximum_uint32(a, b); }
 O3L_ALWAYS_INLINE real sum_of_lanes(vec v) { return o3l_sum_of_lanes(v); }
 O3L_ALWAYS_INLINE bool any_lane(ivec mask) { return o3l_any_lane(mask); }
 /* clang-format on */

@@ -2,9 +2,9 @@
  * lanes and no branch depends on a single point. Candidates are appended to `pending`, and merged a
  * block at a time.
  *
- * With short ranks, a rank holds the candidate's place in `pending`, and its distance only roughly.
- * The order is then exact unless two of the first k + 1 ranks agree in distance, which the end
- * checks. */
+ * With short ranks, a rank holds the candidate's slot in `pending`, and its distance only roughly.
+ * The end puts those that roughly agree in order. If the slots run out, or the k-th best and the next
+ * agree, all candidates are merged again with whole ranks. */
 #ifndef BEST_LISTS_H
 #define BEST_LISTS_H
 
@@ -14,7 +14,7 @@
 enum {
     BLOCK = 8,
     MOST_APPENDED = 32, /* between two merges */
-    PENDING_ROOM = HAS_SHORT_RANKS ? SHORT_INDEX_MASK + 1 : 128
+    PENDING_ROOM = SLOT_MASK + 1
 };
 
 /* A point beyond these in a lane, by distance and then index, is of no use to it. */
@@ -26,15 +26,14 @@ struct bounds {
 struct best_lists {
     struct bounds bounds;
     vec limits;
-    ranks dropped; /* With short ranks, the best that fell out of the lists. */
     /* `front` places, which are 0, 1, 2 or 4, and then whole blocks. */
-    ranks best[RANK_PARTS][MOST_K_IN_LANES + 1];
+    ranks best[RANK_PARTS][MOST_K_IN_LANES];
     vec pending_distances[PENDING_ROOM];
     uint64_t pending_indices[PENDING_ROOM];
     int pending, merged;
     int k, front, blocks, used_blocks;
-    int parts; /* A single query needs only the first. */
-    bool is_short, has_overflowed;
+    lane_set lanes;
+    bool is_short;
 };
 
 void VARIANT(lists_start)(struct best_lists *lists, int k, vec limits, lane_set lanes,
@@ -49,7 +48,10 @@ ALWAYS_INLINE void merge_if_due(struct best_lists *lists)
         VARIANT(lists_merge)(lists);
 }
 
-/* Writes k vectors of each kind. False if short ranks have left the order of a lane in doubt. */
-bool VARIANT(lists_finish)(struct best_lists *lists, lane_set lanes, vec *distances, ivec *indices);
+/* Of lists with whole ranks. Writes k vectors of each kind. */
+void VARIANT(lists_finish)(struct best_lists *lists, vec *distances, ivec *indices);
+
+/* Of any lists. Writes a row of k for each of their lanes, and may spoil a vector after it. */
+void VARIANT(lists_finish_in_rows)(struct best_lists *lists, real *distances, lane_int *indices);
 
 #endif

@@ -20,7 +20,7 @@ struct nearest {
 
     /* Tallies, which start at 0. */
     int64_t work; /* for o3l_poll_after */
-    int64_t leaves_seen, repeated_walks;
+    int64_t leaves_seen, short_failures;
 };
 
 ALWAYS_INLINE struct wide_queries wide_queries_of(const struct nearest *nearest)
@@ -44,8 +44,11 @@ struct packet {
     lane_set lanes;             /* Those that hold a query, through all vectors. */
 };
 
+enum { LEAST_K_IN_ROWS = 5 };
+
 /* With k up to MOST_K_IN_LANES. For each vector of queries in turn, writes k vectors of each kind,
- * nearest first. What is past a lane's limit there means nothing. */
+ * nearest first. From LEAST_K_IN_ROWS on, they are a row for each lane instead, and need room for
+ * one vector more. Past a lane's limit, distances are greater or NaN, and indices mean nothing. */
 int VARIANT(nearest_in_packet)(struct nearest *nearest, const struct packet *packet, vec *distances,
                                ivec *indices);
 

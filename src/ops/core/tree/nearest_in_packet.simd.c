@@ -49,41 +49,64 @@ ALWAYS_INLINE void scan_for_one(struct bounds *bounds, const struct forest *fore
     bounds->distances = minimum(best, bounds->distances);
 }
 
-ALWAYS_INLINE void scan_for_lists(struct best_lists *lists, const struct forest *forest,
-                                  const struct node *leaf, struct vec3 queries, lane_set lanes,
-                                  enum metric metric)
+/* Offers points to `vectors` lists at once, which then share the loads and the loop's end. */
+ALWAYS_INLINE void scan_for_lists(struct best_lists *lists, const struct vec3 *queries,
+                                  lane_set lanes, int vectors, const struct forest *forest,
+                                  struct span points, enum metric metric)
 {
-    /* Other lanes may see this leaf another time, so for them every distance becomes NaN. */
-    queries.x = choose(mask_of(lanes), queries.x, splat(NAN));
-    const real *x = forest->columns + leaf->begin;
-    const lane_int *indices = forest->indices + leaf->begin;
-    int64_t stride = forest->stride, count = leaf->count;
-    for (int64_t i = 0; i < count;) {
-        vec bound = lists->bounds.distances;
-        int64_t pending = lists->pending;
-        for (int64_t end = count - i < MOST_APPENDED ? count : i + MOST_APPENDED; i < end; i++) {
-            vec distances = distance(metric, queries, splat3(x + i, stride));
-            lists->pending_distances[pending] = distances;
-            lists->pending_indices[pending] = (lane_uint)indices[i];
-            pending += lanes_at_most(distances, bound) != 0;
-        }
-        lists->pending = (int)pending;
-        merge_if_due(lists);
+    const real *x = forest->columns + points.begin;
+    const lane_int *indices = forest->indices + points.begin;
+    int64_t stride = forest->stride, pending[PACKET_VECTORS];
+    struct vec3 at[PACKET_VECTORS];
+    vec bounds[PACKET_VECTORS];
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
+        /* Other lanes may see this leaf another time, so for them every distance becomes NaN. */
+        at[v] = queries[v];
+        at[v].x = choose(mask_of(lanes_of_vector(lanes, v)), at[v].x, splat(NAN));
+        bounds[v] = lists[v].bounds.distances;
+        pending[v] = lists[v].pending;
     }
+    for (int64_t i = 0; i < points.count; i++) {
+        struct vec3 point = splat3(x + i, stride);
+        lane_uint index = (lane_uint)indices[i];
+        UNROLLED_FOR (int v = 0; v < vectors; v++) {
+            vec distances = distance(metric, at[v], point);
+            lists[v].pending_distances[pending[v]] = distances;
+            lists[v].pending_indices[pending[v]] = index;
+            pending[v] += lanes_at_most(distances, bounds[v]) != 0;
+        }
+    }
+    UNROLLED_FOR (int v = 0; v < vectors; v++)
+        lists[v].pending = (int)pending[v];
 }
 
 ALWAYS_INLINE void scan_leaf(const struct nearest *nearest, struct best_lists *lists,
                              const struct packet *packet, const struct node *leaf, lane_set lanes,
                              struct space space)
 {
-    for (int v = 0; v < space.vectors; v++) {
-        lane_set active = lanes_of_vector(lanes, v);
-        if (active && nearest->k == 1)
-            scan_for_one(&lists[v].bounds, nearest->forest, leaf, packet->queries[v],
-                         space.wide.metric);
-        else if (active)
-            scan_for_lists(&lists[v], nearest->forest, leaf, packet->queries[v], active,
-                           space.wide.metric);
+    enum metric metric = space.wide.metric;
+    if (nearest->k == 1) {
+        for (int v = 0; v < space.vectors; v++)
+            if (lanes_of_vector(lanes, v))
+                scan_for_one(&lists[v].bounds, nearest->forest, leaf, packet->queries[v], metric);
+        return;
+    }
+    for (int32_t first = leaf->begin, end = first + leaf->count; first < end;
+         first += MOST_APPENDED) {
+        struct span points = {first, end - first < MOST_APPENDED ? end - first : MOST_APPENDED};
+        for (int v = 0; v < space.vectors; v += 2) {
+            bool has_first = lanes_of_vector(lanes, v);
+            bool has_second = space.vectors > 1 && lanes_of_vector(lanes, v + 1);
+            int from = v + !has_first;
+            if (has_first && has_second)
+                scan_for_lists(lists + v, packet->queries + v, lanes >> v * LANES, 2,
+                               nearest->forest, points, metric);
+            else if (has_first || has_second)
+                scan_for_lists(lists + from, packet->queries + from, lanes >> from * LANES, 1,
+                               nearest->forest, points, metric);
+        }
+        for (int v = 0; v < space.vectors; v++)
+            merge_if_due(&lists[v]);
     }
 }
 
@@ -237,20 +260,19 @@ int VARIANT(nearest_in_packet)(struct nearest *nearest, const struct packet *pac
     if (k == 1 && !nearest->axes)
         return find_one(nearest, lists, packet, distances, indices);
     /* Data with many ties, such as a lattice, gives up on short ranks after a few packets. */
-    bool is_short = HAS_SHORT_RANKS && k >= BLOCK - 3 && k <= MOST_K_FOR_SHORT_RANKS &&
-                    nearest->repeated_walks < 2;
-    for (;; is_short = false, nearest->repeated_walks++) {
-        for (int v = 0; v < PACKET_VECTORS; v++)
-            VARIANT(lists_start)(&lists[v], (int)k, packet->limits[v],
-                                 lanes_of_vector(packet->lanes, v), is_short);
-        if (walk_in_space(nearest, lists, packet) != O3L_OK)
-            return O3L_FAILED;
-        bool is_certain = true;
-        for (int v = 0; v < PACKET_VECTORS && is_certain; v++)
-            if (lanes_of_vector(packet->lanes, v))
-                is_certain = VARIANT(lists_finish)(&lists[v], lanes_of_vector(packet->lanes, v),
-                                                   distances + v * k, indices + v * k);
-        if (is_certain)
-            return O3L_OK;
+    bool is_short = HAS_SHORT_RANKS && k >= LEAST_K_IN_ROWS && k <= MOST_K_FOR_SHORT_RANKS &&
+                    nearest->short_failures < 4;
+    for (int v = 0; v < PACKET_VECTORS; v++)
+        VARIANT(lists_start)(&lists[v], (int)k, packet->limits[v],
+                             lanes_of_vector(packet->lanes, v), is_short);
+    if (walk_in_space(nearest, lists, packet) != O3L_OK)
+        return O3L_FAILED;
+    for (int v = 0; v < PACKET_VECTORS; v++, distances += k, indices += k) {
+        if (lists[v].lanes && k >= LEAST_K_IN_ROWS)
+            VARIANT(lists_finish_in_rows)(&lists[v], (real *)distances, (lane_int *)indices);
+        else if (lists[v].lanes)
+            VARIANT(lists_finish)(&lists[v], distances, indices);
+        nearest->short_failures += is_short != lists[v].is_short;
     }
+    return O3L_OK;
 }
