@@ -170,7 +170,6 @@ JOBS = [
         stress=True,
         large=MILLIONS // 5,
         memory_limit=200,
-        threaded=False,
     ),
     Job(
         "fit_boxes, lidar in cubes of 3",

@@ -99,8 +99,11 @@ def _names(tasks: list[int]) -> list[str]:
     return [names.get(task, hex(task)) for task in tasks]
 
 
-def measure(call: Callable[[], Any], repeats: int = 2) -> Scaling:
-    """The quickest of some runs of `call`. Freeing its result is not counted."""
+def measure(call: Callable[[], Any], repeats: int = 3) -> Scaling:
+    """The quickest of some runs of `call`. Freeing its result is not counted.
+
+    One slow page fault can outlast any piece, so a loop's longest piece is the least of the runs.
+    """
     trace = ctypes.CDLL(_open3dlike.__file__).o3l_trace_loops
     trace.argtypes, trace.restype = [ctypes.c_void_p, ctypes.c_int64], ctypes.c_int64
     threads = open3dlike.get_num_threads()
@@ -119,4 +122,7 @@ def measure(call: Callable[[], Any], repeats: int = 2) -> Scaling:
         if count > _MOST_LOOPS:
             raise RuntimeError(f"the call ran {count} loops, and the limit is {_MOST_LOOPS}")
         runs.append(Scaling(start, end, tuple(map(_Loop.from_buffer_copy, loops[:count]))))
-    return min(runs, key=lambda run: run.total)
+    quickest = min(runs, key=lambda run: run.total)
+    for loop, *others in zip(quickest.loops, *(run.loops for run in runs), strict=True):
+        loop.longest_piece = min(other.longest_piece for other in others)
+    return quickest

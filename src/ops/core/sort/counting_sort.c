@@ -118,17 +118,24 @@ static int plan_ranges(o3l_call *call, struct counting_sort *sort)
     return O3L_OK;
 }
 
-int plan_chunks(o3l_call *call, struct counting_sort *sort)
+/* With `workers` above 1, the plan depends on the threads, and so no result may depend on it. */
+static int plan_for(o3l_call *call, struct counting_sort *sort, int64_t workers)
 {
     int64_t keys = sort->key_count, buckets = sort->bucket_count;
     if (keys < 4 * (int64_t)MIN_CHUNK_SIZE || buckets > 4 * keys)
         return make_chunks(call, sort, 1);
-    if (sort->uses_ranges && buckets > CACHED_BUCKETS)
-        return plan_ranges(call, sort);
     int64_t count = smaller(keys / larger(MIN_CHUNK_SIZE, KEYS_PER_CURSOR * buckets),
                             MAX_LARGE_TABLES + larger(CACHED_BUCKETS, keys / 64) / (buckets + 1));
-    int64_t least = keys > 4 * buckets ? 2 : 1;
-    return make_chunks(call, sort, clamped(count - count % 2, least, MAX_CHUNKS));
+    count = clamped(count - count % 2, keys > 4 * buckets ? 2 : 1, MAX_CHUNKS);
+    bool leaves_threads_idle = 2 * count < smaller(workers, keys / MIN_CHUNK_SIZE) && count < FEW_CHUNKS;
+    if (sort->uses_ranges && (buckets > CACHED_BUCKETS || leaves_threads_idle))
+        return plan_ranges(call, sort);
+    return make_chunks(call, sort, count);
+}
+
+int plan_chunks(o3l_call *call, struct counting_sort *sort)
+{
+    return plan_for(call, sort, 1);
 }
 
 static inline void count_each(const struct counting_sort sort, int64_t begin, int64_t end,
@@ -231,7 +238,7 @@ static int counts_to_cursors(o3l_call *call, void *context, int64_t begin, int64
 
 int count_keys(o3l_call *call, struct counting_sort *sort)
 {
-    if (!sort->chunks && plan_chunks(call, sort))
+    if (!sort->chunks && plan_for(call, sort, call->worker_count))
         return O3L_FAILED;
     int64_t buckets = sort->bucket_count, cursors = sort->chunks[sort->chunk_count - 1].offset;
     int64_t grain = CURSORS_PER_TASK / (cursors / (buckets + 1) + 1);
@@ -305,7 +312,7 @@ static int presort(o3l_call *call, struct member_sort *job)
     job->given = parts.members;
     job->sort.keys = parts.moved_keys;
     job->sort.key_count = splits[parts.sort.bucket_count];
-    return plan_chunks(call, &job->sort);
+    return plan_for(call, &job->sort, call->worker_count);
 }
 
 int list_members(o3l_call *call, struct segments *segments, const int32_t *keys, int64_t key_count)
@@ -319,7 +326,7 @@ int list_members(o3l_call *call, struct segments *segments, const int32_t *keys,
     struct member_sort job = {
         {keys, key_count, segments->count, .splits = segments->splits, .uses_ranges = true},
         .members = segments->members};
-    if (plan_chunks(call, &job.sort) || (job.sort.is_scattered && presort(call, &job)) ||
+    if (plan_for(call, &job.sort, call->worker_count) || (job.sort.is_scattered && presort(call, &job)) ||
         sort_members(call, &job))
         return O3L_FAILED;
     o3l_release(call, mark);

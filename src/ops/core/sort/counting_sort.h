@@ -35,7 +35,7 @@ struct counting_sort {
     int64_t *cursors; /* Set by count_keys. */
 };
 
-/* Cuts the keys into as many chunks as their tables of buckets are worth. */
+/* Cuts the keys into as many chunks as their tables of buckets are worth, whatever the threads. */
 int plan_chunks(o3l_call *call, struct counting_sort *sort);
 
 /* Plans the chunks, unless that is done, and sets each cursor to the place of the chunk's first key
