@@ -70,6 +70,12 @@ static void check_arithmetic(void)
         EXPECT(o3l_minimum_double(x + (o3l_dvec){0}, (o3l_dvec){1})[0] == (x < 1 ? x : 1));
         EXPECT(o3l_maximum_double(x + (o3l_dvec){0}, (o3l_dvec){1})[0] == (x > 1 ? x : 1));
     }
+    volatile uint32_t high_bit = 1U << 31;
+    o3l_u32vec high = high_bit + (o3l_u32vec){0}, mixed = {1, UINT32_MAX};
+    EXPECT(o3l_minimum_uint32(mixed, high)[0] == 1 &&
+           o3l_minimum_uint32(mixed, high)[1] == high_bit);
+    EXPECT(o3l_maximum_uint32(mixed, high)[0] == high_bit);
+    EXPECT(o3l_maximum_uint32(mixed, high)[1] == UINT32_MAX);
     volatile o3l_real nan = NAN, step = REAL_BYTES == 4 ? 0x1p-20 : 0x1p-40;
     EXPECT(o3l_clamp(o3l_splat(nan), o3l_splat(2), o3l_splat(3))[1] == 2);
     o3l_vec residue = o3l_multiply_add(o3l_splat(1 + step), o3l_splat(1 - step), o3l_splat(-1));

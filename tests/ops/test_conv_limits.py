@@ -26,7 +26,8 @@ def test_one_long_row_polls(cells):
     rng, pairs = np.random.default_rng(0), 16000
     case = random_case(rng, "sparse_conv", np.float32, (cells, 128, 128), 1, 1, pairs)
     for call in calls_of("sparse_conv", *case):
-        assert most_polls(call)[0] >= pairs * 128 * 128 // PRODUCTS_PER_POLL // 2
+        polls = count_polls(call.func, **call.keywords)
+        assert polls.in_loops >= pairs * 128 * 128 // PRODUCTS_PER_POLL // 2
 
 
 def test_scaling_one_long_row_polls():

@@ -36,12 +36,32 @@ def test_identical_queries_are_searched_once(options):
     assert many < few + 50
 
 
+@each_float
 @pytest.mark.parametrize("k", [5, 8, 16, 17, 20])
-def test_distances_that_differ_in_their_last_bits(k):
-    points = np.zeros((30, 3))
+@pytest.mark.parametrize("close", [range(-1, 30), range(-4, 0), range(-1, 1)], ids=str)
+def test_distances_that_differ_in_their_last_bits(close, k, dtype):
+    """`close` are the ranks, counted from k, that nearly tie."""
     steps = np.random.default_rng(k).permutation(30)
-    points[:, 0] = np.where(steps < k - 1, steps / 64, 1 + steps * 2.0**-52)
-    assert_same(Index(points).knn([0, 0, 0], k).indices[0], np.argsort(steps)[:k])
+    near_tie = k + close.start + 1 + steps * np.finfo(dtype).eps * 32
+    points = np.zeros((30, 3), dtype)
+    points[:, 0] = np.where(np.isin(steps - k, close), near_tie, steps + 1)
+    index, query, wanted = Index(points), np.zeros(3, dtype), np.argsort(steps)[:k]
+    assert_same(index.knn(query, k).indices[0], wanted)
+    for last in k - 3, k - 1:
+        found = index.knn(query, k, max_distance=points[wanted[last], 0]).indices[0]
+        assert_same(found, np.where(np.arange(k) <= last, wanted, -1))
+
+
+@each_float
+@pytest.mark.parametrize("k", [5, 16, 66])
+def test_more_candidates_than_short_ranks_can_name(k, dtype):
+    """The points of a sphere around the query are all about as near, so no leaf is ruled out."""
+    rng = np.random.default_rng(k)
+    points = rng.normal(size=(3000, 3))
+    points = (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(dtype)
+    x, y, z = (points * points).T
+    wanted = np.argsort(x + y + z, kind="stable")[:k]
+    assert_same(Index(points).knn(np.zeros(3, dtype), k).indices[0], wanted)
 
 
 @each_float

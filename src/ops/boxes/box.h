@@ -53,7 +53,8 @@ static inline struct turn turn_at(const o3l_array *boxes, enum layout layout, in
 }
 
 /* Inline, since a box returned through memory stalls the loads that follow. */
-static inline struct box turned_box_at(const o3l_array *boxes, enum layout layout, int64_t row, struct turn turn)
+static inline struct box turned_box_at(const o3l_array *boxes, enum layout layout, int64_t row,
+                                       struct turn turn)
 {
     int64_t first = row * column_count(layout);
     double v[6] = {0};

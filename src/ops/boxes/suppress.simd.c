@@ -3,7 +3,8 @@
  * each node and box that cannot give so much.
  *
  * The boxes that are still there come up in batches. With several threads, all of a batch walk at
- * once and only list whom they would remove, and then the lists of those that are kept are applied. */
+ * once and only list whom they would remove, and then the lists of those that are kept are applied.
+ */
 #if REAL_BYTES == 8
 #include "box_tree.h"
 #include "clip.h"
@@ -11,7 +12,7 @@
 #include "envelope.h"
 
 enum { REMOVED = -1 }; /* The size of a box that is kept or suppressed, or of a node of such. */
-enum { LOOK_AHEAD = 4, RANKS_PER_POLL = 1 << 16 };
+enum { LOOK_AHEAD = 4, RANKS_PER_POLL = 1 << 12 };
 enum { SMALLEST_BATCH = 16, LEAST_SHARED_BATCH = 128, LARGEST_BATCH = 1 << 12, LEAST_BATCHES = 64 };
 enum { BOXES_PER_TASK = 16, LIST_ROOM = 1 << 12 /* of a task */ };
 
@@ -73,7 +74,8 @@ ALWAYS_INLINE double largest_size(const struct node *node)
     return size;
 }
 
-/* Needless writes would pass the cache line between threads, but cost a lone walk less than a test. */
+/* Needless writes would pass the cache line between threads, but cost a lone walk less than a test.
+ */
 ALWAYS_INLINE void lower_largest_size(const struct walker *walker, struct node *node, double size)
 {
     if (!walker->list || size < largest_size(node))
@@ -201,10 +203,8 @@ static int list_overlapping(o3l_call *call, void *context, int64_t begin, int64_
         if (candidate->place.position != NOT_IN_TREE &&
             walk(call, &walker, candidate->place) != O3L_OK)
             return O3L_FAILED;
-        if (walker.listed == LIST_ROOM) {
-            walker.listed = start;
-            continue;
-        }
+        if (walker.listed == LIST_ROOM)
+            break; /* These are in a pile, and the first of them may remove the others. */
         candidate->overlapping = walker.list + start;
         candidate->count = (int32_t)(walker.listed - start);
     }
@@ -240,7 +240,8 @@ static int64_t fill_batch(const struct batch *batch, int64_t *rank, int64_t most
 }
 
 /* Envelopes are made once slender boxes have done enough work to repay them. */
-static int consider_envelopes(o3l_call *call, const struct batch *batch, const struct walker *walker)
+static int consider_envelopes(o3l_call *call, const struct batch *batch,
+                              const struct walker *walker)
 {
     struct box_tree *tree = batch->tree;
     return !tree->envelopes &&
@@ -280,19 +281,20 @@ int VARIANT(suppress)(o3l_call *call, const struct suppression *task, int64_t *k
     struct batch batch = {&tree, o3l_scratch(call, largest, sizeof(struct candidate)), NULL, 0};
     if (!batch.candidates || VARIANT(build_box_trees)(call, &tree) != O3L_OK ||
         (call->worker_count > 1 && largest >= LEAST_SHARED_BATCH &&
-         !(batch.lists = o3l_scratch(call, pieces_of(largest, BOXES_PER_TASK),
-                                     LIST_ROOM * sizeof(int32_t)))))
+         !(batch.lists =
+               o3l_scratch(call, pieces_of(largest, BOXES_PER_TASK), LIST_ROOM * sizeof(int32_t)))))
         return O3L_FAILED;
     struct walker walker;
     start_walker(&walker, &tree, NULL);
     *kept_count = 0;
     for (int64_t rank = 0, size = SMALLEST_BATCH; rank < total && *kept_count < task->most_kept;) {
-        int64_t before = *kept_count;
+        int64_t before = *kept_count, first_rank = rank;
         int64_t count = fill_batch(&batch, &rank, smaller(size, task->most_kept - before));
         if ((batch.lists && count >= LEAST_SHARED_BATCH &&
              o3l_parallel_for(call, count, BOXES_PER_TASK, list_overlapping, &batch)) ||
             keep_in_turn(call, &batch, count, &walker, kept_count) ||
-            (largest > SMALLEST_BATCH && o3l_progress(call, rank, total)))
+            (rank / RANKS_PER_POLL > first_rank / RANKS_PER_POLL &&
+             o3l_progress(call, rank, total)))
             return O3L_FAILED;
         /* The walk of a box that its own batch removes is wasted. */
         bool is_wasteful = 8 * (*kept_count - before) < 7 * count;

@@ -79,14 +79,16 @@ static int blend_slabs(o3l_call *call, void *context, int64_t begin, int64_t end
 {
     const struct blend *blend = context;
     o3l_task task = blend->layout == THREE_TOGETHER ? blend_three : blend_eight;
-    for (int64_t i = begin, mark = o3l_mark(call); i < end; i++) {
+    int64_t mark = o3l_mark(call);
+    vec *room = NULL;
+    for (int64_t i = begin; i < end; i++) {
         struct slab slab = slab_at(blend, i, false);
         if ((fills_lanes(slab) && slab.nodes / SPARSE_NODES <= slab.points &&
-             make_table(call, &slab)) ||
+             make_table(call, &slab, &room)) ||
             o3l_parallel_for(call, slab.points, POINTS_PER_TASK, task, &slab))
             return O3L_FAILED;
-        o3l_release(call, mark);
     }
+    o3l_release(call, mark);
     return O3L_OK;
 }
 

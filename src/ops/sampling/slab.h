@@ -25,8 +25,8 @@ struct slab {
     real *to;
     const real *coords;
     int32_t side;
-    vec *table; /* a vector for each column of `from`, or NULL */
-    int64_t columns;
+    vec *table;      /* a vector for each node, or for each point when gathering; or NULL */
+    int64_t columns; /* of `from` */
 };
 
 ALWAYS_INLINE int corner_count(enum blend_layout layout)
@@ -49,7 +49,7 @@ ALWAYS_INLINE int64_t node_at(struct slab slab, int64_t place)
 
 /* Makes `count` vectors, up to STRIP, from rows that lie `stride` apart. */
 static inline void rows_to_vectors(vec *vectors, const real *rows, int64_t stride, int64_t channels,
-                            int64_t count)
+                                   int64_t count)
 {
     /* Rows are often a power of two apart, and would evict each other if they were read in turn. */
     _Alignas(64) real strip[LANES][STRIP];
@@ -71,7 +71,7 @@ static inline void rows_to_vectors(vec *vectors, const real *rows, int64_t strid
 }
 
 static inline void vectors_to_rows(const vec *vectors, real *rows, int64_t stride, int64_t channels,
-                            int64_t count)
+                                   int64_t count)
 {
     _Alignas(64) real strip[LANES][STRIP];
     for (int64_t i = 0; i < count; i += LANES) {
@@ -101,9 +101,12 @@ ALWAYS_INLINE bool fills_lanes(struct slab slab)
     return 4 * slab.channels > LANES;
 }
 
-static inline int make_table(o3l_call *call, struct slab *slab)
+/* Slabs pass on the `room` for it, which starts as NULL, since new pages are slow. */
+static inline int make_table(o3l_call *call, struct slab *slab, vec **room)
 {
-    return !(slab->table = o3l_scratch(call, slab->columns + LANES, sizeof(vec))) ||
+    if (!*room)
+        *room = o3l_scratch(call, slab->columns + LANES, sizeof(vec));
+    return !(slab->table = *room) ||
            o3l_parallel_for(call, slab->columns, POINTS_PER_TASK, fill_table, slab);
 }
 

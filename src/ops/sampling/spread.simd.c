@@ -68,11 +68,12 @@ ALWAYS_INLINE int spread_slab(o3l_call *call, struct slab slab, enum blend_layou
     if (!fills_lanes(slab))
         return spread_one_by_one(call, slab, layout);
     int64_t most_long = smaller(slab.points * corner_count(layout) / TERMS_PER_SUM, slab.nodes);
-    vec *table = o3l_scratch_zeroed(call, slab.nodes + LANES, sizeof(vec)), values[STRIP];
+    vec *table = slab.table, values[STRIP];
     uint8_t *terms = o3l_scratch_zeroed(call, slab.nodes, sizeof *terms);
     struct long_sums long_sums = {terms, o3l_scratch_zeroed(call, slab.nodes, sizeof(uint32_t)),
                                   o3l_scratch(call, most_long, sizeof(struct long_sum)), 0};
-    if (!table || !terms || !long_sums.slots || !long_sums.sums)
+    if (!terms || !long_sums.slots || !long_sums.sums ||
+        o3l_zero(call, table, (slab.nodes + LANES) * (int64_t)sizeof(vec)))
         return O3L_FAILED;
     for (int64_t first = 0; first < slab.points; first += STRIP) {
         int64_t count = smaller(slab.points - first, STRIP);
@@ -100,11 +101,23 @@ ALWAYS_INLINE int spread_slab(o3l_call *call, struct slab slab, enum blend_layou
     return O3L_OK;
 }
 
+struct scattering {
+    const struct blend *blend;
+    vec **tables; /* Each worker keeps one, since new pages are slow. */
+};
+
 static int spread_slabs(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct blend *blend = context;
-    for (int64_t i = begin, mark = o3l_mark(call); i < end; i++) {
+    const struct scattering *job = context;
+    const struct blend *blend = job->blend;
+    vec **table = &job->tables[call->worker];
+    for (int64_t i = begin; i < end; i++) {
         struct slab slab = slab_at(blend, i, true);
+        if (fills_lanes(slab) && !*table &&
+            !(*table = o3l_scratch(call, slab.nodes + LANES, sizeof(vec))))
+            return O3L_FAILED;
+        slab.table = *table;
+        int64_t mark = o3l_mark(call);
         if (blend->layout == THREE_TOGETHER ? spread_slab(call, slab, THREE_TOGETHER)
                                             : spread_slab(call, slab, EIGHT_APART))
             return O3L_FAILED;
@@ -153,7 +166,8 @@ static int list_terms(o3l_call *call, struct gathering *job)
     job->terms = (struct segments){.count = job->slab.nodes};
     job->keys = o3l_scratch(call, count, sizeof(real));
     job->weights = (real *)job->keys; /* which are done with by then */
-    return !job->keys || o3l_parallel_for(call, job->slab.points, TERMS_PER_TASK, read_nodes, job) ||
+    return !job->keys ||
+           o3l_parallel_for(call, job->slab.points, TERMS_PER_TASK, read_nodes, job) ||
            list_members(call, &job->terms, job->keys, count) ||
            o3l_parallel_for(call, count, TERMS_PER_TASK, read_weights, job);
 }
@@ -221,14 +235,14 @@ static int gather_item(o3l_call *call, const struct blend *blend, int64_t begin,
     struct gathering job = {.slab = slab_at(blend, begin, true), .layout = blend->layout};
     if (list_terms(call, &job) != O3L_OK)
         return O3L_FAILED;
-    for (int64_t i = begin, mark = o3l_mark(call); i < end; i++) {
+    vec *room = NULL;
+    for (int64_t i = begin; i < end; i++) {
         job.slab = slab_at(blend, i, true);
         bool in_vectors = fills_lanes(job.slab);
-        if ((in_vectors && make_table(call, &job.slab)) ||
+        if ((in_vectors && make_table(call, &job.slab, &room)) ||
             for_each_segment(call, &job.terms, TERMS_PER_TASK,
                              in_vectors ? gather_vectors : gather_one_by_one, &job))
             return O3L_FAILED;
-        o3l_release(call, mark);
     }
     return O3L_OK;
 }
@@ -237,8 +251,12 @@ int VARIANT(spread_to_nodes)(o3l_call *call, struct blend *blend)
 {
     int64_t count = slab_count(blend), per_item = count / blend->items;
     if (blend->points < LARGE_SLAB || blend->points > INT32_MAX / 16 || blend->nodes > INT32_MAX ||
-        count * THREADS_PER_SLAB >= call->worker_count)
-        return o3l_parallel_for(call, count, slabs_per_task(blend), spread_slabs, blend);
+        count * THREADS_PER_SLAB >= call->worker_count) {
+        struct scattering job = {
+            blend, (vec **)o3l_scratch_zeroed(call, call->worker_count, sizeof(vec *))};
+        return !job.tables ||
+               o3l_parallel_for(call, count, slabs_per_task(blend), spread_slabs, &job);
+    }
     for (int64_t first = 0, mark = o3l_mark(call); first < count; first += per_item) {
         if (gather_item(call, blend, first, first + per_item) != O3L_OK)
             return O3L_FAILED;

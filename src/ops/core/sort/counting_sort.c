@@ -127,7 +127,8 @@ static int plan_for(o3l_call *call, struct counting_sort *sort, int64_t workers)
     int64_t count = smaller(keys / larger(MIN_CHUNK_SIZE, KEYS_PER_CURSOR * buckets),
                             MAX_LARGE_TABLES + larger(CACHED_BUCKETS, keys / 64) / (buckets + 1));
     count = clamped(count - count % 2, keys > 4 * buckets ? 2 : 1, MAX_CHUNKS);
-    bool leaves_threads_idle = 2 * count < smaller(workers, keys / MIN_CHUNK_SIZE) && count < FEW_CHUNKS;
+    bool leaves_threads_idle =
+        2 * count < smaller(workers, keys / MIN_CHUNK_SIZE) && count < FEW_CHUNKS;
     if (sort->uses_ranges && (buckets > CACHED_BUCKETS || leaves_threads_idle))
         return plan_ranges(call, sort);
     return make_chunks(call, sort, count);
@@ -326,8 +327,8 @@ int list_members(o3l_call *call, struct segments *segments, const int32_t *keys,
     struct member_sort job = {
         {keys, key_count, segments->count, .splits = segments->splits, .uses_ranges = true},
         .members = segments->members};
-    if (plan_for(call, &job.sort, call->worker_count) || (job.sort.is_scattered && presort(call, &job)) ||
-        sort_members(call, &job))
+    if (plan_for(call, &job.sort, call->worker_count) ||
+        (job.sort.is_scattered && presort(call, &job)) || sort_members(call, &job))
         return O3L_FAILED;
     o3l_release(call, mark);
     return O3L_OK;

@@ -3,8 +3,8 @@
  * block at a time.
  *
  * With short ranks, a rank holds the candidate's slot in `pending`, and its distance only roughly.
- * The end puts those that roughly agree in order. If the slots run out, or the k-th best and the next
- * agree, all candidates are merged again with whole ranks. */
+ * The end puts those that roughly agree in order. If the slots run out, or the k-th best and the
+ * next agree, all candidates are merged again with whole ranks. */
 #ifndef BEST_LISTS_H
 #define BEST_LISTS_H
 

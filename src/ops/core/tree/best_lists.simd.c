@@ -8,7 +8,8 @@ enum { BLANK_SLOT = SLOT_MASK, ROOM_FOR_WHOLE_RANKS = 128 /* which stays in cach
 
 ALWAYS_INLINE ranks blank_ranks(bool is_short)
 {
-    return is_short ? make_short_ranks(splat(NAN), splat_int(BLANK_SLOT)) : make_ranks(splat(NAN), NO_INDEX, 0);
+    return is_short ? make_short_ranks(splat(NAN), splat_int(BLANK_SLOT))
+                    : make_ranks(splat(NAN), NO_INDEX, 0);
 }
 
 static void clear_lists(struct best_lists *lists, bool is_short)
@@ -84,8 +85,9 @@ ALWAYS_INLINE void sort_pending(const struct best_lists *lists, int part, ranks 
     ranks block[BLOCK];
     ivec slots = splat_int(lists->merged);
     UNROLLED_FOR (int i = 0; i < BLOCK; i++)
-        block[i] = is_short ? make_short_ranks(lists->pending_distances[lists->merged + i], slots + i)
-                            : whole_ranks(lists, lists->merged + i, part);
+        block[i] = is_short
+                       ? make_short_ranks(lists->pending_distances[lists->merged + i], slots + i)
+                       : whole_ranks(lists, lists->merged + i, part);
     sort_block(block, is_short);
     UNROLLED_FOR (int i = 0; i < BLOCK; i++)
         copy_ranks(&carry[i], &block[BLOCK - 1 - i], is_short);
@@ -271,7 +273,8 @@ static bool is_last_in_doubt(const struct best_lists *lists, ranks limits)
     for (int first = 0; first < lists->merged; first += BLOCK)
         UNROLLED_FOR (int i = 0; i < BLOCK; i++)
             count -= lists->pending_distances[first + i] <= bound;
-    return lanes_of(above(count, splat_int(lists->k)) & ~ranks_above(last, &limits, true)) & lists->lanes;
+    return lanes_of(above(count, splat_int(lists->k)) & ~ranks_above(last, &limits, true)) &
+           lists->lanes;
 }
 
 /* The lanes in which a rank roughly agrees with the next, unless it is beyond the limit. */
@@ -310,7 +313,8 @@ static void look_up_rows(struct best_lists *lists, int filled, real *restrict di
     lists->pending_distances[BLANK_SLOT] = splat(NAN);
     lists->pending_indices[BLANK_SLOT] = NO_INDEX;
     for (int place = 0; place < k; place++)
-        slots[place] = place < filled ? (ivec)lists->best[0][place].key & SLOT_MASK : splat_int(BLANK_SLOT);
+        slots[place] =
+            place < filled ? (ivec)lists->best[0][place].key & SLOT_MASK : splat_int(BLANK_SLOT);
     for (lane_set lanes = lists->lanes; lanes; lanes &= lanes - 1) {
         int64_t lane = __builtin_ctz(lanes);
 #pragma GCC unroll 4

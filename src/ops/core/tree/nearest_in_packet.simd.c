@@ -96,7 +96,8 @@ ALWAYS_INLINE void scan_leaf(const struct nearest *nearest, struct best_lists *l
         struct span points = {first, end - first < MOST_APPENDED ? end - first : MOST_APPENDED};
         for (int v = 0; v < space.vectors; v += 2) {
             bool has_first = lanes_of_vector(lanes, v);
-            bool has_second = space.vectors > 1 && lanes_of_vector(lanes, v + 1);
+            bool has_second =
+                PACKET_VECTORS > 1 && space.vectors > 1 && lanes_of_vector(lanes, v + 1);
             int from = v + !has_first;
             if (has_first && has_second)
                 scan_for_lists(lists + v, packet->queries + v, lanes >> v * LANES, 2,
