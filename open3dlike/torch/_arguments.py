@@ -50,7 +50,10 @@ class Arguments:
 
     def tensors_in(self, values: Sequence[Any]) -> list[Tensor]:
         """Those given for arrays."""
-        found = [values[at] for at in self._tensor_places if isinstance(values[at], Tensor)]
+        found = []
+        for place in self._tensor_places:  # A comprehension is a call, which a tiny op notices.
+            if isinstance(values[place], Tensor):
+                found.append(values[place])
         for place in self._list_places:
             if isinstance(values[place], list | tuple):
                 found += [item for item in values[place] if isinstance(item, Tensor)]

@@ -1,4 +1,5 @@
 #include <math.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "core/arrays.h"
@@ -14,7 +15,14 @@ struct summation {
     struct rows rows;
     int64_t row_count;
     sum_rows_kernel *sum_rows;
+    atomic_bool *has_overflowed;
 };
+
+static void sum_range(const struct summation *summation, int64_t begin, int64_t end)
+{
+    if (!summation->sum_rows(&summation->rows, begin, end))
+        *summation->has_overflowed = true;
+}
 
 static struct row_work work_of(const struct summation *summation)
 {
@@ -27,7 +35,7 @@ static int sum_short_rows(o3l_call *call, void *context, int64_t begin, int64_t 
     (void)call;
     const struct summation *summation = context;
     struct row_work rows = work_of(summation);
-    summation->sum_rows(&summation->rows, first_row_from(&rows, begin), first_row_from(&rows, end));
+    sum_range(summation, first_row_from(&rows, begin), first_row_from(&rows, end));
     return O3L_OK;
 }
 
@@ -48,11 +56,13 @@ static int sum_long_row(o3l_call *call, const struct summation *summation, int64
     struct summation pieces = {
         {summation->rows.values, stop, splits, partial_sums, summation->rows.dtype},
         count,
-        summation->sum_rows};
+        summation->sum_rows,
+        summation->has_overflowed};
     struct summation whole = {{partial_sums, count, (int64_t[]){0, count},
                                (char *)summation->rows.sums + row * item, summation->rows.dtype},
                               1,
-                              summation->sum_rows};
+                              summation->sum_rows,
+                              summation->has_overflowed};
     if (sum_all_rows(call, &pieces) != O3L_OK || sum_all_rows(call, &whole) != O3L_OK)
         return O3L_FAILED;
     o3l_release(call, mark);
@@ -64,7 +74,7 @@ static int sum_all_rows(o3l_call *call, struct summation *summation)
     struct row_work rows = work_of(summation);
     int64_t work = work_before(&rows, summation->row_count);
     if (work <= LONGEST_ROW) {
-        summation->sum_rows(&summation->rows, 0, summation->row_count);
+        sum_range(summation, 0, summation->row_count);
         return O3L_OK;
     }
     if (o3l_parallel_for(call, work, WORK_PER_TASK, sum_short_rows, summation) != O3L_OK)
@@ -113,17 +123,17 @@ static int reduce_subarrays_sum(o3l_call *call)
         o3l_output_1d(call, O3L_RESULT(reduce_subarrays_sum, out), values->dtype, row_count);
     if (!sums)
         return O3L_FAILED;
+    atomic_bool has_overflowed = false;
     struct summation summation = {
         {values->data, values->size, splits->data, sums->data, values->dtype},
         row_count,
-        PICK_VARIANT(sum_rows, call, values->dtype)};
+        PICK_VARIANT(sum_rows, call, values->dtype),
+        &has_overflowed};
     if (sum_all_rows(call, &summation) != O3L_OK)
         return O3L_FAILED;
-    if (values->dtype == O3L_I32 || values->dtype == O3L_I64)
-        return O3L_OK;
-    return row_count <= ROWS_PER_CHECK
-               ? redo_overflowed(call, &summation, 0, row_count)
-               : o3l_parallel_for(call, row_count, ROWS_PER_CHECK, redo_overflowed, &summation);
+    return has_overflowed
+               ? o3l_parallel_for(call, row_count, ROWS_PER_CHECK, redo_overflowed, &summation)
+               : O3L_OK;
 }
 
 const o3l_op reduce_subarrays_sum_op = {

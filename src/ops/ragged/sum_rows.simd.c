@@ -45,7 +45,8 @@ static vec sum_pairwise(const real *values, int64_t count, int64_t readable, boo
                integers);
 }
 
-ALWAYS_INLINE void store_total(real *to, vec v, bool integers)
+/* In every lane. */
+ALWAYS_INLINE vec total_of(vec v, bool integers)
 {
     UNROLLED_FOR (int half = LANES / 2; half > 0; half /= 2) {
         vec other = v;
@@ -53,11 +54,12 @@ ALWAYS_INLINE void store_total(real *to, vec v, bool integers)
             other[lane] = v[lane ^ half];
         v = add(v, other, integers);
     }
-    memcpy(to, &v, sizeof(real));
+    return v;
 }
 
-ALWAYS_INLINE void sum_each(struct rows rows, int64_t begin, int64_t end, bool integers)
+ALWAYS_INLINE bool sum_each(struct rows rows, int64_t begin, int64_t end, bool integers)
 {
+    ivec is_finite = splat_int(-1);
     for (int64_t row = begin; row < end; row++) {
         /* Unsigned, so that splits changed by another thread cannot lead outside the values. */
         uint64_t start = (uint64_t)rows.splits[row], stop = (uint64_t)rows.splits[row + 1];
@@ -69,14 +71,15 @@ ALWAYS_INLINE void sum_each(struct rows rows, int64_t begin, int64_t end, bool i
             sum = count <= BLOCK ? sum_block(values, (int64_t)count, readable, integers)
                                  : sum_pairwise(values, (int64_t)count, readable, integers);
         }
-        store_total((real *)rows.sums + row, sum, integers);
+        sum = total_of(sum, integers);
+        memcpy((real *)rows.sums + row, &sum, sizeof(real));
+        is_finite &= absolute(sum) < INFINITY;
     }
+    return integers || is_finite[0];
 }
 
-void VARIANT(sum_rows)(const struct rows *rows, int64_t begin, int64_t end)
+bool VARIANT(sum_rows)(const struct rows *rows, int64_t begin, int64_t end)
 {
-    if (rows->dtype == O3L_I32 || rows->dtype == O3L_I64)
-        sum_each(*rows, begin, end, true);
-    else
-        sum_each(*rows, begin, end, false);
+    return rows->dtype == O3L_I32 || rows->dtype == O3L_I64 ? sum_each(*rows, begin, end, true)
+                                                            : sum_each(*rows, begin, end, false);
 }
