@@ -1,5 +1,7 @@
 #include "best_lists.h"
 
+#include <stdatomic.h>
+
 #include "core/simd/transpose.h"
 
 /* Up to this count, inserting one candidate at a time beats merging blocks. */
@@ -101,7 +103,7 @@ ALWAYS_INLINE void pass_down(ranks *place, ranks *carry, bool is_short)
         order_ranks(&place[i - BLOCK], &carry[i], is_short);
     sort_bitonic(carry, BLOCK, is_short);
     copy_block(place, carry, is_short);
-    __asm__("" ::: "memory");
+    atomic_signal_fence(memory_order_seq_cst); /* or the compiler keeps it, and spills */
 }
 
 /* Bitonic merge of the next pending block into the lists, from their far end. If they are full, the
