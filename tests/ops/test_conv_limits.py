@@ -2,12 +2,10 @@
 
 import contextlib
 import itertools
-import os
-import sys
 
 import numpy as np
 import pytest
-from support import assert_same, run_python
+from support import assert_same, needs_memory_cap, run_python
 from support.conv_reference import calls_of, random_case
 from support.polls import POLL_WORK, call_with_race, count_polls
 
@@ -72,10 +70,7 @@ def test_no_coords(submanifold):
     assert_same(out, np.zeros((0, 5), "f4"))
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux" or "asan" in os.environ.get("LD_PRELOAD", ""),
-    reason="needs /proc, and an allocator that bears a memory cap",
-)
+@needs_memory_cap
 def test_working_memory_of_the_pairs():
     code = """
         import re, resource, numpy as np, pytest

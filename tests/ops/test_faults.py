@@ -9,7 +9,15 @@ from random import Random
 
 import numpy as np
 import pytest
-from support import ALL_OPS, bytes_in_malloc, needs_fork, needs_linux, run_python, workload
+from support import (
+    ALL_OPS,
+    SANITIZED,
+    bytes_in_malloc,
+    needs_fork,
+    needs_memory_cap,
+    run_python,
+    workload,
+)
 from support.polls import load_saboteur
 
 import open3dlike
@@ -18,10 +26,6 @@ from open3dlike.testing._check import _same
 from open3dlike.testing._draw import draw_call
 
 NO_MEMORY = 4
-needs_plain_malloc = pytest.mark.skipif(
-    "asan" in os.environ.get("LD_PRELOAD", ""),
-    reason="the sanitizer's allocator bears no memory cap or busy fork",
-)
 
 
 @pytest.fixture(scope="module")
@@ -118,8 +122,7 @@ def test_each_allocation_of_python_objects(every_type):
         assert faults
 
 
-@needs_plain_malloc
-@needs_linux
+@needs_memory_cap
 def test_under_a_memory_cap():
     code = """
         import resource, numpy as np
@@ -142,7 +145,7 @@ def test_under_a_memory_cap():
     assert said == ["fixed_radius_search", "knn_search", "knn_search", str(sum(range(50_000)))]
 
 
-@needs_plain_malloc
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer's allocator bears no busy fork")
 @needs_fork
 def test_eight_callers_while_others_resize_the_pool_and_fork():
     code = """
