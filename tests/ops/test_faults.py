@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import os
 import sysconfig
 from functools import partial
 from random import Random
