@@ -13,6 +13,7 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import scaling
@@ -36,17 +37,29 @@ PEERS += ["dbscan", "pypatchworkpp", "point-cloud-utils", "open3d-cpu", "torch",
 PEERS += ["torch_scatter", "spconv"]
 FAMILIES = sorted(path.stem for path in Path(__file__).parent.glob("*_jobs.py"))
 JOBS = [job for family in FAMILIES for job in importlib.import_module(family).JOBS]
+#: Makes a process like one on a CPU without AVX-512, for us and for the peers.
+AVX2 = {
+    "OPEN3DLIKE_SIMD": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 
 
-def time_alone(name):
+def time_again(name, peer_names):
     [job] = [job for job in JOBS if job.name == name]
-    return best_times([job.prepare(job.make_input())], job.repeat, seconds=0.5)[0]
+    given, peers = job.make_input(), {peer.name: peer for peer in job.peers}
+    calls = [job.prepare(given), *(peers[name].prepare(given) for name in peer_names)]
+    return best_times(calls, job.repeat, seconds=1)
 
 
-def show_ratios(job, fastest, our_time):
+def show_ratios(job, targets, our_time, *times):
     """For each target, the ratio to the fastest of its peers."""
-    ratios = [time / our_time for time in fastest.values()]
-    reached = np.greater_equal(ratios, list(fastest))
+    ratios = [time / our_time for time in times]
+    reached = np.greater_equal(ratios, list(targets))
     reached |= job.any_target and reached.any()
     return ", ".join(
         map(
@@ -72,16 +85,18 @@ def compare_one(job, with_avx2):
     fastest = {}
     for (peer, _), time in zip(peers, times, strict=True):
         target = peer.target or job.target
-        fastest[target] = min(fastest.get(target, np.inf), time)
+        fastest[target] = min(fastest.get(target, (np.inf,)), (time, peer.name))
         notes.append(f"{peer.name} {show_time(time)}")
     if job.remark:
         notes.append(job.remark(given, our_time))
     cells = [
-        show_ratios(job, fastest, our_time),
+        show_ratios(job, fastest, our_time, *(time for time, _ in fastest.values())),
         (" or " if job.any_target else ", ").join(f"{target:.4g}x" for target in fastest),
     ]
     if with_avx2:
-        cells.append(show_ratios(job, fastest, with_avx2.submit(time_alone, job.name).result()))
+        names = [name for _, name in fastest.values()]
+        times = with_avx2.submit(time_again, job.name, names).result() if names else [our_time]
+        cells.append(show_ratios(job, fastest, *times))
     return show_time(our_time), ", ".join(notes), *cells
 
 
@@ -89,8 +104,9 @@ def compare(jobs):
     level = open3dlike.simd_level()
     more = ["ratio with AVX2"] * (level == "avx512")
     table(f"One thread, {level}", "job", "open3dlike", "peers", "ratio", "target", *more)
-    os.environ["OPEN3DLIKE_SIMD"] = "avx2"  # A process has one level, so this is for another.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as with_avx2:
+        with mock.patch.dict(os.environ, AVX2):  # A process has one level, so start another.
+            with_avx2.submit(int).result()
         each_row(jobs, lambda job: compare_one(job, with_avx2 if more else None))
 
 
