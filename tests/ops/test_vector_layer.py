@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from support import TESTS, compile_c
+from support import QEMU, TESTS, compile_c
 
 import open3dlike
 from open3dlike._build.flags import CODE, LEVELS
@@ -18,5 +18,5 @@ BACK_ENDS["portable"] = [*LEVELS["baseline"], "-DO3L_PORTABLE_VECTORS"]
 def test_every_function(tmp_path, back_end, real_bytes):
     flags = *CODE, *BACK_ENDS[back_end], f"-DREAL_BYTES={real_bytes}"
     probe = compile_c(tmp_path / "probe.exe", *flags, TESTS / "native/vector_probe.c", "-lm")
-    done = subprocess.run([probe], capture_output=True, text=True, check=False)
+    done = subprocess.run([*QEMU, probe], capture_output=True, text=True, check=False)
     assert (done.stdout[:500], done.returncode) == ("", 0)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import compile_c
+from support import QEMU, compile_c
 
 import open3dlike
 from open3dlike import ops
@@ -82,4 +82,4 @@ def test_a_c_program(tmp_path):
     folder = open3dlike.get_library_dir()
     link = f"-L{folder}", f"-Wl,-rpath,{folder}", "-lopen3dlike_runtime"
     program = compile_frozen(tmp_path / "caller", SOURCES / "call_from_c.c", *link)
-    assert subprocess.check_output([program, ops.__file__], text=True) == "0 1\n1 0\n2 1\n"
+    assert subprocess.check_output([*QEMU, program, ops.__file__], text=True) == "0 1\n1 0\n2 1\n"

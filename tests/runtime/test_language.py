@@ -125,7 +125,9 @@ def test_bfloat16_is_only_where_it_is_named(declare):
 def test_every_float16_widens_exactly(declare):
     f = declare(("f(Tensor x) -> Tensor", "x: f32"), echoed=1).f
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
-    got, wanted = f(halves), halves.astype(np.float32)
+    got = f(halves)
+    with np.errstate(invalid="ignore"):  # On Arm, NumPy's cast reports the signalling NaNs.
+        wanted = halves.astype(np.float32)
     np.testing.assert_array_equal(got, wanted)
     np.testing.assert_array_equal(np.signbit(got), np.signbit(wanted))
 

@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import ROOT, TESTS, assert_same, compile_c, compile_library
+from support import QEMU, ROOT, TESTS, assert_same, compile_c, compile_library
 
 import open3dlike
 from open3dlike import LibraryError, OpError, load_library
@@ -169,7 +169,7 @@ def run_c_program(source, folder, *arguments):
     linking = [f"-L{binaries}", f"-Wl,-rpath,{binaries}", "-lopen3dlike_runtime"]
     program = compile_c(folder / "program", source, *linking)
     found = os.environ | {"PATH": os.pathsep.join([binaries, os.environ["PATH"]])}  # for Windows
-    command = [program, *arguments]
+    command = [*QEMU, program, *arguments]
     return subprocess.check_output(command, text=True, timeout=60, env=found).splitlines()
 
 

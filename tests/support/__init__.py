@@ -18,7 +18,15 @@ from open3dlike._build.flags import compiler_command
 TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
 SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+#: The command that starts a compiled program, when the tests themselves run under QEMU.
+QEMU = os.environ.get("TESTS_QEMU", "").split()
+needs_fork = pytest.mark.skipif(
+    not hasattr(os, "fork") or bool(QEMU), reason="needs fork, and QEMU aborts in it with threads"
+)
+needs_memory_cap = pytest.mark.skipif(
+    sys.platform != "linux" or SANITIZED or bool(QEMU),
+    reason="needs /proc and a memory cap, which sanitizers do not bear and QEMU ignores",
+)
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's own means")
 FLOATS = [np.float32, np.float64]
 ALL_OPS = [
@@ -27,25 +35,6 @@ ALL_OPS = [
     for op in vars(module).values()
     if isinstance(op, open3dlike.Op)
 ]
-
-
-def can_cap_memory():
-    if sys.platform != "linux" or SANITIZED:
-        return False
-    import resource
-
-    limits = resource.getrlimit(resource.RLIMIT_AS)
-    if limits[0] != resource.RLIM_INFINITY:
-        return True
-    resource.setrlimit(resource.RLIMIT_AS, (1 << 60, limits[1]))
-    held = resource.getrlimit(resource.RLIMIT_AS) != limits  # QEMU accepts a cap and ignores it.
-    resource.setrlimit(resource.RLIMIT_AS, limits)
-    return held
-
-
-needs_memory_cap = pytest.mark.skipif(
-    not can_cap_memory(), reason="needs /proc and a memory cap, which sanitizers and QEMU lack"
-)
 
 
 def compile_c(output, *arguments, include=None):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, TESTS, assert_same
+from support import QEMU, ROOT, TESTS, assert_same
 from support.toolchain import AWKWARD_TEXT, EXAMPLES, OVERLAY, awkward_library, command, gen, write
 
 import open3dlike
@@ -36,7 +36,7 @@ def compile_cpp(capsys, tmp_path):
 
 
 def output_of(*words):
-    return subprocess.check_output(words, text=True, timeout=60).splitlines()
+    return subprocess.check_output([*QEMU, *words], text=True, timeout=60).splitlines()
 
 
 def test_cpp_agrees_with_python(compile_cpp, tmp_path, built, every_type_path, every_type):
