@@ -78,6 +78,9 @@ static void check_arithmetic(void)
     EXPECT(o3l_maximum_uint32(mixed, high)[1] == UINT32_MAX);
     volatile o3l_real nan = NAN, step = REAL_BYTES == 4 ? 0x1p-20 : 0x1p-40;
     EXPECT(o3l_clamp(o3l_splat(nan), o3l_splat(2), o3l_splat(3))[1] == 2);
+    volatile o3l_ivec signalling = (o3l_ivec)o3l_splat(INFINITY) | 1;
+    EXPECT(o3l_minimum((o3l_vec)signalling, o3l_splat(2))[1] == 2);
+    EXPECT(o3l_maximum((o3l_vec)signalling, o3l_splat(2))[1] == 2);
     o3l_vec residue = o3l_multiply_add(o3l_splat(1 + step), o3l_splat(1 - step), o3l_splat(-1));
     EXPECT(residue[1] == (O3L_HAS_FUSED_MULTIPLY_ADD ? -step * step : 0));
 }

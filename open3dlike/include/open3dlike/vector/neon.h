@@ -14,15 +14,15 @@ typedef uint32x4_t o3l_neon_mask;
 typedef uint64x2_t o3l_neon_mask;
 #endif
 
-/* The "nm" forms pass over a quiet NaN, as x86 does in its first operand. */
+/* Two instructions, since fminnm passes over a quiet NaN but not over a signalling one. */
 O3L_ALWAYS_INLINE o3l_vec o3l_minimum(o3l_vec a, o3l_vec b)
 {
-    return O3L_NEON(vminnm)(a, b);
+    return O3L_NEON(vbsl)((o3l_neon_mask)(a < b), a, b);
 }
 
 O3L_ALWAYS_INLINE o3l_vec o3l_maximum(o3l_vec a, o3l_vec b)
 {
-    return O3L_NEON(vmaxnm)(a, b);
+    return O3L_NEON(vbsl)((o3l_neon_mask)(a > b), a, b);
 }
 
 O3L_ALWAYS_INLINE o3l_dvec o3l_minimum_double(o3l_dvec a, o3l_dvec b)
