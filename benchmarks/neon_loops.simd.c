@@ -1,8 +1,8 @@
 /* The inner loops of the kernels, each alone, for neon_cycles.py. A pass of each loop does the same
  * work on any back end. */
 #include "core/matrix/matrix_block.h"
-#include "core/simd/ranks.h"
 #include "core/simd/transpose.h"
+#include "core/tree/ranks.h"
 
 #define EACH_PASS _Pragma("clang loop unroll(disable)") for (int64_t i = 0; i < count; i++)
 
@@ -53,7 +53,7 @@ void sorting_network(ranks *lists, int64_t count)
         UNROLLED_FOR (int step = 4; step > 0; step /= 2)
             UNROLLED_FOR (int place = 0; place < 8; place++)
                 if (!(place & step))
-                    order_ranks(&list[place], &list[place + step]);
+                    order_ranks(&list[place], &list[place + step], false);
     }
 }
 
