@@ -130,6 +130,7 @@ def test_the_example(compile_cpp, tmp_path):
     assert output_of(tmp_path / "program") == ["2", "2", "3"]
 
 
+@pytest.mark.skipif(bool(QEMU), reason="its commands build and run for the host")
 @pytest.mark.skipif(os.name != "posix", reason="its commands are for a POSIX shell")
 def test_the_walk_through_in_the_manual(tmp_path):
     pytest.importorskip("jinja2")
