@@ -1,7 +1,8 @@
 """Builds three binaries: the extension, the runtime for C programs, and the op library.
 
 CC, CFLAGS, LDFLAGS and ARCHFLAGS work as usual. The compiler is asked which machine it compiles
-for, so a cross compiler needs nothing more. For testing, each of these variables may be set to 1:
+for, so a cross compiler needs nothing more. Objects are kept for the next build in build/objects,
+or in the folder that OPEN3DLIKE_OBJECTS names. For testing, each of these may be set to 1:
 
 OPEN3DLIKE_WERROR          warnings are errors
 OPEN3DLIKE_SANITIZE        AddressSanitizer and UndefinedBehaviorSanitizer; to save time, only in
@@ -16,6 +17,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -44,6 +46,7 @@ def run(command: list[str]) -> None:
 
 
 SHARED = runpy.run_path("open3dlike/_build/flags.py")
+OBJECTS = runpy.run_path("open3dlike/_build/objects.py")["Objects"]
 FLAGS = ["-std=c11", *SHARED["CODE"], "-Wall", "-Wextra", "-Iopen3dlike/include"]
 FLAGS += [*SHARED["MATH"], "-fno-wrapv", "-DNDEBUG"]
 FLAGS += ["-Werror"] * is_on("WERROR")
@@ -51,6 +54,8 @@ SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * is_on
 CHECKED = [*SANITIZE, "-O0", "-g1", "-DARENA_SEPARATE_PIECES", "-DO3L_NO_UNROLLING"]
 FLAGS += CHECKED if SANITIZE else ["-g0"]
 RUNTIME = files("src/runtime", "*.c")
+
+Job = tuple[str, tuple[str, ...]]  # A source and its flags.
 
 
 class Compiler:
@@ -83,16 +88,6 @@ class Compiler:
         return SHARED["variants"](levels)
 
 
-def is_current(target: Path, rule: Path) -> bool:
-    """Whether an object is newer than all the files in the Makefile rule written with it."""
-    try:
-        inputs = os.fsdecode(rule.read_bytes()).partition(": ")[2].split()
-        times = [os.path.getmtime(name) for name in inputs if name != "\\"]
-        return bool(times) and max(times) < target.stat().st_mtime
-    except OSError:
-        return False
-
-
 class Library(Extension):
     """A shared library that is no Python module, and is named accordingly."""
 
@@ -107,31 +102,40 @@ class BuildBinaries(build_ext):
             return os.path.join(*fullname.split(".")) + self.cc.target.suffix
         return super().get_ext_filename(fullname)
 
-    def folder_for(self, flags: list[str]) -> Path:
-        """Objects are kept by their flags, so the runtime is compiled once for two binaries."""
-        key = hashlib.sha256(repr((self.cc.command, flags)).encode()).hexdigest()[:12]
-        return Path(self.build_temp, key)
-
-    def precompile_intrinsics(self, flags: list[str]) -> list[str]:
+    def precompiled_intrinsics(self, flags: tuple[str, ...]) -> list[str]:
         """Flags that spare each kernel the parsing of immintrin.h, which is most of its time."""
         if "-mavx2" not in flags or "-DEMULATE_AVX512" in flags:
             return []
-        header = self.folder_for(flags) / "intrinsics.h"
+        key = hashlib.sha256(repr(flags).encode()).hexdigest()[:12]
+        header = Path(self.build_temp, key, "intrinsics.h")
         compiled = header.with_suffix(".h.pch" if self.cc.is_clang else ".h.gch")
-        if not compiled.exists():
-            header.parent.mkdir(parents=True, exist_ok=True)
-            header.write_text("#include <immintrin.h>\n")
-            run([*self.cc.command, *flags, "-x", "c-header", str(header), "-o", str(compiled)])
+        header.parent.mkdir(parents=True, exist_ok=True)
+        header.write_text("#include <immintrin.h>\n")
+        run([*self.cc.command, *flags, "-x", "c-header", str(header), "-o", str(compiled)])
         return ["-include-pch", str(compiled)] if self.cc.is_clang else ["-include", str(header)]
 
-    def compile_once(self, source: str, flags: list[str]) -> Path:
-        target = self.folder_for(flags) / Path(source).with_suffix(".o")
-        rule = target.with_suffix(".d")
-        if not is_current(target, rule):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            outputs = ["-MMD", "-MF", str(rule), "-o", str(target)]
-            run([*self.cc.command, *flags, "-c", source, *outputs])
-        return target
+    def compile_all(self, jobs: list[Job]) -> dict[Job, Path]:
+        """The object of each job, from an earlier build where that is safe."""
+        root = Path(os.getenv("OPEN3DLIKE_OBJECTS") or "build/objects")
+        headers = files("src", "*.h") + files("open3dlike/include", "*.h")
+        kept = OBJECTS(root, self.cc.command, headers)
+        objects = {job: found for job in jobs if (found := kept.find(*job))}
+        missing = [job for job in jobs if job not in objects]
+        print(f"compiling {len(missing)} of {len(jobs)} objects", flush=True)
+
+        def compile_one(job: Job) -> Path:
+            source, flags = job
+            command = [*self.cc.command, *flags, *intrinsics[flags], "-c", source, "-MD", "-MF"]
+            return kept.add(*job, lambda target, rule: run([*command, str(rule), "-o", str(target)]))
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            # A header takes as long to precompile as to parse twice.
+            uses = Counter(flags for _, flags in missing)
+            shared = [flags for flags in uses if uses[flags] > 2]
+            intrinsics = defaultdict(list, zip(shared, pool.map(self.precompiled_intrinsics, shared), strict=True))
+            objects.update(zip(missing, pool.map(compile_one, missing), strict=True))
+        kept.drop_unused()
+        return objects
 
     def flag_sets(self, source: str) -> list[list[str]]:
         """One for each time that the file is compiled."""
@@ -145,10 +149,7 @@ class BuildBinaries(build_ext):
                 flags += ["-DPy_GIL_DISABLED=1"]
         if not source.endswith(".simd.c"):
             return [flags]
-        return [
-            flags + each + self.precompile_intrinsics(self.cc.flags + each)
-            for each in self.cc.variants()
-        ]
+        return [flags + each for each in self.cc.variants()]
 
     def link_flags(self, ext: Extension, output: Path) -> list[str]:
         system, is_library = self.cc.target.system, isinstance(ext, Library)
@@ -171,9 +172,8 @@ class BuildBinaries(build_ext):
             for source in ext.sources
             for flags in self.flag_sets(source)
         }
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            built = pool.map(lambda job: self.compile_once(job[0], list(job[1])), sorted(jobs))
-            objects = list(zip(sorted(jobs), built, strict=True))
+        Path(self.build_temp).mkdir(parents=True, exist_ok=True)
+        objects = sorted(self.compile_all(sorted(jobs)).items())
         for ext in self.extensions:
             self.link(ext, [target for (source, _), target in objects if source in ext.sources])
 
