@@ -126,13 +126,17 @@ class BuildBinaries(build_ext):
         def compile_one(job: Job) -> Path:
             source, flags = job
             command = [*self.cc.command, *flags, *intrinsics[flags], "-c", source, "-MD", "-MF"]
-            return kept.add(*job, lambda target, rule: run([*command, str(rule), "-o", str(target)]))
+            return kept.add(
+                *job, lambda target, rule: run([*command, str(rule), "-o", str(target)])
+            )
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             # A header takes as long to precompile as to parse twice.
             uses = Counter(flags for _, flags in missing)
             shared = [flags for flags in uses if uses[flags] > 2]
-            intrinsics = defaultdict(list, zip(shared, pool.map(self.precompiled_intrinsics, shared), strict=True))
+            intrinsics = defaultdict(
+                list, zip(shared, pool.map(self.precompiled_intrinsics, shared), strict=True)
+            )
             objects.update(zip(missing, pool.map(compile_one, missing), strict=True))
         kept.drop_unused()
         return objects

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from open3dlike._simulate import simulate_sweep
+from open3dlike._scans.simulate import simulate_sweep
 
 FILES = {"lidar": "lidar_sweep.npy", "indoor": "indoor_scan.npy", "aerial": "aerial_survey.npy"}
 MILLIONS = 10_000_000

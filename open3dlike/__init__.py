@@ -16,7 +16,6 @@ except ModuleNotFoundError:
     __path__ = _extend_path(__path__, __name__)
     from open3dlike._open3dlike import Op
 
-from open3dlike import _modules
 from open3dlike._library import build_library, load_library
 from open3dlike._open3dlike import (
     Handle,
@@ -26,17 +25,18 @@ from open3dlike._open3dlike import (
     set_num_threads,
     simd_level,
 )
+from open3dlike._runtime import modules as _modules
 
 if _typing.TYPE_CHECKING:
     from open3dlike import compat as compat
     from open3dlike import contrib as contrib
     from open3dlike import dispatch as dispatch
     from open3dlike import ops, return_types
-    from open3dlike._align import align
-    from open3dlike._index import Index
-    from open3dlike._progress import progress
-    from open3dlike._simulate import simulate_sweep
-    from open3dlike._view import view
+    from open3dlike._runtime.progress import progress
+    from open3dlike._scans.align import align
+    from open3dlike._scans.index import Index
+    from open3dlike._scans.simulate import simulate_sweep
+    from open3dlike._scans.view import view
 
 __version__ = "0.2.0"
 __all__ = [
@@ -67,11 +67,11 @@ if not _typing.TYPE_CHECKING:  # Type checkers read ops.pyi and return_types.pyi
     _sys.modules[return_types.__name__] = return_types
 
 _LAZY_NAMES = {
-    "Index": "_index",
-    "align": "_align",
-    "progress": "_progress",
-    "simulate_sweep": "_simulate",
-    "view": "_view",
+    "Index": "_scans.index",
+    "align": "_scans.align",
+    "progress": "_runtime.progress",
+    "simulate_sweep": "_scans.simulate",
+    "view": "_scans.view",
 }
 
 
@@ -90,7 +90,7 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(ipython: object) -> None:
     """`%load_ext open3dlike` calls this, which adds the `%%c_ops` cell."""
-    from open3dlike._notebook import add_magic
+    from open3dlike._runtime.notebook import add_magic
 
     add_magic(ipython)
 

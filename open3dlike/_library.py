@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from open3dlike._modules import OWN_LIBRARY as OWN_LIBRARY
-from open3dlike._modules import Overlays, Path, make_module, open_ops
 from open3dlike._open3dlike import LibraryError, Op
+from open3dlike._runtime.modules import OWN_LIBRARY as OWN_LIBRARY
+from open3dlike._runtime.modules import Overlays, Path, make_module, open_ops
 
 # What each file was when the system loaded it, which it does once for a process.
 _file_versions: dict[str, tuple[int, int, int]] = {}

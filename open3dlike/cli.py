@@ -11,9 +11,10 @@ from pathlib import Path
 from types import ModuleType
 
 import open3dlike
-from open3dlike import LibraryError, _demo
+from open3dlike import LibraryError
 from open3dlike._build.flags import split_command
-from open3dlike._modules import LIBRARY_SUFFIX, OWN_LIBRARY
+from open3dlike._runtime.modules import LIBRARY_SUFFIX, OWN_LIBRARY
+from open3dlike._scans import demo
 
 _LIBRARY_HELP = "a compiled op library, or a C file to build (default: ours)"
 
@@ -58,7 +59,7 @@ def _flags(_: argparse.Namespace) -> None:
 
 
 def _gen(given: argparse.Namespace) -> int:
-    from open3dlike._files import require_extra
+    from open3dlike._runtime.files import require_extra
 
     if given.template and given.library is None:
         given.library = given.target
@@ -135,7 +136,7 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
             )
         return command
 
-    _demo.add_arguments(add("demo", _demo.run, "find the ground and objects in a scan, timed"))
+    demo.add_arguments(add("demo", demo.run, "find the ground and objects in a scan, timed"))
 
     commands.add_parser("run", help="run a program with stand-ins for other point-cloud packages")
 
@@ -204,7 +205,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         return 1
-    except (_demo.DemoError, LibraryError, open3dlike.OpError, MemoryError, OSError) as error:
+    except (demo.DemoError, LibraryError, open3dlike.OpError, MemoryError, OSError) as error:
         print(f"open3dlike: {error}", file=sys.stderr)
         # As with diff(1), 1 says that the two differ.
         return 2 if given.run is _diff else 1

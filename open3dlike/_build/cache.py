@@ -21,8 +21,8 @@ from open3dlike._build.compiler import (
     compile_object,
     run_tool,
 )
-from open3dlike._modules import LIBRARY_SUFFIX
 from open3dlike._open3dlike import LibraryError
+from open3dlike._runtime.modules import LIBRARY_SUFFIX
 
 # The assembler reads these files after the preprocessor has run.
 _ASSEMBLER_INPUT = re.compile(rb"\.(incbin|include)\b")
@@ -114,7 +114,7 @@ def _cached_object(command: list[str], source: Path, target: Path) -> str:
 
 
 def build_cached(sources: Sources, flags: Sequence[str] = ()) -> Path:
-    """The path of the library, which differs whenever its code does: a process loads a path once."""
+    """The library's path, which differs whenever its code does: a process loads a path once."""
     stem = check_sources(sources, flags)[0].name.partition(".")[0]
     name = (re.sub(r"\W", "_", stem) or "ops") + LIBRARY_SUFFIX
     with tempfile.TemporaryDirectory() as folder:

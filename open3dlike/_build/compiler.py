@@ -1,25 +1,22 @@
 """Runs the compiler and the linker for an op library."""
 
-import hashlib
-import json
 import os
 import platform
-import sys
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from open3dlike._modules import INCLUDE_DIR, LIBRARY_DIR
-from open3dlike._open3dlike import LibraryError
 from open3dlike._build import flags as usual
-from open3dlike._files import read_bytes
+from open3dlike._open3dlike import LibraryError
+from open3dlike._runtime.files import read_bytes
+from open3dlike._runtime.modules import INCLUDE_DIR, LIBRARY_DIR
 
 # Older compilers only warn of these, and the op then crashes Python.
 _FATAL = ["implicit-function-declaration", "incompatible-pointer-types", "int-conversion"]
@@ -138,5 +135,3 @@ def install(library: Path, output: Path) -> None:
         if sys.platform == "win32" and output.is_file():  # A DLL in use can only be moved away.
             output.rename(Path(scratch, "old"))
         os.replace(copy, output)
-
-

@@ -74,7 +74,9 @@ class Objects:
             compile_to(target, rule)
             inputs = _prerequisites(rule)
             # A file that was saved during the build may not be what was compiled.
-            settled = all(_contents(name) and os.path.getmtime(name) < self.started for name in inputs)
+            settled = all(
+                _contents(name) and os.path.getmtime(name) < self.started for name in inputs
+            )
             name = self._state(inputs) if settled else Path(scratch).name
             kept = target.replace(folder / f"{name}.o")
             rule.replace(folder / f"{name}.d")

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from open3dlike._cases import snake_case
 from open3dlike._catalogue.format import RESULT, Entry, check_indices, from_schema, read_catalogue
 from open3dlike._catalogue.scan_c import scan_c
 from open3dlike._catalogue.scan_stub import scan_stub
 from open3dlike._library import load_library
-from open3dlike._modules import Overlays
 from open3dlike._open3dlike import LibraryError
+from open3dlike._runtime.cases import snake_case
+from open3dlike._runtime.modules import Overlays
 
 _LIBRARY, _C, _STUB, _CATALOGUE = range(4)  # Heaviest first.
 _WEIGHTS = {".c": _C, ".h": _C, ".pyi": _STUB, ".py": _STUB, ".json": _CATALOGUE}

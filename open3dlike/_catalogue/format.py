@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from open3dlike._files import read_bytes
 from open3dlike._open3dlike import LibraryError
+from open3dlike._runtime.files import read_bytes
 from open3dlike.schema import Parameter, Schema
 
 #: New keys need no new version, since readers pass over those that they do not know.

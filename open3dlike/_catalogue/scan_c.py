@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from open3dlike._files import read_text
-from open3dlike._modules import open_ops
 from open3dlike._open3dlike import LibraryError
 from open3dlike._overlay.declarations import pack
+from open3dlike._runtime.files import read_text
+from open3dlike._runtime.modules import open_ops
 from open3dlike.schema import Schema
 
 _STRING = r'(?:u8)?"(?:\\.|[^"\\\n])*"'

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from open3dlike._catalogue.format import ARGUMENT_TYPES, RESULT, Entry, numbered, stored_default
-from open3dlike._files import read_bytes
 from open3dlike._open3dlike import LibraryError
+from open3dlike._runtime.files import read_bytes
 
 _SPELLINGS = {
     "Tensor": "tensor ndarray arraylike array out",

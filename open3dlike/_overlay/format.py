@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from open3dlike._files import require_extra, unknown
-from open3dlike._modules import Overlays
 from open3dlike._open3dlike import LibraryError
+from open3dlike._runtime.files import require_extra, unknown
+from open3dlike._runtime.modules import Overlays
 
 #: An overlay that gives no format_version has version 1, in every release.
 FORMAT_VERSION = 1

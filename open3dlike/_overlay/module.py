@@ -11,17 +11,17 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from open3dlike._modules import (
+from open3dlike._open3dlike import LibraryError, Op
+from open3dlike._overlay.declarations import pack
+from open3dlike._overlay.format import Overlay, read_overlays
+from open3dlike._overlay.reshape import needed, reshape
+from open3dlike._runtime.modules import (
     OWN_LIBRARY,
     Overlays,
     make_module,
     open_ops,
     python_name,
 )
-from open3dlike._open3dlike import LibraryError, Op
-from open3dlike._overlay.declarations import pack
-from open3dlike._overlay.format import Overlay, read_overlays
-from open3dlike._overlay.reshape import needed, reshape
 
 # What a pickle calls: it takes the library's path, the stored overlay and the name of an op.
 Restore = Callable[[str | None, str, str], Op]

@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from open3dlike._files import unknown
-from open3dlike._modules import python_name
 from open3dlike._overlay import declarations
 from open3dlike._overlay.format import Key, Overlay, version_order
+from open3dlike._runtime.files import unknown
+from open3dlike._runtime.modules import python_name
 from open3dlike.schema import Checkpoint, Deprecation, Gradient, Parameter, Schema
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from open3dlike._files import read_bytes
 from open3dlike._open3dlike import LibraryError
+from open3dlike._runtime.files import read_bytes
 
 _MERGE = "tag:yaml.org,2002:merge"
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from open3dlike._cases import pascal_case
-from open3dlike._docstring import meaning, type_in_words
 from open3dlike._open3dlike import LibraryError
+from open3dlike._runtime.cases import pascal_case
+from open3dlike._runtime.docstring import meaning, type_in_words
 from open3dlike.codegen.text import printable
 from open3dlike.schema import Parameter, Schema
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import jinja2
 
-from open3dlike import _cases, _docstring
 from open3dlike._catalogue.format import ARGUMENT_TYPES
-from open3dlike._files import read_bytes, read_text, unknown
 from open3dlike._library import load_library
-from open3dlike._modules import LIBRARY_SUFFIX, OWN_LIBRARY, python_name
 from open3dlike._open3dlike import LibraryError
+from open3dlike._runtime import cases, docstring
+from open3dlike._runtime.files import read_bytes, read_text, unknown
+from open3dlike._runtime.modules import LIBRARY_SUFFIX, OWN_LIBRARY, python_name
 from open3dlike.codegen import cpp_syntax, python_syntax, text
 from open3dlike.schema import Parameter, Schema
 
@@ -78,11 +78,11 @@ def _by_name(*functions: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
 
 
 _CASES = (
-    _cases.snake_case,
-    _cases.kebab_case,
-    _cases.constant_case,
-    _cases.pascal_case,
-    _cases.camel_case,
+    cases.snake_case,
+    cases.kebab_case,
+    cases.constant_case,
+    cases.pascal_case,
+    cases.camel_case,
 )
 # docs/templates.md lists these.
 FILTERS = _by_name(
@@ -91,9 +91,9 @@ FILTERS = _by_name(
     *(python_name, _python_type, python_syntax.python_literal, python_syntax.python_docstring),
     *(cpp_syntax.cpp_name, cpp_syntax.cpp_class, cpp_syntax.cpp_type, cpp_syntax.cpp_default),
     *(cpp_syntax.cpp_string, cpp_syntax.cpp_comment, _map_type),
-    *(_docstring.type_in_words, _docstring.meaning, _docstring.notes),
+    *(docstring.type_in_words, docstring.meaning, docstring.notes),
 ) | {
-    "docstring": _docstring.compose,
+    "docstring": docstring.compose,
     "catalogue_type": lambda parameter: ARGUMENT_TYPES[parameter.kind],
 }
 TESTS: dict[str, Callable[..., Any]] = {

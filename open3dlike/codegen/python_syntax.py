@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from open3dlike._modules import python_name
+from open3dlike._runtime.modules import python_name
 from open3dlike.codegen.text import printable
 from open3dlike.schema import Parameter, Schema
 

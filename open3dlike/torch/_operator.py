@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from open3dlike import Op
-from open3dlike._modules import OWN_LIBRARY
+from open3dlike._runtime.modules import OWN_LIBRARY
 from open3dlike.schema import Parameter
 from open3dlike.torch._arguments import DEFAULT, Arguments
 from open3dlike.torch._autograd import Autograd, Compute

@@ -2,20 +2,26 @@
 #include <open3dlike/op.h>
 
 #include "boxes/ops.h"
+#include "clusters/ops.h"
 #include "conv/ops.h"
+#include "ground/ops.h"
+#include "normals/ops.h"
 #include "ragged/ops.h"
+#include "registration/ops.h"
 #include "sampling/ops.h"
-#include "scans/ops.h"
 #include "search/ops.h"
 #include "voxel/ops.h"
 
 // clang-format off
 #define FAMILIES(family)                                                                           \
     family("boxes", BOX_OPS)                                                                       \
+    family("clusters", CLUSTER_OPS)                                                                \
     family("conv", CONV_OPS)                                                                       \
+    family("ground", GROUND_OPS)                                                                   \
+    family("normals", NORMAL_OPS)                                                                  \
     family("ragged", RAGGED_OPS)                                                                   \
+    family("registration", REGISTRATION_OPS)                                                       \
     family("sampling", SAMPLING_OPS)                                                               \
-    family("scans", SCAN_OPS)                                                                      \
     family("search", SEARCH_OPS)                                                                   \
     family("voxel", VOXEL_OPS)
 // clang-format on

@@ -1,5 +1,5 @@
 /* The type of every op's callable. What only introspection needs is made on first use, by
- * functions of open3dlike._introspection, so that importing stays cheap. */
+ * functions of open3dlike._runtime.introspection, so that importing stays cheap. */
 #include "op_type.h"
 
 #include <structmember.h>
@@ -11,7 +11,7 @@
 
 static PyObject *ask_python(const char *function, PyObject *op)
 {
-    return call_in_module("open3dlike._introspection", function, "(O)", op);
+    return call_in_module("open3dlike._runtime.introspection", function, "(O)", op);
 }
 
 /* If two threads race, both get the first one's answer. */

@@ -13,7 +13,7 @@ static bool has_whole_strides(PyArrayObject *ndarray, int64_t item)
 
 COLD static int refuse_dtype(struct python_call *call, struct place place, PyArray_Descr *descr)
 {
-    PyObject *advice = call_in_module("open3dlike._containers", "advice_for_dtype", "(sO)",
+    PyObject *advice = call_in_module("open3dlike._runtime.containers", "advice_for_dtype", "(sO)",
                                       place.parameter->name, descr);
     if (advice)
         raise_about(call, place, call->op->base.state->op_error, "has the unusable dtype %S%S",

@@ -5,7 +5,7 @@
 
 PyObject *unwrap_container(PyObject *object)
 {
-    return call_in_module("open3dlike._containers", "unwrap", "(O)", object);
+    return call_in_module("open3dlike._runtime.containers", "unwrap", "(O)", object);
 }
 
 static bool is_nested(PyObject *object)

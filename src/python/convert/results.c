@@ -46,7 +46,8 @@ PyType_Spec handle_type_spec = {
 PyObject *op_result_type(struct op_object *op)
 {
     PyObject *type = op->result_type, *earlier = NULL;
-    if (type || !(type = call_in_module("open3dlike._introspection", "result_type", "(O)", op)))
+    if (type ||
+        !(type = call_in_module("open3dlike._runtime.introspection", "result_type", "(O)", op)))
         return type;
     if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, &PyTuple_Type))
         PyErr_SetString(PyExc_TypeError, "a result type must be a subclass of tuple");
@@ -109,7 +110,7 @@ static PyObject *scalar_to_python(const o3l_value *value)
 /* That of the package ml_dtypes, which JAX uses too. */
 COLD static PyObject *numpy_bfloat16(const struct python_call *call)
 {
-    return call_in_module("open3dlike._containers", "bfloat16_dtype", "(s)",
+    return call_in_module("open3dlike._runtime.containers", "bfloat16_dtype", "(s)",
                           call->op->schema->name);
 }
 

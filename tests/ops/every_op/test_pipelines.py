@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import ROOT, assert_same
 
-from open3dlike._simulate import simulate_sweep
+from open3dlike._scans.simulate import simulate_sweep
 
 KPCONV, PILLARS = (
     str(ROOT / "examples" / name) for name in ("kpconv_pyramid.py", "pointpillars.py")

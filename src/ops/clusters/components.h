@@ -2,7 +2,7 @@
 #ifndef COMPONENTS_H
 #define COMPONENTS_H
 
-#include "leaves.h"
+#include "core/neighbors/leaves.h"
 
 /* What a node holds, if not the position of a core point that is connected to all its others. */
 enum { NO_CORES = -1, SEVERAL_COMPONENTS = -2 };

@@ -1,7 +1,7 @@
 /* Which points have enough neighbours. A vector of points counts its own leaf first, and then the
  * sibling of each ancestor, so the likeliest neighbours come first and most walks end at once. */
+#include "dense_points.h"
 #include "inliers.h"
-#include "leaves.h"
 
 enum { POINTS_PER_RUN = 1 << 10, ROWS_PER_TASK = 1 << 15 };
 

@@ -85,8 +85,4 @@ ALWAYS_INLINE vec lanes_to_far_corner(const struct forest *forest, int64_t first
     return sum;
 }
 
-/* Flags, by position, the points that have `min_points` within their radius. */
-int VARIANT(find_dense_points)(o3l_call *call, const struct trees *trees, int64_t min_points,
-                               bool *is_dense);
-
 #endif

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "core/arrays.h"
-#include "scans.h"
+#include "core/neighbors/search_self.h"
 
 O3L_NAMES(statistical_inliers, (points, k, std_ratio, row_splits, nan_policy), (inliers));
 O3L_NAMES(radius_inliers, (points, radius, min_points, row_splits, nan_policy), (inliers));

@@ -1,5 +1,5 @@
-#include "consensus.h"
 #include "core/nan_policy.h"
+#include "core/solvers/consensus.h"
 
 O3L_NAMES(fit_transform, (source, target, threshold, iterations, seed, nan_policy),
           (transform, inliers));

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import open3dlike
 from open3dlike import ops
-from open3dlike._plot import Scene, draw_scene
+from open3dlike._scans.plot import Scene, draw_scene
 
 #: On a car's sweep in metres, the 16 nearest points of a typical point lie within about this.
 _SWEEP_SPACING = 0.17

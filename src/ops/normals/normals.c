@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "scans.h"
+#include "core/neighbors/search_self.h"
 
 O3L_NAMES(orient_normals, (points, normals, k, row_splits, nan_policy), (oriented));
 O3L_NAMES(fpfh, (points, normals, radius, max_neighbors, row_splits, nan_policy), (features));

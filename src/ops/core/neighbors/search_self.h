@@ -1,6 +1,6 @@
-/* What the declarations of this family share. */
-#ifndef SCANS_H
-#define SCANS_H
+/* For ops that search each batch item among its own points. */
+#ifndef SEARCH_SELF_H
+#define SEARCH_SELF_H
 
 #include "core/nan_policy.h"
 #include "core/neighbors/search.h"

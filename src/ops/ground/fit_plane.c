@@ -1,7 +1,7 @@
 #include <float.h>
 
-#include "consensus.h"
 #include "core/nan_policy.h"
+#include "core/solvers/consensus.h"
 
 O3L_NAMES(fit_plane, (points, threshold, iterations, seed, axis, max_angle, nan_policy),
           (plane, inliers));

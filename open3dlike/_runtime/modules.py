@@ -17,7 +17,7 @@ LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 OWN_LIBRARY = os.path.realpath(os.path.join(_BINARIES, f"libopen3dlike_ops{LIBRARY_SUFFIX}"))
 
 LIBRARY_DIR = os.path.dirname(OWN_LIBRARY)
-INCLUDE_DIR = os.path.join(os.path.dirname(__file__), "include")
+INCLUDE_DIR = os.path.join(os.path.dirname(os.path.dirname(__file__)), "include")
 
 
 def python_name(name: str) -> str:

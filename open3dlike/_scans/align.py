@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from open3dlike import OpError, ops, return_types
-from open3dlike._index import Index
+from open3dlike._scans.index import Index
 
 #: Features are found for about this many points of each cloud, within so many of their cells.
 _KEY_POINTS, _FEATURE_RADIUS = 4000, 5

@@ -2,8 +2,8 @@
  * too many near it takes the nearest-neighbour search instead. */
 #include "capped_rows.h"
 
+#include "core/neighbors/leaves.h"
 #include "core/neighbors/nearest_rows.h"
-#include "leaves.h"
 
 enum { MAX_GATHERED = 1 << 12, GATHERED_PER_NEIGHBOR = 32, WHOLE_NODE = 64 };
 

@@ -1,6 +1,6 @@
 #include "clusters.h"
 #include "core/neighbors/coordinates.h"
-#include "scans.h"
+#include "core/neighbors/search_self.h"
 
 O3L_NAMES(dbscan, (points, radius, min_points, row_splits, nan_policy), (labels, sizes));
 

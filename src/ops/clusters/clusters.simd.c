@@ -1,6 +1,7 @@
 /* DBSCAN: flag the core points, link them, attach the border points, and number the clusters. Until
  * then a cluster is known by its lowest core row, which orders clusters as their labels will. */
 #include "clusters.h"
+#include "dense_points.h"
 
 #include <stdatomic.h>
 

@@ -1,5 +1,5 @@
+#include "core/neighbors/search_self.h"
 #include "ground.h"
-#include "scans.h"
 
 O3L_NAMES(height_above_ground,
           (points, cell_size, max_object_size, max_slope, row_splits, nan_policy), (heights));

@@ -24,7 +24,7 @@ def schema(op: Op) -> "Schema":
 
 
 def docstring(op: Op) -> str:
-    from open3dlike._docstring import compose
+    from open3dlike._runtime.docstring import compose
 
     return compose(op.schema)
 

@@ -1,7 +1,7 @@
 /* With p a moved source point relative to the pivot, e = p - target and W its pair's weight matrix,
  * the Jacobian is J = [-[p]x, I], and the sums are J'WJ and J'We. */
+#include "core/solvers/sums.h"
 #include "icp.h"
-#include "sums.h"
 
 #if REAL_BYTES == 8
 

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 #include "core/simd/variants.h"
-#include "geometry.h"
+#include "core/solvers/geometry.h"
 
 O3L_CHOICES(icp_method, ICP_POINT, ICP_PLANE, ICP_GICP);
 

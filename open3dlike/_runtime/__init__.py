@@ -1,0 +1,1 @@
+"""Makes documented callables of the ops in a library."""

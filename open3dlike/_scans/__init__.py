@@ -1,0 +1,1 @@
+"""What works on whole scans: an index, registration, pictures and the demo."""

@@ -1,0 +1,1 @@
+#define NORMAL_OPS(op) op(fpfh) op(orient_normals)

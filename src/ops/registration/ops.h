@@ -1,0 +1,1 @@
+#define REGISTRATION_OPS(op) op(fit_transform) op(icp)
