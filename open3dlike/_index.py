@@ -1,3 +1,4 @@
-"""Pickles of version 1 name the class by this module."""
+"""Stored pickles name the results of an Index by this module."""
 
-from open3dlike._scans.index import Index as Index
+from open3dlike._scans.index import Nearest as Nearest
+from open3dlike._scans.index import Within as Within
