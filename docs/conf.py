@@ -31,6 +31,13 @@ def add_contents(app, name, source):
             source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {group}\n\n{entries}```\n"
 
 
+def add_index_entries(app, name, source):
+    """Each entry of the two references has a heading of its own."""
+    if name in ("docs/ops", "docs/reference"):
+        entry = r"```{index} single: \1\n```\n\n\g<0>"
+        source[0] = re.sub(r"^#+ `([\w.]+)`$", entry, source[0], flags=re.M)
+
+
 def add_front_page(app, error):
     if not error:
         shutil.copy(Path(app.outdir, "README.html"), Path(app.outdir, "index.html"))
@@ -38,4 +45,5 @@ def add_front_page(app, error):
 
 def setup(app):
     app.connect("source-read", add_contents)
+    app.connect("source-read", add_index_entries)
     app.connect("build-finished", add_front_page)

@@ -17,6 +17,7 @@ from open3dlike._runtime import cases, docstring
 from open3dlike._runtime.files import read_bytes, read_text, unknown
 from open3dlike._runtime.modules import LIBRARY_SUFFIX, OWN_LIBRARY, python_name
 from open3dlike.codegen import cpp_syntax, python_syntax, text
+from open3dlike.codegen.groups import group_ops
 from open3dlike.schema import Parameter, Schema
 
 TARGETS = {
@@ -170,6 +171,7 @@ def _render(template: Path, context: dict[str, Any]) -> str:
     environment.filters |= FILTERS
     environment.tests |= TESTS
     environment.globals |= {"_python": python_syntax, "_cpp": cpp_syntax, "_mark": _MARK}
+    environment.globals["_group_ops"] = group_ops
     try:
         return environment.get_template(template.name).render(context)
     except LibraryError:
@@ -180,8 +182,9 @@ def _render(template: Path, context: dict[str, Any]) -> str:
         ]
         where = f"{frames[-1].filename}: line {frames[-1].lineno}" if frames else template
         problem = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
-        missing = "no such template: " * isinstance(error, jinja2.TemplateNotFound)
-        raise LibraryError(f"{where}: {missing}{problem}") from None
+        if isinstance(error, jinja2.TemplateNotFound):
+            problem = f"no such template: {problem}"
+        raise LibraryError(f"{where}: {problem}") from None
 
 
 def render_target(target: str, context: dict[str, Any]) -> dict[str, str]:

@@ -9,6 +9,8 @@ from setuptools.command.build_ext import build_ext
 
 from open3dlike._build.compiler import compile_library
 
+__all__ = ["BuildOps", "OpLibrary"]
+
 
 class OpLibrary(Extension):  # type: ignore[misc, unused-ignore]
     """`OpLibrary("package.name", sources)` installs as `package/name.so`, on every system."""

@@ -20,7 +20,12 @@ each_page = pytest.mark.parametrize(
 )
 
 
-@each_page
+@pytest.mark.parametrize(
+    "page",
+    # The reference repeats the docstrings, whose examples run in their own modules.
+    [page for page in PAGES if page.name != "reference.md"],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
+)
 def test_examples_run(page):
     text = page.read_text("utf-8")
     for package in set(re.findall(r"^>>> (?:import|from) (\w+)", text, re.M)) & {
