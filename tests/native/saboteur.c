@@ -1,7 +1,7 @@
 /* Offers the ops of another library, and stands between them and the host to make one service fail:
  * an allocation, a check for cancellation, or the start of a parallel piece. Each place in the
  * ops' code that asks for one is a site, numbered in the order of first visits. It also counts the
- * polls of the latest call. */
+ * polls of the latest call, and can offer the ops a lower SIMD level. */
 #include <open3dlike/op.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -58,6 +58,13 @@ static int start_stage(void)
         stage_count++;
     }
     return stage_count - 1;
+}
+
+static int32_t highest_level = O3L_CPU_AVX512;
+
+O3L_EXPORT void cap_level(int32_t level)
+{
+    highest_level = level;
 }
 
 struct proxy {
@@ -149,6 +156,8 @@ static struct proxy proxy_of(o3l_call *real, int stage)
                                   release, parallel_for, progress, fail,        could_hold};
     struct proxy proxy = {*real, real, stage};
     proxy.call.host = &host;
+    if (proxy.call.cpu_level > highest_level)
+        proxy.call.cpu_level = highest_level;
     return proxy;
 }
 

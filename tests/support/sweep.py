@@ -15,21 +15,21 @@ from open3dlike.testing._draw import draw_call
 from support import ALL_OPS
 
 
-def try_seed(op, seed):
+def try_seed(op, seed, check=check_call):
     random = Random(seed)
     is_broken = random.random() < 0.3
     call = draw_call(op, random, 20 if is_broken else random.choice([40, 300, 5000]))
     if call is None:
         return "not drawn"
-    outcome = check_call(break_call(call, random) if is_broken else call)
+    outcome = check_call(break_call(call, random)) if is_broken else check(call)
     return "broken" if is_broken else "refused" if isinstance(outcome, Exception) else "answered"
 
 
-def sweep(op, seeds):
+def sweep(op, seeds, check=check_call):
     outcomes = collections.Counter()
     for seed in seeds:
         try:
-            outcomes[try_seed(op, seed)] += 1
+            outcomes[try_seed(op, seed, check)] += 1
         except Exception as error:
             error.add_note(f"in sweep.try_seed({op.__name__}, {seed})")
             raise

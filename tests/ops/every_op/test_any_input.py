@@ -1,13 +1,20 @@
 """No input crashes an op, and open3dlike.testing finds the ops that misbehave."""
 
+from contextlib import contextmanager
+from dataclasses import replace
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from support import ALL_OPS, TESTS, compile_library
+from support.polls import load_saboteur
 from support.sweep import sweep
 
 import open3dlike
 from open3dlike import ops
 from open3dlike.testing import Call, broken_calls, check_call, valid_calls
+
+LEVELS = ["baseline", "avx2", "avx512"]
+LOWER_LEVELS = LEVELS[: LEVELS.index(open3dlike.simd_level())]
 
 quickly = settings(
     max_examples=12,
@@ -33,10 +40,35 @@ def test_the_strategies(op):
     check_strategies(op)
 
 
+@contextmanager
+def at_level(level):
+    load_saboteur().cap_level(LEVELS.index(level))
+    try:
+        yield
+    finally:
+        load_saboteur().cap_level(len(LEVELS))
+
+
+def check_at_each_level(call):
+    """Drawing a call takes longer than making it, so each is replayed at the lower levels."""
+    outcome = check_call(call)
+    for level in LOWER_LEVELS:
+        with at_level(level):
+            again = check_call(replace(call, op=load_saboteur().op(call.op.__name__)))
+        assert isinstance(again, Exception) == isinstance(outcome, Exception), level
+    return outcome
+
+
 @every_op
-@pytest.mark.kernels
 def test_many_calls(op):
-    outcomes = sweep(op, range(100))
+    if any(each.kind == "Handle" for each in op.schema.arguments):
+        # A handle is good only in the library, and at the level, that made it.
+        outcomes = sweep(op, range(100))
+        for level in LOWER_LEVELS:
+            with at_level(level):
+                assert sweep(load_saboteur().op(op.__name__), range(100))["answered"]
+    else:
+        outcomes = sweep(op, range(100), check_at_each_level)
     assert outcomes["answered"] and outcomes["broken"]
 
 

@@ -54,6 +54,7 @@ def fail_everywhere(saboteur, call, spared_visits):
     return faults
 
 
+@pytest.mark.faults
 @pytest.mark.parametrize("name", [op.__name__ for op in ALL_OPS])
 def test_each_allocation_and_check_of_small_calls(saboteur, name, record_property):
     calls = []
@@ -72,6 +73,7 @@ def test_each_allocation_and_check_of_small_calls(saboteur, name, record_propert
     record_property("faults", faults)
 
 
+@pytest.mark.faults
 @pytest.mark.parametrize("family", workload.FAMILIES, ids=lambda family: family.__name__)
 def test_each_allocation_and_check_of_threaded_calls(
     saboteur, family, threads, monkeypatch, record_property
