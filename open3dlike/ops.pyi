@@ -1345,8 +1345,8 @@ class _op_eigen_features(_Typed):
 
         They come from the covariance of the neighbours, divided by their count. A point is its
         own neighbour. With fewer than 3 neighbours, or all in one place, the normal and the
-        features are NaN. No neighbour lists are stored, and coordinates far from the origin
-        cost no accuracy.
+        features are NaN. On a line, the normal and the verticality are. No neighbour lists are
+        stored, and coordinates far from the origin cost no accuracy.
 
         Parameters
         ----------

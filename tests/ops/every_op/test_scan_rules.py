@@ -99,7 +99,7 @@ def test_degenerate_clouds(shape, dtype):
     np.testing.assert_allclose(
         ops.icp(points, shifted, 1, method="point").transform, wanted, atol=1e-7
     )
-    has_normals = shape in ("a line", "a plane")
+    has_normals = shape == "a plane"
     assert ops.icp(points, shifted, 1).fitness == has_normals
     assert (open3dlike.align(points, shifted, 0.5).fitness > 0) == has_normals
 

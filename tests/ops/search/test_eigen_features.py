@@ -21,7 +21,7 @@ def covariances(points, queries, k=None, radius=np.inf):
     return matrices, counts
 
 
-def check(got, matrices, counts, dtype):
+def check(got, matrices, counts, dtype, rounding=0):
     assert_same(got.counts, counts)
     assert {array.dtype for array in got[:3]} == {np.dtype(dtype)}
     tolerance = 1e-6 if dtype == np.float32 else 1e-12
@@ -30,6 +30,11 @@ def check(got, matrices, counts, dtype):
     assert (np.diff(got.eigenvalues, append=0) <= 0).all()
     valid = (counts >= 3) & (values[:, 0] > 0)
     assert np.isnan(got.normals[~valid]).all() and np.isnan(got.features[~valid]).all()
+    is_line = valid & np.isnan(got.normals[:, 0])
+    assert is_line[valid & (values[:, 1] <= 1e-14 * values[:, 0])].all()
+    assert (values[:, 1] <= 1e-11 * values[:, 0] + rounding**2)[is_line].all()
+    assert (np.isnan(got.features[is_line]) == [False, False, False, True]).all()
+    valid &= ~is_line
     normals, matrices, (l1, l2, l3) = got.normals[valid], matrices[valid], values[valid].T
     assert (normals[:, 2] >= 0).all()
     np.testing.assert_allclose(np.linalg.norm(normals, axis=1), 1, rtol=tolerance)
@@ -44,7 +49,9 @@ def check(got, matrices, counts, dtype):
 @pytest.mark.parametrize("options", NEIGHBORHOODS, ids=str)
 def test_agrees_with_numpy(options, kind, dtype):
     points = make_cloud(np.random.default_rng(0), kind, 300, dtype)
-    check(ops.eigen_features(points, **options), *covariances(points, points, **options), dtype)
+    rounding = np.finfo(dtype).eps * abs(points).max()
+    got = ops.eigen_features(points, **options)
+    check(got, *covariances(points, points, **options), dtype, rounding)
 
 
 @each_float
@@ -75,6 +82,18 @@ def test_a_flat_grid_has_the_remaining_axis_as_its_normal(axis, dtype):
         got = ops.eigen_features(points, **options)
         assert (got.normals == np.eye(3)[axis]).all()
         assert got.features[40].tolist() == [0, 1, 0, axis != 2]
+
+
+@each_float
+@pytest.mark.parametrize("place", [0, 300])
+def test_a_line_has_no_normal_but_a_narrow_strip_has(place, dtype):
+    points = np.linspace(-9, 9, 400)[:, None] * [0.3, 0.7, 1.1] + place
+    got = ops.eigen_features(points.astype(dtype), 12)
+    assert np.isnan(got.normals).all() and np.isnan(got.features[:, 3]).all()
+    np.testing.assert_allclose(got.features[:, 0], 1, atol=1e-6)
+    points[::2] += [0.0007, -0.0003, 0]
+    normals = ops.eigen_features(points.astype(dtype), 12).normals
+    assert (abs(normals @ np.cross([0.3, 0.7, 1.1], [0.7, -0.3, 0])) > 1).all()
 
 
 @pytest.mark.parametrize("options", NEIGHBORHOODS, ids=str)

@@ -2,6 +2,8 @@
  * So its place costs no accuracy, and coincident points have a covariance of exactly 0. */
 #include "eigen_features.h"
 
+#include <float.h>
+
 #include "core/solvers/eigen.h"
 #include "nearest_rows.h"
 #include "within_rows.h"
@@ -30,7 +32,7 @@ struct batch {
     int count;
     int64_t queries[MATRICES];
     double neighbors[MATRICES], traces[MATRICES];
-    double sums[DIMS][MATRICES];
+    double sums[DIMS][MATRICES], origins[DIMS][MATRICES];
     struct eigen eigen;
     struct moments members[LEAF_SIZE];
 };
@@ -96,6 +98,17 @@ ALWAYS_INLINE void prefetch_row(const void *rows, int64_t row, int64_t bytes)
         __builtin_prefetch((const char *)rows + row * bytes, 1);
 }
 
+/* Whether the spread along the second eigenvector is more than rounding gives to a line. */
+ALWAYS_INLINE bool spans_a_plane(const struct batch *batch, int i)
+{
+    const double epsilon = REAL_BYTES == 4 ? FLT_EPSILON : DBL_EPSILON;
+    double share = batch->eigen.diagonal[1][i], rounding = 0;
+    UNROLLED_FOR (int axis = 0; axis < DIMS; axis++)
+        rounding += fabs(batch->eigen.vectors[1][axis][i] * batch->origins[axis][i]) * epsilon / 2;
+    return (share > 256 * (DBL_EPSILON + epsilon * epsilon)) &
+           (share * batch->traces[i] > rounding * rounding);
+}
+
 static void write_batch(struct batch *batch)
 {
     const struct eigen *m = &batch->eigen;
@@ -109,14 +122,15 @@ static void write_batch(struct batch *batch)
             values[axis][i] = (real)(l[axis] * batch->traces[i]);
         }
         double one = ((batch->neighbors[i] >= 3) & (l[0] > 0)) ? 1 : NAN;
-        double sign = copysign(1, z != 0 ? z : y != 0 ? y : x) * one, scale = one / l[0];
+        double length = spans_a_plane(batch, i) ? one : NAN;
+        double sign = copysign(1, z != 0 ? z : y != 0 ? y : x) * length, scale = one / l[0];
         normals[0][i] = (real)(x * sign + 0.0); /* Adding 0 turns -0 into 0. */
         normals[1][i] = (real)(y * sign + 0.0);
         normals[2][i] = (real)(z * sign + 0.0);
         features[0][i] = (real)((l[0] - l[1]) * scale);
         features[1][i] = (real)((l[1] - l[2]) * scale);
         features[2][i] = (real)(l[2] * scale);
-        features[3][i] = (real)(one - (fabs(z) < 1 ? fabs(z) : 1));
+        features[3][i] = (real)(length - (fabs(z) < 1 ? fabs(z) : 1));
     }
     const struct eigen_features results = batch->results;
     scatter_rows(batch, results.normals, normals, DIMS);
@@ -134,6 +148,7 @@ ALWAYS_INLINE void add_to_batch(struct batch *batch, int64_t query, const struct
     batch->neighbors[i] = (double)moments->count;
     UNROLLED_FOR (int axis = 0; axis < DIMS; axis++) {
         batch->sums[axis][i] = moments->sum[axis];
+        batch->origins[axis][i] = moments->origin[axis];
         batch->eigen.diagonal[axis][i] = moments->squares[axis];
         batch->eigen.opposite[(axis + 2) % DIMS][i] = moments->products[axis];
     }
