@@ -46,12 +46,11 @@ def interface(module):
     return found
 
 
-def layers_and_calls():
+def layers_and_calls(layers=None):
     """Each layer, newly made, with the arguments of a call."""
     import torch
 
-    from open3dlike.torch import layers
-
+    layers = layers or importlib.import_module("open3dlike.torch.layers")
     points = torch.tensor(POINTS)
     features = points.sin()
     convolved = features, points, points

@@ -1,4 +1,4 @@
-"""What users stored with version 0.1.0 opens whole, and what they wrote against it still binds."""
+"""What users stored with 0.1.0 opens whole, and what they wrote for any release still binds."""
 
 import enum
 import importlib
@@ -11,7 +11,7 @@ from support import assert_same
 import open3dlike
 from open3dlike import ops
 from open3dlike.cli import main
-from released.record import MODULES, POINTS, SPLITS, STORED, layers_and_calls, parameters_of
+from released.record import POINTS, SPLITS, STORED, layers_and_calls, parameters_of
 
 
 @pytest.fixture(scope="module")
@@ -59,21 +59,32 @@ CORRECTIONS = [
 ]
 
 
-def test_the_catalogue_opens_and_no_op_breaks_its_callers(tmp_path, capsys):
-    catalogue, again = STORED / "catalogue.json", tmp_path / "again.json"
-    main(["diff", str(catalogue)])
+def test_no_op_breaks_its_callers(capsys):
+    main(["diff", str(STORED / "catalogue.json")])
     lines = capsys.readouterr().out.splitlines()
     assert [each.removeprefix("BREAKS ") for each in lines if "BREAKS" in each] == CORRECTIONS
+
+
+@pytest.mark.parametrize("folder", [STORED, STORED / "0.2.0"], ids=["0.1.0", "0.2.0"])
+def test_a_catalogue_opens(folder, tmp_path):
+    catalogue, again = folder / "catalogue.json", tmp_path / "again.json"
     assert main(["describe", str(catalogue), "-o", str(again)]) == 0
     assert json.loads(again.read_text("utf-8"))["ops"] == json.loads(catalogue.read_bytes())["ops"]
 
 
-@pytest.mark.parametrize("suffix", MODULES)
-def test_every_name_keeps_its_parameters(suffix):
+INTERFACES = [
+    pytest.param(suffix, names, id=f"{release}{suffix}")
+    for release, folder in (("0.1.0", STORED), ("0.2.0", STORED / "0.2.0"))
+    for suffix, names in json.loads((folder / "interface.json").read_text()).items()
+]
+
+
+@pytest.mark.parametrize(("suffix", "names"), INTERFACES)
+def test_every_name_keeps_its_parameters(suffix, names):
     needs = {"torch": "torch", "dask": "dask", "testing": "hypothesis", "codegen": "setuptools"}
     pytest.importorskip(needs.get(suffix[1:].partition(".")[0], "threadpoolctl"))
     module = importlib.import_module("open3dlike" + suffix)
-    for path, old in json.loads((STORED / "interface.json").read_text())[suffix].items():
+    for path, old in names.items():
         value = module
         for name in path.split("."):
             value = getattr(value, name)
