@@ -30,7 +30,7 @@ def load_library(path: Path, *, overlay: Overlays = None) -> ModuleType:
     Raises
     ------
     LibraryError
-        If the file is missing, is not an op library, needs a newer open3dlike, has a malformed or
+        If the file is missing, is not an op library, was built for another ABI, has a malformed or
         duplicate declaration, or has changed since this process loaded it; or for a bad overlay.
     """
     path = os.path.realpath(os.fsdecode(path))

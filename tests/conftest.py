@@ -53,6 +53,13 @@ def probes(probes_path):
 
 
 @pytest.fixture(scope="session")
+def released_library(built):
+    """As its author compiled it against 0.2.0."""
+    source = TESTS / "released/library_0_2.c"
+    return open3dlike.load_library(compile_library(built / "released.so", source))
+
+
+@pytest.fixture(scope="session")
 def declare(built):
     """Loads a library of (signature, contract, doc) whose ops return their first arguments."""
     template = compile_library(built / "declared.so", TESTS / "native/declared.c")

@@ -185,7 +185,7 @@ class Index:
         attributes, slots = state if isinstance(state, tuple) else (state, {})
         attributes = {name: value for name, value in attributes.items() if name != "_handle"}
         arrays = _ops.index_points(self._handle)
-        return (2, *arrays, attributes, slots) if attributes or slots else (1, *arrays)
+        return (2, *arrays, attributes, slots)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         if state[0] not in (1, 2):

@@ -1,7 +1,18 @@
-/* Compiled libraries depend on each of these numbers. Add lines; never change one. */
+/* Compiled libraries depend on each of these numbers. To change one takes a new ABI version. */
 #include <open3dlike/runtime.h>
 
 #define AT(type, field, offset) _Static_assert(offsetof(type, field) == (offset), #type "." #field)
+#define SIZE(type, bytes) _Static_assert(sizeof(type) == (bytes), #type)
+
+_Static_assert(O3L_ABI_VERSION == 2, "the version that these numbers are for");
+
+SIZE(o3l_array, 48);
+SIZE(o3l_value, 24);
+SIZE(o3l_call, 32);
+SIZE(o3l_host, 88);
+SIZE(o3l_op, 168);
+SIZE(o3l_family, 16);
+SIZE(o3l_library, 24);
 
 AT(o3l_array, data, 0);
 AT(o3l_array, shape, 8);
@@ -39,7 +50,6 @@ AT(o3l_op, run, 24);
 AT(o3l_library, abi_version, 0);
 AT(o3l_library, op_count, 4);
 AT(o3l_library, ops, 8);
-/* Version 2 */
 AT(o3l_host, could_hold, 80);
 AT(o3l_op, names, 32);
 AT(o3l_op, choices, 40);
@@ -55,3 +65,9 @@ _Static_assert(O3L_OK == 0 && O3L_FAILED == 1 && O3L_BAD_VALUE == 2 && O3L_BAD_T
                    O3L_NO_MEMORY == 4 && O3L_CANCELLED == 5 && O3L_BAD_LIBRARY == 6,
                "statuses");
 _Static_assert(O3L_CPU_BASELINE == 0 && O3L_CPU_AVX2 == 1 && O3L_CPU_AVX512 == 2, "levels");
+_Static_assert(O3L_I8 == 0x10800 && O3L_I16 == 0x11000 && O3L_I32 == 0x12000 &&
+                   O3L_I64 == 0x14000 && O3L_U8 == 0x10801 && O3L_U16 == 0x11001 &&
+                   O3L_U32 == 0x12001 && O3L_U64 == 0x14001 && O3L_F16 == 0x11002 &&
+                   O3L_F32 == 0x12002 && O3L_F64 == 0x14002 && O3L_C64 == 0x14005 &&
+                   O3L_C128 == 0x18005 && O3L_BOOL == 0x10806 && O3L_BF16 == 0x11004,
+               "dtypes");

@@ -29,9 +29,9 @@ static int tell_the_time(o3l_call *call)
 }
 
 static const o3l_op ops[] = {
-    {"off_by_one(Tensor x) -> Tensor", "x: f32[N]; -> out: i64[1] in [0, N)", NULL, off_by_one},
-    {"scribble(Tensor x) -> Tensor", "x: f32[N]; require N > 0", NULL, scribble},
-    {"tell_the_time(Tensor x) -> Tensor", NULL, NULL, tell_the_time},
+    {"off_by_one(Tensor x) -> Tensor", "x: f32[N]; -> out: i64[1] in [0, N)", .run = off_by_one},
+    {"scribble(Tensor x) -> Tensor", "x: f32[N]; require N > 0", .run = scribble},
+    {"tell_the_time(Tensor x) -> Tensor", .run = tell_the_time},
 };
 
 O3L_LIBRARY(ops, ops + 1, ops + 2)

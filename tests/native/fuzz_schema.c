@@ -43,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .signature = parts[0], .contract = parts[1], .doc = parts[2], .run = do_nothing};
     const o3l_op *ops = &op;
     o3l_module *module = calloc(1, sizeof *module);
-    if (module_parse_ops(module, &ops, 1, O3L_ABI_VERSION) == O3L_OK) {
+    if (module_parse_ops(module, &ops, 1) == O3L_OK) {
         module_check_gradients(module);
         free(o3l_describe(o3l_op_at(module, 0)));
         for (int rank = 0; rank < 3; rank++)

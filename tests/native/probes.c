@@ -164,14 +164,14 @@ static int misbehave(o3l_call *call)
 }
 
 static const o3l_op ops[] = {
-    {"address(Tensor x) -> int", "x: f32 | f64 | i64", NULL, address},
-    {"handshake(Tensor flag) -> int", "flag: i32[2]", NULL, handshake},
-    {"endless(bool in_helper=False) -> Tensor", NULL, NULL, endless},
-    {"meet(int count) -> Tensor", NULL, NULL, meet},
-    {"scratch() -> int", NULL, NULL, scratch},
-    {"token(bool fail=False) -> Handle(Table)", NULL, NULL, token},
-    {"count_tokens(Handle(Other)? other=None) -> int", NULL, NULL, count_tokens},
-    {"misbehave(str how) -> Tensor", "-> out: f32[2]", NULL, misbehave},
+    {"address(Tensor x) -> int", "x: f32 | f64 | i64", .run = address},
+    {"handshake(Tensor flag) -> int", "flag: i32[2]", .run = handshake},
+    {"endless(bool in_helper=False) -> Tensor", .run = endless},
+    {"meet(int count) -> Tensor", .run = meet},
+    {"scratch() -> int", .run = scratch},
+    {"token(bool fail=False) -> Handle(Table)", .run = token},
+    {"count_tokens(Handle(Other)? other=None) -> int", .run = count_tokens},
+    {"misbehave(str how) -> Tensor", "-> out: f32[2]", .run = misbehave},
 };
 
 O3L_LIBRARY(ops, ops + 1, ops + 2, ops + 3, ops + 4, ops + 5, ops + 6, ops + 7)

@@ -28,12 +28,13 @@ static int multiply(o3l_call *call)
 }
 
 static const o3l_op ops[] = {
-    {"workers(Tensor x) -> int", NULL, NULL, workers},
-    {"make_ruler(Tensor x) -> Handle(Ruler) ruler", "x: any[L]; -> ruler: [L]", NULL, make_ruler},
+    {"workers(Tensor x) -> int", .run = workers},
+    {"make_ruler(Tensor x) -> Handle(Ruler) ruler", "x: any[L]; -> ruler: [L]", .run = make_ruler},
     {"stretch(Tensor x, Handle(Ruler) ruler) -> Tensor",
-     "x: f64[N]; ruler: [L]; -> out: f64[N]; gradient x: multiply(x=grad(out), by=L)", NULL,
-     multiply},
-    {"multiply(Tensor x, int by) -> Tensor", "x: f64[N]; -> out: f64[N]; internal", NULL, multiply},
+     "x: f64[N]; ruler: [L]; -> out: f64[N]; gradient x: multiply(x=grad(out), by=L)",
+     .run = multiply},
+    {"multiply(Tensor x, int by) -> Tensor", "x: f64[N]; -> out: f64[N]; internal",
+     .run = multiply},
 };
 
 O3L_LIBRARY(&ops[0], &ops[1], &ops[2], &ops[3])

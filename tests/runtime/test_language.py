@@ -108,7 +108,7 @@ def test_faulty_clauses(declare, contract, complaint):
 
 def test_new_words_stay_usable_as_names(declare):
     contract = "linear: f32[min, len]; require min < max and inf > 0"
-    f = declare(("f(Tensor linear, int max, int inf) -> ()", contract), abi_version=1).f
+    f = declare(("f(Tensor linear, int max, int inf) -> ()", contract)).f
     assert (passes(f, np.ones((1, 2), "f"), 2, 1), passes(f, np.ones((1, 2), "f"), 2, 0)) == (1, 0)
 
 
@@ -118,8 +118,6 @@ def test_bfloat16_is_only_where_it_is_named(declare):
     widened = [f._common_dtype([(place, "bfloat16")]) for place in range(3)]
     assert widened == ["float32", "bfloat16", "float32"]
     assert f._common_dtype([(1, "bfloat16"), (1, "float16")]) == "float32"
-    with pytest.raises(LibraryError, match="a dtype of op ABI version 1"):
-        declare(declaration, abi_version=1)
 
 
 def test_every_float16_widens_exactly(declare):

@@ -118,16 +118,17 @@ def test_files_that_are_no_op_libraries(tmp_path, every_type_path):
         ("missing.so", "(No such file|not (be )?found)"),
         ("", "not a file"),
         ("text.so", "cannot be loaded"),
-        ("cut.so", "(truncated|not a whole)"),
+        ("cut.so", "(truncated|not a whole|beyond end of file)"),
         ("plain.so", "not an op library: it exports no o3l_get_library"),
     ]:
         with pytest.raises(LibraryError, match=f"{name}: .*{message}"):
             load_library(tmp_path / name)
 
 
-def test_a_newer_abi(declare):
-    with pytest.raises(LibraryError, match=r"needs a newer open3dlike: .* ABI version 99"):
-        declare("f() -> ()", abi_version=99)
+@pytest.mark.parametrize("version", [1, 3])
+def test_another_abi_is_refused_with_advice(declare, version):
+    with pytest.raises(LibraryError, match=f"built for op ABI version {version}, .* rebuild it"):
+        declare("f() -> ()", abi_version=version)
 
 
 @pytest.mark.parametrize(
@@ -159,9 +160,16 @@ def test_a_thousand_ops(declare):
     assert library.op737() == (737, 0)
 
 
-@pytest.mark.parametrize("source", ["abi_layout.c", "abi_sizes.c"])
-def test_the_abi_has_not_moved(tmp_path, source):
-    assert compile_c(tmp_path / "layout.o", "-c", TESTS / "native" / source).exists()
+def test_the_abi_has_not_moved(tmp_path):
+    assert compile_c(tmp_path / "layout.o", "-c", TESTS / "native/abi_layout.c").exists()
+
+
+def test_the_header_leaves_its_users_warnings_alone(tmp_path):
+    source = tmp_path / "short.c"
+    source.write_text("#include <open3dlike/op.h>\nstruct pair { int a, b; } pair = {1};\n")
+    compile_c(tmp_path / "short.o", "-c", source, "-Wno-missing-field-initializers")
+    with pytest.raises(subprocess.CalledProcessError):
+        compile_c(tmp_path / "short.o", "-c", source)
 
 
 def run_c_program(source, folder, *arguments):

@@ -49,10 +49,6 @@ def test_choices_without_an_argument_do_not_load(declare):
         declare("f(str mode) -> ()", names=("(mode)(_)", MODES))
 
 
-def test_a_version_1_library_has_no_such_fields(declare):
-    assert declare(DECLARATION, names=("whatever follows the struct",), abi_version=1).f
-
-
 def changed_example(tmp_path, old, new):
     source = (ROOT / "examples/scale.c").read_text()
     assert old in source

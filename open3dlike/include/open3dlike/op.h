@@ -1,8 +1,8 @@
 /* The op ABI: all that an op library needs. A library links to nothing of ours.
  *
- * Compatibility: a library compiled against this header loads in every later release. Fields and
- * services are only ever appended, with a new O3L_ABI_VERSION, and constants keep their numbers.
- * Structs are always reached through pointers, never as arrays, so each can grow at its end. */
+ * Compatibility: a library loads in every release that has the O3L_ABI_VERSION it was built with.
+ * Any other release refuses it, and says to rebuild it. Fields and services are only appended and
+ * constants keep their numbers, so source that sets fields by name compiles again unchanged. */
 #ifndef OPEN3DLIKE_OP_H
 #define OPEN3DLIKE_OP_H
 
@@ -52,7 +52,7 @@ enum {
     O3L_C64 = 0x14005,
     O3L_C128 = 0x18005,
     O3L_BOOL = 0x10806,
-    O3L_BF16 = 0x11004 /* Version 2. An op gets it only where its contract says `bf16`. */
+    O3L_BF16 = 0x11004 /* An op gets it only where its contract says `bf16`. */
 };
 
 enum { O3L_DEVICE_CPU = 1 }; /* DLPack's device code. */
@@ -131,7 +131,6 @@ typedef int (*o3l_task)(o3l_call *call, void *context, int64_t begin, int64_t en
 
 /* Use these through the functions below, which say what each does. */
 typedef struct o3l_host {
-    /* Version 1 */
     o3l_array *(*output)(o3l_call *, int32_t, o3l_dtype, int32_t, const int64_t *);
     int (*shrink)(o3l_call *, o3l_array *, int64_t);
     int (*emit)(o3l_call *, int32_t, const o3l_value *);
@@ -142,7 +141,6 @@ typedef struct o3l_host {
     int (*parallel_for)(o3l_call *, int64_t, int64_t, o3l_task, void *);
     int (*progress)(o3l_call *, int64_t, int64_t);
     int (*fail)(o3l_call *, int32_t, const char *);
-    /* Version 2 */
     int (*could_hold)(o3l_call *, int64_t);
 } o3l_host;
 
@@ -270,8 +268,8 @@ static inline void *o3l_scratch_zeroed(o3l_call *call, int64_t count, int64_t it
     return memory && o3l_zero(call, memory, count * item_bytes) == O3L_OK ? memory : NULL;
 }
 
-/* Fails the call; return its result. Name the argument, the rule and what was given: the host
- * adds the name of the op. */
+/* Fails the call with O3L_BAD_VALUE, O3L_BAD_TYPE, O3L_NO_MEMORY or O3L_FAILED; return its result.
+ * Name the argument, the rule and what was given: the host adds the name of the op. */
 O3L_PRINTF(3) static inline int o3l_fail(o3l_call *call, int32_t kind, const char *format, ...)
 {
     char message[512];
@@ -379,20 +377,14 @@ typedef const o3l_value *o3l_argument;
 #define O3L_MUST_BE_USED_(definition) definition
 #endif
 
-/* These structs grow, and a field that is not set is rightly 0. Source that lists the fields of an
- * earlier version by position must still compile with -Wextra -Werror. */
-#ifdef __GNUC__
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-#endif
-
 enum { O3L_MAX_CHOICE_ARGUMENTS = 16 };
 
+/* Set its fields by name. One that is left out is rightly 0. */
 typedef struct o3l_op {
     const char *signature;
     const char *contract; /* may be NULL */
     const char *doc;      /* may be NULL */
     int (*run)(o3l_call *call);
-    /* Version 2 */
     const char *names; /* from O3L_NAMES; NULL for an op that goes by number */
     /* With `names`: from O3L_CHOICES, one for each argument that has choices, in their order. */
     const char *choices[O3L_MAX_CHOICE_ARGUMENTS];
@@ -405,10 +397,9 @@ typedef struct o3l_family {
 } o3l_family;
 
 typedef struct o3l_library {
-    int32_t abi_version; /* Tells the host which fields the library's structs have. */
+    int32_t abi_version; /* Comes first in every version. */
     int32_t op_count;
     const o3l_op *const *ops;
-    /* Version 2 */
     const o3l_family *const *families; /* NULL, or a list that ends with NULL */
 } o3l_library;
 

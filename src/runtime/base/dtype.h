@@ -9,8 +9,8 @@
 
 enum { DTYPE_COUNT = 15 };
 typedef uint16_t dtype_set;
-/* What `any` means, and a missing rule: the dtypes of ABI version 1. An op that was written before
- * a later dtype existed must not get it, even if it is compiled again. */
+/* What `any` means, and a missing rule: all but bfloat16, which NumPy lacks and an op gets only if
+ * it asks. */
 #define ANY_DTYPE ((dtype_set)((1 << 14) - 1))
 
 /* What an array is to its op. This decides how its dtype may change. */

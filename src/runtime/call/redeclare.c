@@ -67,8 +67,7 @@ static int redeclare(o3l_module *module, const o3l_module *base, const char *tex
                              .run = run_original};
         table[i] = &ops[i].op;
     }
-    int status = module_parse_ops(module, table, (int32_t)count,
-                                  base ? base->library->abi_version : O3L_ABI_VERSION);
+    int status = module_parse_ops(module, table, (int32_t)count);
     if (status != O3L_OK || !base)
         return status;
     module->library = base->library; /* So handles pass between the two. */

@@ -22,12 +22,12 @@ static int find_table(const char *path, const o3l_library **library)
     if (!get_library)
         return error_set(O3L_BAD_LIBRARY, "not an op library: it exports no o3l_get_library");
     const o3l_library *table = get_library();
-    if (table && table->abi_version > O3L_ABI_VERSION)
+    if (table && table->abi_version != O3L_ABI_VERSION)
         return error_set(O3L_BAD_LIBRARY,
-                         "needs a newer open3dlike: it was built for op ABI version %d, and this "
-                         "release has version %d",
+                         "was built for op ABI version %d, and this open3dlike has version %d: "
+                         "rebuild it with this release, or install the release that built it",
                          table->abi_version, O3L_ABI_VERSION);
-    if (!table || table->abi_version < 1 || table->op_count < 0 || (table->op_count && !table->ops))
+    if (!table || table->op_count < 0 || (table->op_count && !table->ops))
         return error_set(O3L_BAD_LIBRARY,
                          "not an op library: o3l_get_library gives no valid table");
     if (table->op_count > MAX_OPS)
@@ -81,8 +81,7 @@ static int check_gradient(const o3l_schema *forward, const struct gradient *grad
                      forward->name, gradient->argument, gradient->op, problem, name);
 }
 
-int module_parse_ops(o3l_module *module, const o3l_op *const *ops, int32_t op_count,
-                     int32_t abi_version)
+int module_parse_ops(o3l_module *module, const o3l_op *const *ops, int32_t op_count)
 {
     size_t count = (size_t)op_count;
     module->op_count = op_count;
@@ -98,8 +97,8 @@ int module_parse_ops(o3l_module *module, const o3l_op *const *ops, int32_t op_co
                              i + 1);
         module->ops[i].module = module;
         module->by_name[i] = &module->ops[i];
-        int status = schema_parse(&module->ops[i], op, abi_version, &module->memory);
-        if (status == O3L_OK && abi_version >= 2)
+        int status = schema_parse(&module->ops[i], op, &module->memory);
+        if (status == O3L_OK)
             status = names_check(&module->ops[i]);
         if (status != O3L_OK)
             return status;
@@ -138,9 +137,8 @@ int o3l_open(const char *path, o3l_module **module)
         return error_set(O3L_NO_MEMORY, "out of memory");
     status = find_table(path, &opened->library);
     if (opened->library)
-        status = module_parse_ops(opened, opened->library->ops, opened->library->op_count,
-                                  opened->library->abi_version);
-    if (status == O3L_OK && opened->library && opened->library->abi_version >= 2)
+        status = module_parse_ops(opened, opened->library->ops, opened->library->op_count);
+    if (status == O3L_OK && opened->library)
         assign_families(opened);
     if (status == O3L_OK)
         status = module_check_gradients(opened);

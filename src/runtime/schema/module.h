@@ -11,8 +11,7 @@ struct o3l_module {
     const o3l_schema **by_name;
 };
 
-int module_parse_ops(o3l_module *module, const o3l_op *const *ops, int32_t op_count,
-                     int32_t abi_version);
+int module_parse_ops(o3l_module *module, const o3l_op *const *ops, int32_t op_count);
 int module_check_gradients(const o3l_module *module);
 
 #endif

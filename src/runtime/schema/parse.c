@@ -16,11 +16,11 @@ static int parse_part(struct parser parser, const char *part, const char *text,
     return parser.status;
 }
 
-int schema_parse(o3l_schema *schema, const o3l_op *op, int32_t abi_version, struct arena *arena)
+int schema_parse(o3l_schema *schema, const o3l_op *op, struct arena *arena)
 {
     schema->op = op;
     schema->family = "";
-    struct parser parser = {.schema = schema, .arena = arena, .abi_version = abi_version};
+    struct parser parser = {.schema = schema, .arena = arena};
     int status = parse_part(parser, "signature", op->signature, parse_signature);
     if (status == O3L_OK)
         status = parse_part(parser, "contract", op->contract, parse_contract);

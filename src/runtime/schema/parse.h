@@ -4,7 +4,7 @@
 #include "schema/schema.h"
 
 /* Parses all three texts of `op` into *schema, which is zeroed, with memory from `arena`. */
-int schema_parse(o3l_schema *schema, const o3l_op *op, int32_t abi_version, struct arena *arena);
+int schema_parse(o3l_schema *schema, const o3l_op *op, struct arena *arena);
 
 /* A shape or an expression by itself, as a catalogue stores them. With no signature to say
  * otherwise, each plain name is taken for a size. */

@@ -13,8 +13,6 @@ dtype_set parse_dtypes(struct parser *parser)
         o3l_dtype dtype = dtype_named(parser->at, length);
         if (accept(parser, "any"))
             set |= ANY_DTYPE;
-        else if (dtype == O3L_BF16 && parser->abi_version < 2)
-            expected(parser, "a dtype of op ABI version 1, for which the library was built");
         else if (dtype)
             parser->at += length;
         else

@@ -17,7 +17,6 @@ struct parser {
     bool walks_lists;                /* the name of a list may stand for each of its items */
     uint64_t lists;                  /* one bit for each list that did */
     const struct mention **mentions; /* where the next one goes */
-    int32_t abi_version;
     int nesting, terms;
     int status;
     const char *size_seen_at[MAX_SIZES];

@@ -216,8 +216,8 @@ def test_copies_and_pickles_keep_attributes():
 @each_dims
 def test_pickles_hold_a_format_number_the_points_and_the_splits(dims, dtype):
     scene = Scene(dims, dtype)
-    number, *arrays = scene.index.__getstate__()
-    assert number == 1
+    number, *arrays, attributes, slots = scene.index.__getstate__()
+    assert (number, attributes, slots) == (2, {}, {})
     assert_same(arrays, [scene.points, np.array([0, 1290, 1290, 1300])])
     for index in pickle.loads(pickle.dumps(scene.index)), copy.deepcopy(scene.index):
         assert_same(

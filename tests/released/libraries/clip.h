@@ -1,9 +1,0 @@
-#ifndef CLIP_H
-#define CLIP_H
-
-#include <open3dlike/simd/variants.h>
-
-typedef int clip_kernel(o3l_call *call, void *output, int64_t begin, int64_t end);
-DECLARE_VARIANTS(clip_kernel, clip_values);
-
-#endif
