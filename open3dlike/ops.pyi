@@ -45,6 +45,7 @@ __all__ = [
     "icp",
     "invert_neighbors_list",
     "knn_search",
+    "nearest_neighbors",
     "neighbor_graph",
     "nms",
     "orient_normals",
@@ -153,6 +154,10 @@ class return_types:
         neighbors_index: _Out
         neighbors_row_splits: _Out
         neighbors_distance: _Out
+
+    class nearest_neighbors(NamedTuple, Generic[_Out]):
+        indices: _Out
+        distances: _Out
 
     class points_in_boxes(NamedTuple, Generic[_Out]):
         indices: _Out
@@ -2266,6 +2271,85 @@ class _op_knn_search(_Typed):
         """
 
 knn_search: _op_knn_search
+
+class _op_nearest_neighbors(_Typed):
+    """Find the k nearest points of each query, in any number of dimensions."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        queries: _Array,
+        k: _Int,
+        *,
+        max_distance: _Float = 1e999,
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.nearest_neighbors[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        queries: _Array,
+        k: _Int,
+        *,
+        max_distance: _Float = 1e999,
+        row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types.nearest_neighbors:
+        """Find the k nearest points of each query, in any number of dimensions.
+
+        This is `Index(points).knn(queries, k)` in one call. The shapes of its results depend on
+        no values, so it can be traced and compiled. To search one cloud many times, keep an
+        `Index`.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, D)
+            The points to search among. Must be finite unless ``nan_policy == 'omit'``.
+        queries : array_like of float32 or float64, shape (Q, D)
+            The positions to search around. If they are float64, so is the search. Must be
+            finite unless ``nan_policy == 'omit'``.
+        k : int
+            How many neighbours to find. It may exceed the number of points. Must be >= 1.
+        max_distance : float, default inf
+            Leave out points that are further away. Must be >= 0.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items. None is one item. Row splits of N items.
+        queries_row_splits : array_like of int64, shape (B + 1,), or None, default None
+            The same for the queries. A query sees only its item's points. Row splits of Q
+            items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        indices : ndarray of int64, shape (Q, k)
+            Nearest first, with ties by lower index. Short rows end in -1. Always in [-1, N).
+        distances : ndarray of T, shape (Q, k)
+            Euclidean. Short rows end in inf, and an omitted query gets NaN.
+
+        See Also
+        --------
+        Index, neighbor_graph
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D >= 1 and D <= 1048576
+        and N < 2147483648``. Requires ``Q < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> found = ops.nearest_neighbors([[0, 0], [3, 4], [1, 0]], [[0, 0]], k=4)
+        >>> found.indices, found.distances
+        (array([[ 0,  2,  1, -1]]), array([[ 0.,  1.,  5., inf]]))
+        """
+
+nearest_neighbors: _op_nearest_neighbors
 
 class _op_neighbor_graph(_Typed):
     """Connect each point to its neighbours: a k-nearest-neighbour or radius graph."""

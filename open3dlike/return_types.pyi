@@ -12,6 +12,7 @@ furthest_points = _types.furthest_points
 icp = _types.icp
 invert_neighbors_list = _types.invert_neighbors_list
 knn_search = _types.knn_search
+nearest_neighbors = _types.nearest_neighbors
 points_in_boxes = _types.points_in_boxes
 radius_search = _types.radius_search
 roi_pool = _types.roi_pool

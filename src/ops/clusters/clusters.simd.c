@@ -160,7 +160,7 @@ int VARIANT(find_clusters)(o3l_call *call, const struct clustering *clustering)
 {
     const struct search *search = &clustering->search;
     struct clusters clusters = {.clustering = clustering};
-    int64_t count = search->points->shape[0];
+    int64_t count = search->layout.points.count;
     struct trees *trees = &clusters.trees;
     if (VARIANT(trees_build)(call, trees, search) != O3L_OK)
         return O3L_FAILED;
@@ -169,7 +169,7 @@ int VARIANT(find_clusters)(o3l_call *call, const struct clustering *clustering)
     clusters.numbers = o3l_scratch_zeroed(call, count, sizeof(int32_t));
     clusters.components =
         (struct components){.forest = &trees->points,
-                            .limit = squared_limits(splat((real)search->radius))[0],
+                            .limit = squared_limits(splat((real)search->request.radius))[0],
                             .is_core = is_core};
     /* With two, a point that is not core has no neighbour. */
     bool has_borders = clustering->min_points > 2;

@@ -1,6 +1,6 @@
 #include "clusters.h"
-#include "core/neighbors/coordinates.h"
-#include "core/neighbors/search_self.h"
+#include "core/nan_policy.h"
+#include "core/neighbors/search.h"
 
 O3L_NAMES(dbscan, (points, radius, min_points, row_splits, nan_policy), (labels, sizes));
 
@@ -16,10 +16,10 @@ static int dbscan(o3l_call *call)
     struct clustering clustering = {.min_points = args.min_points->integer,
                                     .labels = labels->data,
                                     .sizes_result = O3L_RESULT(dbscan, sizes)};
-    struct coordinates rows;
-    return read_coordinates(call, &rows, points, points->shape[1], points->dtype, false) ||
-           search_self(call, &clustering.search, &rows.array, args.row_splits->array,
-                       args.radius->real) ||
+    return start_search(
+               call, &clustering.search,
+               (struct search_arguments){.points = points, .point_splits = args.row_splits->array},
+               euclidean_request(EVERY_POINT, args.radius->real)) ||
            PICK_VARIANT(find_clusters, call, points->dtype)(call, &clustering);
 }
 

@@ -118,8 +118,9 @@ static int flag_rows(o3l_call *call, void *context, struct run run)
     const struct search *search = flags->trees.search;
     for (int64_t i = run.begin; i < run.end; i++) {
         int64_t row = flags->trees.points.indices[i];
-        double radius = search->radii ? ((const real *)search->radii)[row] : search->radius;
-        if (radius < 0 || (isnan(radius) && !search->radii))
+        double radius = search->request.radii ? ((const real *)search->request.radii)[row]
+                                              : search->request.radius;
+        if (radius < 0 || (isnan(radius) && !search->request.radii))
             return o3l_fail(call, O3L_BAD_VALUE, "radius must be >= 0, got %g", radius);
         flags->by_row[row] = flags->by_position[i] && !isnan(radius);
     }
@@ -129,7 +130,7 @@ static int flag_rows(o3l_call *call, void *context, struct run run)
 int VARIANT(find_radius_inliers)(o3l_call *call, const struct search *search, int64_t min_points,
                                  bool *inliers)
 {
-    int64_t count = search->points->shape[0];
+    int64_t count = search->layout.points.count;
     struct flags flags = {.by_position = o3l_scratch(call, count, sizeof(bool)), .by_row = inliers};
     return !flags.by_position || o3l_zero(call, inliers, count) ||
            VARIANT(trees_build)(call, &flags.trees, search) ||

@@ -3,7 +3,8 @@
 #include <math.h>
 
 #include "core/arrays.h"
-#include "core/neighbors/search_self.h"
+#include "core/nan_policy.h"
+#include "core/neighbors/search.h"
 
 O3L_NAMES(statistical_inliers, (points, k, std_ratio, row_splits, nan_policy), (inliers));
 O3L_NAMES(radius_inliers, (points, radius, min_points, row_splits, nan_policy), (inliers));
@@ -15,9 +16,12 @@ static int statistical_inliers(o3l_call *call)
     o3l_array *inliers =
         o3l_output_1d(call, O3L_RESULT(statistical_inliers, inliers), O3L_BOOL, points->shape[0]);
     struct search search;
-    if (!inliers || search_self(call, &search, points, args.row_splits->array, INFINITY))
+    int64_t k = smaller(args.k->integer, points->shape[0]);
+    if (!inliers || start_search(call, &search,
+                                 (struct search_arguments){.points = points,
+                                                           .point_splits = args.row_splits->array},
+                                 euclidean_request(k, INFINITY)))
         return O3L_FAILED;
-    search.k = smaller(args.k->integer, points->shape[0]);
     return inliers->size && PICK_VARIANT(find_statistical_inliers, call, points->dtype)(
                                 call, &search, args.std_ratio->real, inliers->data);
 }
@@ -61,10 +65,14 @@ static int radius_inliers(o3l_call *call)
     o3l_array *inliers =
         o3l_output_1d(call, O3L_RESULT(radius_inliers, inliers), O3L_BOOL, points->shape[0]);
     struct search search;
-    if (!inliers || search_self(call, &search, points, args.row_splits->array,
-                                radius->rank ? 0 : real_at(radius, 0)))
+    struct search_request request =
+        euclidean_request(EVERY_POINT, radius->rank ? 0 : real_at(radius, 0));
+    request.radii = radius->rank ? radius->data : NULL;
+    if (!inliers || start_search(call, &search,
+                                 (struct search_arguments){.points = points,
+                                                           .point_splits = args.row_splits->array},
+                                 request))
         return O3L_FAILED;
-    search.radii = radius->rank ? radius->data : NULL;
     return inliers->size && PICK_VARIANT(find_radius_inliers, call, points->dtype)(
                                 call, &search, args.min_points->integer, inliers->data);
 }

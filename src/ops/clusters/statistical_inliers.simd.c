@@ -32,7 +32,8 @@ ALWAYS_INLINE void average_row(void *context, struct row row)
 static int average_run(o3l_call *call, void *context, struct run run)
 {
     const struct spacing *spacing = context;
-    struct row_lengths rows = {spacing->means, smaller(spacing->trees.search->k, run.root->count)};
+    struct row_lengths rows = {spacing->means,
+                               smaller(spacing->trees.search->request.k, run.root->count)};
     return nearest_rows(call, &spacing->trees, run,
                         (struct nearest_visitor){row_length, average_row, &rows});
 }
@@ -89,7 +90,7 @@ static int compare_with_limit(o3l_call *call, void *context, int64_t begin, int6
 static int judge_items(o3l_call *call, void *context, int64_t first, int64_t end)
 {
     const struct spacing *spacing = context;
-    const int64_t *splits = spacing->trees.search->point_splits;
+    const int64_t *splits = spacing->trees.search->layout.points.splits;
     for (int64_t number = first, mark = o3l_mark(call); number < end; number++) {
         int64_t count = splits[number + 1] - splits[number];
         int64_t tasks = pieces_of(count, ROWS_PER_TASK);
@@ -120,13 +121,15 @@ static int judge_items(o3l_call *call, void *context, int64_t first, int64_t end
 int VARIANT(find_statistical_inliers)(o3l_call *call, const struct search *search, double std_ratio,
                                       bool *inliers)
 {
-    struct spacing spacing = {.means = o3l_scratch(call, search->points->shape[0], sizeof(double)),
+    struct spacing spacing = {.means =
+                                  o3l_scratch(call, search->layout.points.count, sizeof(double)),
                               .std_ratio = std_ratio,
                               .inliers = inliers};
-    struct segments items = {search->item_count, (int64_t *)search->point_splits, NULL};
+    struct segments items = {search->layout.item_count, (int64_t *)search->layout.points.splits,
+                             NULL};
     return !spacing.means || VARIANT(trees_build)(call, &spacing.trees, search) ||
            VARIANT(for_each_unsearched)(call, &spacing.trees, leave_out, &spacing) ||
-           VARIANT(for_each_distinct_run)(call, &spacing.trees, grain_for_rows(search->k),
+           VARIANT(for_each_distinct_run)(call, &spacing.trees, grain_for_rows(search->request.k),
                                           average_run, copy_mean, &spacing) ||
            for_each_segment(call, &items, ROWS_PER_TASK, judge_items, &spacing);
 }

@@ -360,19 +360,20 @@ static int fit_planes(o3l_call *call, struct terrain *terrain, int64_t count)
     terrain->wanted = o3l_scratch(call, count, sizeof *terrain->wanted);
     terrain->lows = o3l_scratch(call, count, 3 * sizeof(real));
     terrain->centers = o3l_scratch(call, count, 3 * sizeof(real));
-    const int64_t shape[] = {count, 3}, splits[] = {0, count};
-    const o3l_array lows = {.data = terrain->lows, .shape = shape, .size = 3 * count, .rank = 2};
+    const int64_t shape[] = {count, 3};
+    const o3l_array lows = {.data = terrain->lows,
+                            .shape = shape,
+                            .size = 3 * count,
+                            .rank = 2,
+                            .dtype = REAL_BYTES == 4 ? O3L_F32 : O3L_F64};
     o3l_array centers = lows;
     centers.data = terrain->centers;
-    const struct search search = {.points = &lows,
-                                  .queries = &centers,
-                                  .item_count = 1,
-                                  .point_splits = splits,
-                                  .query_splits = splits,
-                                  .metric = L2,
-                                  .k = PLANE_NEIGHBORS};
+    struct search search;
     return !terrain->planes || !terrain->wanted || !terrain->lows || !terrain->centers ||
            o3l_parallel_for(call, count, ROWS_PER_TASK, place_cells, terrain) ||
+           start_search(call, &search,
+                        (struct search_arguments){.points = &lows, .queries = &centers},
+                        nearest_request(L2, PLANE_NEIGHBORS)) ||
            VARIANT(trees_build)(call, &terrain->trees, &search) ||
            VARIANT(for_each_run)(call, &terrain->trees, grain_for_rows(PLANE_NEIGHBORS),
                                  fit_cell_planes, terrain);

@@ -1,4 +1,5 @@
-#include "core/neighbors/search_self.h"
+#include "core/nan_policy.h"
+#include "core/neighbors/search.h"
 #include "ground.h"
 
 O3L_NAMES(height_above_ground,

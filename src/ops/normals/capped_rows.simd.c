@@ -149,7 +149,8 @@ ALWAYS_INLINE int64_t row_length(void *context, int64_t query)
 static void pass_on_nearest(void *context, struct row row)
 {
     const struct selector *selector = context;
-    const real *points = selector->trees->search->points->data, *query = points + DIMS * row.query;
+    const real *points = selector->trees->search->layout.points.values,
+               *query = points + DIMS * row.query;
     struct list list = selector->chosen;
     for (int64_t i = 0; i < row.count; i++) {
         const real *point = points + DIMS * (int64_t)(list.indices[i] = row.indices[i * row.step]);
@@ -179,7 +180,7 @@ static int allocate(o3l_call *call, struct selector *selector)
 int VARIANT(visit_capped_rows)(o3l_call *call, const struct trees *trees, struct run run,
                                const struct capped_visitor *visitor)
 {
-    int64_t mark = o3l_mark(call), work = 0, k = smaller(trees->search->k, run.root->count);
+    int64_t mark = o3l_mark(call), work = 0, k = smaller(trees->search->request.k, run.root->count);
     struct selector selector = {
         .trees = trees,
         .visitor = visitor,
@@ -187,7 +188,7 @@ int VARIANT(visit_capped_rows)(o3l_call *call, const struct trees *trees, struct
         .capacity = smaller(GATHERED_PER_NEIGHBOR * k + 4 * (int64_t)WHOLE_NODE, MAX_GATHERED)};
     if (allocate(call, &selector) != O3L_OK)
         return O3L_FAILED;
-    real radius_limit = squared_limits(splat((real)trees->search->radius))[0];
+    real radius_limit = squared_limits(splat((real)trees->search->request.radius))[0];
     struct path path = {.nodes = {run.root}};
     for (const struct node *leaf; (leaf = next_leaf(&path, run, DIMS));) {
         real limits[LEAF_SIZE] = {0}, widest = 0;

@@ -212,10 +212,10 @@ static void leave_out(void *context, int64_t query)
 int VARIANT(find_histograms)(o3l_call *call, const struct search *search, const void *normals,
                              void *results)
 {
-    int64_t count = search->points->shape[0];
-    bool is_narrow = search->k - 1 <= MAX_NARROW_COUNT;
+    int64_t count = search->layout.points.count;
+    bool is_narrow = search->request.k - 1 <= MAX_NARROW_COUNT;
     void *counts = o3l_scratch(call, count * FPFH_WIDTH, is_narrow ? 1 : sizeof(int32_t));
-    struct histograms histograms = {.points = search->points->data,
+    struct histograms histograms = {.points = search->layout.points.values,
                                     .normals = normals,
 
                                     .shares = o3l_scratch(call, count, sizeof(real)),
@@ -224,8 +224,8 @@ int VARIANT(find_histograms)(o3l_call *call, const struct search *search, const 
                                     .features = results};
     struct trees *trees = &histograms.trees;
     return !counts || !histograms.shares ||
-           PICK_VARIANT(trees_with_normals, call, search->points->dtype)(call, trees, search,
-                                                                         normals) ||
+           PICK_VARIANT(trees_with_normals, call, search->layout.dtype)(call, trees, search,
+                                                                        normals) ||
            VARIANT(for_each_run)(call, trees, POINTS_PER_RUN, count_run, &histograms) ||
            VARIANT(for_each_run)(call, trees, POINTS_PER_RUN, mix_run, &histograms) ||
            VARIANT(for_each_unsearched)(call, trees, leave_out, &histograms);

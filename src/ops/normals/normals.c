@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-#include "core/neighbors/search_self.h"
+#include "core/nan_policy.h"
+#include "core/neighbors/search.h"
 
 O3L_NAMES(orient_normals, (points, normals, k, row_splits, nan_policy), (oriented));
 O3L_NAMES(fpfh, (points, normals, radius, max_neighbors, row_splits, nan_policy), (features));
@@ -14,10 +15,12 @@ static int orient_normals(o3l_call *call)
     o3l_array *oriented =
         o3l_output(call, O3L_RESULT(orient_normals, oriented), points->dtype, 2, points->shape);
     struct search search;
-    if (!oriented || search_self(call, &search, points, args.row_splits->array, INFINITY))
+    int64_t k = smaller(args.k->integer, points->shape[0] - 1) + 1;
+    if (!oriented || start_search(call, &search,
+                                  (struct search_arguments){.points = points,
+                                                            .point_splits = args.row_splits->array},
+                                  nearest_request(L2, k)))
         return O3L_FAILED;
-    search.k = smaller(args.k->integer, points->shape[0] - 1) + 1;
-    search.euclidean = false; /* The distances are not needed. */
     return points->size && PICK_VARIANT(find_orientations, call, points->dtype)(
                                call, &search, args.normals->array->data, oriented->data);
 }
@@ -62,9 +65,12 @@ static int fpfh(o3l_call *call)
     o3l_array *features = o3l_output(call, O3L_RESULT(fpfh, features), points->dtype, 2,
                                      (int64_t[]){points->shape[0], FPFH_WIDTH});
     struct search search;
-    if (!features || search_self(call, &search, points, args.row_splits->array, args.radius->real))
+    int64_t k = smaller(args.max_neighbors->integer, points->shape[0]);
+    if (!features || start_search(call, &search,
+                                  (struct search_arguments){.points = points,
+                                                            .point_splits = args.row_splits->array},
+                                  euclidean_request(k, args.radius->real)))
         return O3L_FAILED;
-    search.k = smaller(args.max_neighbors->integer, points->shape[0]);
     return points->size && PICK_VARIANT(find_histograms, call, points->dtype)(
                                call, &search, args.normals->array->data, features->data);
 }

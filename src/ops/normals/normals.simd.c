@@ -37,22 +37,18 @@ static int mask_points(o3l_call *call, void *context, int64_t begin, int64_t end
 int VARIANT(trees_with_normals)(o3l_call *call, struct trees *trees, const struct search *search,
                                 const void *normals)
 {
-    struct masking masking = {.points = search->points->data, .normals = normals};
-    if (o3l_parallel_for(call, search->points->shape[0], ROWS_PER_TASK, look_for_bad_normals,
+    struct masking masking = {.points = search->layout.points.values, .normals = normals};
+    if (o3l_parallel_for(call, search->layout.points.count, ROWS_PER_TASK, look_for_bad_normals,
                          &masking))
         return O3L_FAILED;
     if (!masking.is_needed)
         return VARIANT(trees_build)(call, trees, search);
-    struct masked_search {
-        struct search search;
-        o3l_array points;
-    } *copy = o3l_scratch(call, 1, sizeof *copy);
-    masking.masked = o3l_scratch(call, search->points->size, sizeof(real));
+    struct search *copy = o3l_scratch(call, 1, sizeof *copy);
+    masking.masked = o3l_scratch(call, search->layout.points.count * DIMS, sizeof(real));
     if (!copy || !masking.masked ||
-        o3l_parallel_for(call, search->points->shape[0], ROWS_PER_TASK, mask_points, &masking))
+        o3l_parallel_for(call, search->layout.points.count, ROWS_PER_TASK, mask_points, &masking))
         return O3L_FAILED;
-    *copy = (struct masked_search){*search, *search->points};
-    copy->points.data = masking.masked;
-    copy->search.points = copy->search.queries = &copy->points;
-    return VARIANT(trees_build)(call, trees, &copy->search);
+    *copy = *search;
+    copy->layout.points.values = copy->layout.queries.values = masking.masked;
+    return VARIANT(trees_build)(call, trees, copy);
 }

@@ -46,8 +46,8 @@ static int allocate_patch(o3l_call *call, const struct orientation *orientation,
                           struct patch *patch)
 {
     const struct search *search = orientation->trees.search;
-    int64_t count = search->points->shape[0],
-            edges = smaller(orientation->grain, count) * search->k;
+    int64_t count = search->layout.points.count,
+            edges = smaller(orientation->grain, count) * search->request.k;
     int64_t vertices = smaller(edges + orientation->grain, count);
     *patch = (struct patch){.orientation = orientation, .table_bits = 2};
     while (patch->table_bits < 32 && (int64_t)1 << patch->table_bits < vertices + vertices / 2)
@@ -116,8 +116,8 @@ static void add_edges(void *context, struct row row)
 static int collect_edges(o3l_call *call, const struct trees *trees, struct patch *patch)
 {
     const struct search *search = trees->search;
-    const int64_t *splits = search->point_splits;
-    for (int64_t item = o3l_row_of(splits, search->item_count, patch->begin);
+    const int64_t *splits = search->layout.points.splits;
+    for (int64_t item = o3l_row_of(splits, search->layout.item_count, patch->begin);
          splits[item] < patch->end; item++) {
         const struct node *root = forest_root(&trees->points, item);
         struct run run = {.root = root,
@@ -125,7 +125,7 @@ static int collect_edges(o3l_call *call, const struct trees *trees, struct patch
                           .item = item,
                           .begin = larger(patch->begin, splits[item]),
                           .end = smaller(patch->end, splits[item] + root->count)};
-        patch->k = smaller(search->k, root->count);
+        patch->k = smaller(search->request.k, root->count);
         if (run.begin < run.end &&
             nearest_rows(call, trees, run, (struct nearest_visitor){row_length, add_edges, patch}))
             return O3L_FAILED;
@@ -213,9 +213,9 @@ static void leave_out(void *context, int64_t row)
 int VARIANT(find_orientations)(o3l_call *call, const struct search *search, const void *normals,
                                void *results)
 {
-    int64_t count = search->points->shape[0];
+    int64_t count = search->layout.points.count;
     int64_t grain =
-        larger(EDGES_PER_TASK / search->k / MOST_LANES * MOST_LANES, MIN_POINTS_PER_TASK);
+        larger(EDGES_PER_TASK / search->request.k / MOST_LANES * MOST_LANES, MIN_POINTS_PER_TASK);
     struct orientation orientation = {
         .normals = normals,
         .oriented = results,
@@ -232,8 +232,8 @@ int VARIANT(find_orientations)(o3l_call *call, const struct search *search, cons
     struct trees *trees = &orientation.trees;
     return !orientation.position_of || !orientation.patches || !orientation.graph.lists ||
            !orientation.highest ||
-           PICK_VARIANT(trees_with_normals, call, search->points->dtype)(call, trees, search,
-                                                                         normals) ||
+           PICK_VARIANT(trees_with_normals, call, search->layout.dtype)(call, trees, search,
+                                                                        normals) ||
            VARIANT(for_each_run)(call, trees, ROWS_PER_TASK, list_positions, &orientation) ||
            o3l_parallel_for(call, count, grain, span_patch, &orientation) ||
            find_spanning_forest(call, &orientation.graph) ||

@@ -11,7 +11,6 @@ enum { NORMAL_NEIGHBORS = 20, NO_MATCH = -1 };
 enum { MAX_IDLE_STEPS = 1000 };
 
 struct side {
-    int64_t splits[2];
     struct search search;
     struct trees trees;
     const real *normals;
@@ -28,19 +27,10 @@ struct matching {
 static int prepare_side(o3l_call *call, struct side *side, const o3l_array *points,
                         const void *normals, bool needs_normals)
 {
-    side->splits[1] = points->shape[0];
-    side->search = (struct search){.points = points,
-                                   .queries = points,
-                                   .item_count = 1,
-                                   .point_splits = side->splits,
-                                   .query_splits = side->splits,
-                                   .metric = L2,
-                                   .k = NORMAL_NEIGHBORS,
-                                   .radius = INFINITY,
-                                   .include_boundary = true,
-                                   .euclidean = true};
     side->normals = needs_normals ? normals : NULL;
-    if (VARIANT(trees_build)(call, &side->trees, &side->search) != O3L_OK)
+    if (start_search(call, &side->search, (struct search_arguments){.points = points},
+                     euclidean_request(NORMAL_NEIGHBORS, INFINITY)) ||
+        VARIANT(trees_build)(call, &side->trees, &side->search))
         return O3L_FAILED;
     if (normals || !needs_normals)
         return O3L_OK;

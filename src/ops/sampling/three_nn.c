@@ -1,30 +1,27 @@
 #include <float.h>
 
-#include "core/neighbors/search.h"
-#include "dense.h"
+#include "core/even_splits.h"
+#include "core/neighbors/output.h"
 
 O3L_NAMES(three_nn, (query_pts, data_pts), (dist, idx));
 
 enum { K = 3, ROWS_PER_TASK = 1 << 16 };
 
-static int start_rows(o3l_call *call, void *row_splits, int64_t begin, int64_t end)
-{
-    (void)call;
-    for (int64_t row = begin; row < end; row++)
-        ((int64_t *)row_splits)[row] = row * K;
-    return O3L_OK;
-}
+struct found {
+    const o3l_array *indices, *distances;
+    int64_t point_count, query_count; /* of each item */
+};
 
-/* The search counts from the start of the batch, and leaves spare places unset. */
+/* The search counts from the start of the batch, and pads with -1 and inf. */
 static int finish_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct search *search = context;
-    const o3l_array *distances = search->distances;
-    int32_t *indices = search->indices->data;
-    int64_t count = search->point_splits[1];
+    const struct found *found = context;
+    const o3l_array *distances = found->distances;
+    int32_t *indices = found->indices->data;
+    int64_t count = found->point_count;
     for (int64_t row = begin; row < end; row++) {
-        int32_t origin = (int32_t)((uint32_t)row / (uint32_t)search->query_splits[1] * count);
+        int32_t origin = (int32_t)((uint32_t)row / (uint32_t)found->query_count * count);
         for (int64_t i = 0, place = row * K; i < K; i++, place++) {
             indices[place] = i < count ? indices[place] - origin : 0;
             if (i >= count && distances->dtype == O3L_F32)
@@ -47,30 +44,30 @@ static int three_nn(o3l_call *call)
         return O3L_FAILED;
     if (!query_pts->size)
         return O3L_OK;
-    struct joined points, queries;
-    if (join_items(call, &points, data_pts) != O3L_OK ||
-        join_items(call, &queries, query_pts) != O3L_OK)
+    int64_t items = query_pts->shape[0];
+    struct found found = {indices, distances, data_pts->shape[1], query_pts->shape[1]};
+    o3l_array point_splits = {.data = (void *)even_splits(call, items, found.point_count),
+                              .size = items + 1};
+    o3l_array query_splits = {.data = (void *)even_splits(call, items, found.query_count),
+                              .size = items + 1};
+    struct search_arguments given = {.points = data_pts,
+                                     .point_splits = &point_splits,
+                                     .queries = query_pts,
+                                     .query_splits = &query_splits};
+    struct search search;
+    struct search_output output = {.form = PADDED_ROWS,
+                                   .indices = indices,
+                                   .distances = distances,
+                                   .index_dtype = O3L_I32,
+                                   .distance_dtype = dtype,
+                                   .has_distances = true};
+    if (!point_splits.data || !query_splits.data ||
+        start_search(call, &search, given, nearest_request(L2, K)) ||
+        find_neighbors(call, &search, &output))
         return O3L_FAILED;
-    int64_t rows = queries.shape[0];
-    struct search search = {.points = &points.rows,
-                            .queries = &queries.rows,
-                            .item_count = query_pts->shape[0],
-                            .point_splits = points.splits,
-                            .query_splits = queries.splits,
-                            .metric = L2,
-                            .index_dtype = O3L_I32,
-                            .return_distances = true,
-                            .k = K,
-                            .row_splits = o3l_scratch(call, rows + 1, sizeof(int64_t)),
-                            .indices = indices,
-                            .distances = distances};
-    if (!search.row_splits ||
-        o3l_parallel_for(call, rows + 1, ROWS_PER_TASK, start_rows, search.row_splits) != O3L_OK ||
-        (data_pts->size && PICK_VARIANT(find_nearest, call, dtype)(call, &search) != O3L_OK))
-        return O3L_FAILED;
-    if (search.item_count == 1 && points.shape[0] >= K)
+    if (items == 1 && found.point_count >= K)
         return O3L_OK;
-    return o3l_parallel_for(call, rows, ROWS_PER_TASK, finish_rows, &search);
+    return o3l_parallel_for(call, items * found.query_count, ROWS_PER_TASK, finish_rows, &found);
 }
 
 const o3l_op three_nn_op = {

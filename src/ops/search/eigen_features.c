@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "core/arrays.h"
+#include "core/integers.h"
 #include "core/nan_policy.h"
 #include "core/neighbors/eigen_features.h"
 
@@ -48,20 +49,15 @@ static int eigen_features(o3l_call *call)
                         "viewpoint has invalid shape [%" PRId64 ", 3]; expected [3] or [%" PRId64
                         ", 3]",
                         viewpoint->shape[0], count);
-    struct search search = {
-        .points = points,
-        .queries = queries,
-        .item_count = args.row_splits->array->size - 1,
-        .point_splits = copy_row_splits(call, args.row_splits->array, points->shape[0]),
-        .metric = L2,
-        .k = args.k->integer,
-        .radius = args.radius->kind == O3L_KIND_NONE ? INFINITY : args.radius->real,
-        .include_boundary = true,
-        .euclidean = true,
-    };
-    search.query_splits = args.queries->array
-                              ? copy_row_splits(call, args.queries_row_splits->array, count)
-                              : search.point_splits;
+    struct search search;
+    struct search_arguments given = {.points = points,
+                                     .point_splits = args.row_splits->array,
+                                     .queries = args.queries->array,
+                                     .query_splits = args.queries_row_splits->array};
+    int64_t k = args.k->kind == O3L_KIND_NONE ? EVERY_POINT : smaller(args.k->integer, INT32_MAX);
+    double radius = args.radius->kind == O3L_KIND_NONE ? INFINITY : args.radius->real;
+    if (start_search(call, &search, given, euclidean_request(k, radius)) != O3L_OK)
+        return O3L_FAILED;
     o3l_dtype dtype = points->dtype;
     o3l_array *normals =
         o3l_output(call, O3L_RESULT(eigen_features, normals), dtype, 2, queries->shape);
@@ -70,8 +66,7 @@ static int eigen_features(o3l_call *call)
     o3l_array *features =
         o3l_output(call, O3L_RESULT(eigen_features, features), dtype, 2, (int64_t[]){count, 4});
     o3l_array *counts = o3l_output_1d(call, O3L_RESULT(eigen_features, counts), O3L_I64, count);
-    if (!search.point_splits || !search.query_splits || !normals || !eigenvalues || !features ||
-        !counts)
+    if (!normals || !eigenvalues || !features || !counts)
         return O3L_FAILED;
     if (!count)
         return O3L_OK;

@@ -11,6 +11,7 @@ struct shell_search {
     const struct trees *trees;
     const struct shell *shell;
     const int64_t *ball_sizes;
+    const struct search_output *output;
 };
 
 /* The points of a row that count: the first `core` of it, and more after a gap. */
@@ -80,13 +81,14 @@ static void sample_row(void *context, struct row row)
 {
     const struct shell_search *job = context;
     const struct search *search = job->trees->search;
+    const struct search_output *output = job->output;
     int64_t core = count_closer(row, job->shell->core_radius, true);
     int64_t begin = larger(core, count_closer(row, job->shell->min_radius, false));
     int64_t end = larger(begin, count_closer(row, job->shell->max_radius, false));
     struct members members = {row, core, begin - core, core + end - begin, job->shell->priorities};
-    int64_t size = smaller(search->k, members.count);
-    int64_t *indices = (int64_t *)search->indices->data + row.query * search->k;
-    real *distances = (real *)search->distances->data + row.query * search->k;
+    int64_t size = smaller(search->request.k, members.count);
+    int64_t *indices = (int64_t *)output->indices->data + row.query * search->request.k;
+    real *distances = (real *)output->distances->data + row.query * search->request.k;
     if (members.priorities && size)
         select_by_priority(&members, indices, size);
     for (int64_t i = 0; i < size; i++) {
@@ -110,34 +112,36 @@ static int sample_run(o3l_call *call, void *context, struct run run)
 
 static void copy_sample(void *context, int64_t from, int64_t to)
 {
-    const struct search *search = ((const struct shell_search *)context)->trees->search;
-    copy_entries(search, from * search->k, to * search->k, search->k);
+    const struct shell_search *job = context;
+    int64_t k = job->trees->search->request.k;
+    copy_entries(job->output, from * k, to * k, k);
 }
 
 static int pad_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct search *search = context;
+    const struct search_output *output = context;
     (void)call;
     for (int64_t i = begin; i < end; i++) {
-        ((int64_t *)search->indices->data)[i] = -1;
-        ((real *)search->distances->data)[i] = INFINITY;
+        ((int64_t *)output->indices->data)[i] = -1;
+        ((real *)output->distances->data)[i] = INFINITY;
     }
     return O3L_OK;
 }
 
-int VARIANT(find_shell)(o3l_call *call, const struct search *search, const struct shell *shell)
+int VARIANT(find_shell)(o3l_call *call, const struct search *search, const struct shell *shell,
+                        struct search_output *output)
 {
     struct trees trees;
-    int64_t query_count = search->queries->shape[0], pairs = 0;
+    int64_t query_count = search->layout.queries.count, pairs = 0;
     int64_t *ball_sizes = o3l_scratch_zeroed(call, query_count, sizeof *ball_sizes);
     if (!ball_sizes ||
-        o3l_parallel_for(call, search->indices->size, PADDING_PER_TASK, pad_rows, (void *)search) ||
+        o3l_parallel_for(call, output->indices->size, PADDING_PER_TASK, pad_rows, output) ||
         VARIANT(trees_build)(call, &trees, search) ||
         VARIANT(count_within)(call, &trees, INT64_MAX, ball_sizes))
         return O3L_FAILED;
     for (int64_t query = 0; query < query_count; query++)
         pairs += ball_sizes[query];
-    return VARIANT(for_each_distinct_run)(call, &trees, grain_for_rows(pairs / (query_count + 1)),
-                                          sample_run, copy_sample,
-                                          &(struct shell_search){&trees, shell, ball_sizes});
+    return VARIANT(for_each_distinct_run)(
+        call, &trees, grain_for_rows(pairs / (query_count + 1)), sample_run, copy_sample,
+        &(struct shell_search){&trees, shell, ball_sizes, output});
 }

@@ -1,14 +1,12 @@
-/* The ops behind open3dlike.Index. */
+/* The ops behind open3dlike.Index, and nearest_neighbors, which is Index.knn in one call. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "core/arrays.h"
 #include "core/nan_policy.h"
-#include "core/neighbors/coordinates.h"
-#include "core/neighbors/exhaustive.h"
-#include "find_sorted.h"
-#include "index.h"
+#include "core/neighbors/index.h"
+#include "core/neighbors/output.h"
 
 enum { RADII_PER_TASK = 1 << 16 };
 
@@ -80,32 +78,34 @@ const o3l_op index_points_op = {
     .names = index_points_names,
 };
 
-struct query {
-    struct search search;
-    o3l_array points; /* Has data only if the index keeps rows. */
-    struct coordinates queries;
-};
-
 /* For queries with one axis, the contract knows no Q, so it neither compares the splits with that
  * nor makes them up. */
-static const int64_t *read_query_splits(o3l_call *call, const o3l_array *splits, int64_t item_count,
-                                        int64_t query_count)
+static int check_queries(o3l_call *call, const struct index *index, const o3l_array *queries,
+                         const o3l_array *radius, const o3l_array *splits)
 {
-    int64_t whole[] = {0, query_count};
-    if (!splits && item_count == 1)
-        return copy_row_splits(call, &(o3l_array){.data = whole, .size = 2}, query_count);
-    if (splits && ((const int64_t *)splits->data)[item_count] == query_count)
-        return copy_row_splits(call, splits, query_count);
-    o3l_fail(call, O3L_BAD_VALUE,
-             "row_splits must be %" PRId64 " values that ascend from 0 to %" PRId64
-             ", the number of queries",
-             item_count + 1, query_count);
-    return NULL;
+    int64_t dims = index->shape[1], count = queries->size / dims;
+    if (queries->rank == 1 && queries->size && dims > 1 && queries->size != dims)
+        return o3l_fail(call, O3L_BAD_VALUE,
+                        "queries has invalid shape [%" PRId64
+                        "]; expected [Q, D] or [D], where D = %" PRId64,
+                        queries->size, dims);
+    if (radius && radius->rank && radius->size != count)
+        return o3l_fail(call, O3L_BAD_VALUE,
+                        "radius has invalid shape [%" PRId64 "]; expected [] or [%" PRId64
+                        "], one for each query",
+                        radius->size, count);
+    if (splits ? ((const int64_t *)splits->data)[index->item_count] == count
+               : index->item_count == 1)
+        return O3L_OK;
+    return o3l_fail(call, O3L_BAD_VALUE,
+                    "row_splits must be %" PRId64 " values that ascend from 0 to %" PRId64
+                    ", the number of queries",
+                    index->item_count + 1, count);
 }
 
 struct radii {
     const o3l_array *given;
-    const struct search *search;
+    const struct search_layout *layout;
     void *converted;
 };
 
@@ -114,8 +114,7 @@ struct radii {
 static double radius_at(const struct radii *radii, int64_t i)
 {
     double radius = real_at(radii->given, i);
-    if (radii->given->dtype == O3L_F64 ||
-        radii->search->points->dtype == radii->search->queries->dtype)
+    if (radii->given->dtype == O3L_F64 || radii->layout->index->dtype == radii->layout->dtype)
         return radius;
     double middle = (radius + nextafterf((float)radius, INFINITY)) / 2;
     return (float)middle == radius ? middle : nextafter(middle, 0);
@@ -126,7 +125,7 @@ static int convert_radii(o3l_call *call, void *context, int64_t begin, int64_t e
     (void)call;
     const struct radii *radii = context;
     for (int64_t i = begin; i < end; i++)
-        if (radii->search->queries->dtype == O3L_F32)
+        if (radii->layout->dtype == O3L_F32)
             ((float *)radii->converted)[i] = (float)radius_at(radii, i);
         else
             ((double *)radii->converted)[i] = radius_at(radii, i);
@@ -135,75 +134,39 @@ static int convert_radii(o3l_call *call, void *context, int64_t begin, int64_t e
 
 static int read_radius(o3l_call *call, struct search *search, const o3l_array *radius)
 {
-    struct radii radii = {radius, search, NULL};
-    int64_t count = search->queries->shape[0];
+    struct radii radii = {radius, &search->layout, NULL};
+    int64_t count = search->layout.queries.count;
     if (!radius->rank) {
-        search->radius = radius_at(&radii, 0);
+        search->request.radius = radius_at(&radii, 0);
         return O3L_OK;
     }
-    if (radius->size != count)
-        return o3l_fail(call, O3L_BAD_VALUE,
-                        "radius has invalid shape [%" PRId64 "]; expected [] or [%" PRId64
-                        "], one for each query",
-                        radius->size, count);
-    search->radii = radii.converted =
-        o3l_scratch(call, count, o3l_item_bytes(search->queries->dtype));
-    return search->radii ? o3l_parallel_for(call, count, RADII_PER_TASK, convert_radii, &radii)
-                         : O3L_FAILED;
+    search->request.radii = radii.converted =
+        o3l_scratch(call, count, o3l_item_bytes(search->layout.dtype));
+    return search->request.radii
+               ? o3l_parallel_for(call, count, RADII_PER_TASK, convert_radii, &radii)
+               : O3L_FAILED;
 }
 
-/* The search is in f64 if the index or the queries are. `radius` may be NULL. */
-static int start_query(o3l_call *call, struct query *query, struct index *index,
-                       const o3l_array *queries, const o3l_array *radius, const o3l_array *splits)
+/* `radius` may be NULL. */
+static int start_query(o3l_call *call, struct search *search, struct index *index,
+                       const o3l_array *queries, const o3l_array *radius, const o3l_array *splits,
+                       struct search_request request)
 {
-    int64_t dims = index->shape[1];
-    if (queries->rank == 1 && queries->size && dims > 1 && queries->size != dims) {
-        o3l_fail(call, O3L_BAD_VALUE,
-                 "queries has invalid shape [%" PRId64
-                 "]; expected [Q, D] or [D], where D = %" PRId64,
-                 queries->size, dims);
-        return O3L_FAILED;
-    }
-    o3l_dtype dtype = queries->dtype == O3L_F64 && queries->size ? O3L_F64 : index->dtype;
-    if (read_coordinates(call, &query->queries, queries, dims, dtype, false) != O3L_OK)
-        return O3L_FAILED;
-    query->points = (o3l_array){.data = index->rows,
-                                .size = index->shape[0] * dims,
-                                .shape = index->shape,
-                                .rank = 2,
-                                .dtype = index->dtype};
-    struct search *search = &query->search;
-    *search = (struct search){
-        .points = &query->points,
-        .queries = &query->queries.array,
-        .item_count = index->item_count,
-        .point_splits = index->splits,
-        .metric = L2,
-        .index_dtype = O3L_I64,
-        .include_boundary = true,
-        .euclidean = true,
-    };
-    if (radius && read_radius(call, search, radius) != O3L_OK)
-        return O3L_FAILED;
-    search->query_splits =
-        read_query_splits(call, splits, index->item_count, query->queries.shape[0]);
-    return search->query_splits ? O3L_OK : O3L_FAILED;
+    struct search_arguments given = {.index = index, .queries = queries, .query_splits = splits};
+    return check_queries(call, index, queries, radius, splits) ||
+           start_search(call, search, given, request) ||
+           (radius && read_radius(call, search, radius));
 }
 
-static int use_trees(o3l_call *call, struct search *search, struct index *index)
+static int output_nearest(o3l_call *call, const struct search *search, o3l_dtype distance_dtype,
+                          int indices_result, int distances_result)
 {
-    search->forest = index_forest(call, index, search->queries->dtype);
-    return search->forest ? O3L_OK : O3L_FAILED;
-}
-
-static int search_rows(o3l_call *call, struct search search)
-{
-    struct coordinates points;
-    o3l_dtype dtype = search.queries->dtype;
-    if (read_coordinates(call, &points, search.points, search.points->shape[1], dtype, false))
+    struct search_output output;
+    if (start_padded_output(call, &output, search, distance_dtype, indices_result,
+                            distances_result))
         return O3L_FAILED;
-    search.points = &points.array;
-    return PICK_VARIANT(find_exhaustively, call, dtype)(call, &search);
+    output.marks_missing = true;
+    return find_neighbors(call, search, &output);
 }
 
 #define QUERY_CONTRACT                                                                             \
@@ -224,20 +187,12 @@ O3L_NAMES(index_knn, (index, queries, k, max_distance, row_splits, nan_policy),
 static int index_knn(o3l_call *call)
 {
     struct index_knn_args args = index_knn_args(call);
-    struct query query;
-    struct search *search = &query.search;
-    if (start_query(call, &query, args.index->handle, args.queries->array, NULL,
-                    args.row_splits->array))
-        return O3L_FAILED;
-    search->k = args.k->integer;
-    search->radius = args.max_distance->real;
-    if (allocate_padded(call, search, O3L_RESULT(index_knn, indices),
-                        O3L_RESULT(index_knn, distances)))
-        return O3L_FAILED;
-    if (query.points.data && allows_exhaustive(search))
-        return search_rows(call, *search);
-    return use_trees(call, search, args.index->handle) ||
-           PICK_VARIANT(find_nearest, call, search->queries->dtype)(call, search);
+    struct index *index = args.index->handle;
+    struct search search;
+    return start_query(call, &search, index, args.queries->array, NULL, args.row_splits->array,
+                       euclidean_request(args.k->integer, args.max_distance->real)) ||
+           output_nearest(call, &search, index->dtype, O3L_RESULT(index_knn, indices),
+                          O3L_RESULT(index_knn, distances));
 }
 
 const o3l_op index_knn_op = {
@@ -267,25 +222,21 @@ O3L_NAMES(index_radius,
 static int index_radius(o3l_call *call)
 {
     struct index_radius_args args = index_radius_args(call);
-    struct query query;
-    struct search *search = &query.search;
-    if (start_query(call, &query, args.index->handle, args.queries->array, args.radius->array,
-                    args.row_splits->array) ||
-        use_trees(call, search, args.index->handle))
-        return O3L_FAILED;
-    o3l_array *splits = o3l_output_1d(call, O3L_RESULT(index_radius, row_splits), O3L_I64,
-                                      query.queries.shape[0] + 1);
-    if (!splits)
-        return O3L_FAILED;
+    struct index *index = args.index->handle;
     bool is_capped = args.max_neighbors->kind != O3L_KIND_NONE;
-    search->row_splits = splits->data;
-    search->indices_result = O3L_RESULT(index_radius, indices);
-    search->distances_result = O3L_RESULT(index_radius, distances);
-    search->k = is_capped ? args.max_neighbors->integer : INT64_MAX;
-    search->return_distances = args.return_distances->integer;
-    return is_capped || args.sort->integer
-               ? PICK_VARIANT(find_sorted, call, search->queries->dtype)(call, search)
-               : PICK_VARIANT(find_within, call, search->queries->dtype)(call, search);
+    struct search_request request =
+        euclidean_request(is_capped ? args.max_neighbors->integer : EVERY_POINT, INFINITY);
+    request.is_sorted = is_capped || args.sort->integer;
+    struct search search;
+    struct search_output output = {.index_dtype = O3L_I64,
+                                   .distance_dtype = index->dtype,
+                                   .has_distances = args.return_distances->integer,
+                                   .indices_result = O3L_RESULT(index_radius, indices),
+                                   .distances_result = O3L_RESULT(index_radius, distances)};
+    return start_query(call, &search, index, args.queries->array, args.radius->array,
+                       args.row_splits->array, request) ||
+           start_ragged_output(call, &output, &search, O3L_RESULT(index_radius, row_splits)) ||
+           find_neighbors(call, &search, &output);
 }
 
 const o3l_op index_radius_op = {
@@ -316,16 +267,15 @@ O3L_NAMES(index_count, (index, queries, radius, row_splits, nan_policy), (out));
 static int index_count(o3l_call *call)
 {
     struct index_count_args args = index_count_args(call);
-    struct query query;
-    struct search *search = &query.search;
-    if (start_query(call, &query, args.index->handle, args.queries->array, args.radius->array,
-                    args.row_splits->array) ||
-        use_trees(call, search, args.index->handle))
+    struct search search;
+    if (start_query(call, &search, args.index->handle, args.queries->array, args.radius->array,
+                    args.row_splits->array, euclidean_request(EVERY_POINT, INFINITY)))
         return O3L_FAILED;
-    search->indices =
-        o3l_output_1d(call, O3L_RESULT(index_count, out), O3L_I64, query.queries.shape[0]);
-    return search->indices ? PICK_VARIANT(find_counts, call, search->queries->dtype)(call, search)
-                           : O3L_FAILED;
+    o3l_array *counts =
+        o3l_output_1d(call, O3L_RESULT(index_count, out), O3L_I64, search.layout.queries.count);
+    return !counts ||
+           find_neighbors(call, &search,
+                          &(struct search_output){.form = ROW_LENGTHS, .lengths = counts->data});
 }
 
 const o3l_op index_count_op = {
@@ -338,5 +288,66 @@ const o3l_op index_count_op = {
            "array([2, 0])\n",
     .run = index_count,
     .names = index_count_names,
+    .choices = {nan_policy_choices},
+};
+
+O3L_NAMES(nearest_neighbors,
+          (points, queries, k, max_distance, row_splits, queries_row_splits, nan_policy),
+          (indices, distances));
+
+static int nearest_neighbors(o3l_call *call)
+{
+    struct nearest_neighbors_args args = nearest_neighbors_args(call);
+    struct search search;
+    struct search_arguments given = {.points = args.points->array,
+                                     .point_splits = args.row_splits->array,
+                                     .queries = args.queries->array,
+                                     .query_splits = args.queries_row_splits->array};
+    return start_search(call, &search, given,
+                        euclidean_request(args.k->integer, args.max_distance->real)) ||
+           output_nearest(call, &search, given.points->dtype,
+                          O3L_RESULT(nearest_neighbors, indices),
+                          O3L_RESULT(nearest_neighbors, distances));
+}
+
+const o3l_op nearest_neighbors_op = {
+    .signature = "open3dlike::nearest_neighbors(Tensor points, Tensor queries, int k, *, "
+                 "float max_distance=inf, Tensor? row_splits=None, "
+                 "Tensor? queries_row_splits=None, str nan_policy='raise') -> "
+                 "(Tensor indices, Tensor distances)",
+    .contract = "T: f32 | f64\n"
+                "nan_policy: 'raise' | 'omit'\n"
+                "points: T[N, D] finite unless nan_policy == 'omit'\n"
+                "queries: f32 | f64 [Q, D] finite unless nan_policy == 'omit'\n"
+                "k: >= 1\n"
+                "max_distance: >= 0\n"
+                "row_splits: splits[B] of N\n"
+                "queries_row_splits: splits[B] of Q\n"
+                "require D >= 1 and D <= 1048576 and N < 2147483648\n"
+                "require Q < 2147483648\n"
+                "-> indices: i64[Q, k] in [-1, N)\n"
+                "-> distances: T[Q, k]\n",
+    .doc = "Find the k nearest points of each query, in any number of dimensions.\n"
+           "\n"
+           "This is `Index(points).knn(queries, k)` in one call. The shapes of its results depend "
+           "on no values, so it can be traced and compiled. To search one cloud many times, keep "
+           "an `Index`.\n"
+           "@param points The points to search among.\n"
+           "@param queries The positions to search around. If they are float64, so is the search.\n"
+           "@param k How many neighbours to find. It may exceed the number of points.\n"
+           "@param max_distance Leave out points that are further away.\n"
+           "@param row_splits Divides the points into batch items. None is one item.\n"
+           "@param queries_row_splits The same for the queries. A query sees only its item's "
+           "points.\n" NAN_POLICY_DOC
+           "@return indices Nearest first, with ties by lower index. Short rows end in -1.\n"
+           "@return distances Euclidean. Short rows end in inf, and an omitted query gets NaN.\n"
+           "@see Index, neighbor_graph\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> found = ops.nearest_neighbors([[0, 0], [3, 4], [1, 0]], [[0, 0]], k=4)\n"
+           ">>> found.indices, found.distances\n"
+           "(array([[ 0,  2,  1, -1]]), array([[ 0.,  1.,  5., inf]]))\n",
+    .run = nearest_neighbors,
+    .names = nearest_neighbors_names,
     .choices = {nan_policy_choices},
 };

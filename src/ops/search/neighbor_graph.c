@@ -4,9 +4,8 @@
 #include "core/arrays.h"
 #include "core/nan_policy.h"
 #include "core/neighbors/coordinates.h"
-#include "core/neighbors/exhaustive.h"
 #include "core/neighbors/first_within.h"
-#include "find_sorted.h"
+#include "core/neighbors/output.h"
 #include "graph.h"
 
 /* Up to this cap, room for full rows costs less than counting them first. */
@@ -16,106 +15,72 @@ O3L_CHOICES(graph_metric, GRAPH_L1, GRAPH_L2, GRAPH_COSINE);
 O3L_CHOICES(keep, KEEP_NEAREST, KEEP_FIRST);
 O3L_CHOICES(same_index, SAME_INDEX_KEEP, SAME_INDEX_SKIP, SAME_INDEX_DROP);
 
-struct graph_arguments {
-    const o3l_array *points, *queries, *point_splits, *query_splits;
-    o3l_argument k, radius; /* Either may be None. */
-    enum graph_metric metric;
-};
-
-struct graph_search {
-    struct search search;
-    struct coordinates points, queries;
-    int64_t largest_item;
-    bool has_k;
-};
-
-static int start_search(o3l_call *call, struct graph_search *graph, struct graph_arguments given)
+/* Either of k and the radius may be None. */
+static struct search_request graph_request(enum metric metric, o3l_argument k, o3l_argument radius)
 {
-    int64_t dims = given.points->shape[1];
-    o3l_dtype dtype = given.points->dtype;
-    bool unit_length = given.metric == GRAPH_COSINE,
-         has_radius = given.radius->kind != O3L_KIND_NONE;
-    bool is_self_search = given.queries == given.points;
-    if (read_coordinates(call, &graph->points, given.points, dims, dtype, unit_length) ||
-        (!is_self_search &&
-         read_coordinates(call, &graph->queries, given.queries, dims, dtype, unit_length)))
+    struct search_request request = k->kind == O3L_KIND_NONE ? within_request(metric, INFINITY)
+                                                             : nearest_request(metric, k->integer);
+    if (radius->kind != O3L_KIND_NONE)
+        request.radius = radius->real;
+    return request;
+}
+
+/* The other packages leave out the boundary. */
+static int start_stand_in(o3l_call *call, struct search *search, struct search_arguments given,
+                          o3l_argument metric, o3l_argument k, o3l_argument radius)
+{
+    struct search_request request = graph_request(metric->choice == GRAPH_L1 ? L1 : L2, k, radius);
+    request.exclude_boundary = radius->kind != O3L_KIND_NONE;
+    given.unit_length = metric->choice == GRAPH_COSINE;
+    return start_search(call, search, given, request);
+}
+
+static int find_nearest_rows(o3l_call *call, const struct search *search, struct graph_rows *rows)
+{
+    struct search_output output = {.form = RAGGED_ROWS,
+                                   .row_splits =
+                                       o3l_scratch(call, rows->query_count + 1, sizeof(int64_t)),
+                                   .index_dtype = O3L_I32,
+                                   .may_pad = true,
+                                   .in_scratch = true,
+                                   .later_entry_bytes = EDGE_BYTES};
+    if (!output.row_splits || find_neighbors(call, search, &output) != O3L_OK)
         return O3L_FAILED;
-    struct search *search = &graph->search;
-    *search = (struct search){
-        .points = &graph->points.array,
-        .queries = is_self_search ? &graph->points.array : &graph->queries.array,
-        .item_count = given.point_splits->size - 1,
-        .point_splits = copy_row_splits(call, given.point_splits, given.points->shape[0]),
-        .query_splits = copy_row_splits(call, given.query_splits, given.queries->shape[0]),
-        .metric = given.metric == GRAPH_L1 ? L1 : L2,
-        .k = given.k->kind == O3L_KIND_NONE ? INT64_MAX : given.k->integer,
-        .radius = has_radius ? given.radius->real : INFINITY,
-        .has_radius = has_radius,
-        .index_dtype = O3L_I32,
-    };
-    if (!search->point_splits || !search->query_splits)
-        return O3L_FAILED;
-    graph->has_k = given.k->kind != O3L_KIND_NONE;
-    graph->largest_item = 0;
-    for (const int64_t *split = search->point_splits;
-         split < search->point_splits + search->item_count; split++)
-        graph->largest_item = larger(graph->largest_item, split[1] - split[0]);
+    rows->indices = output.indices->data;
+    rows->splits = output.row_splits;
     return O3L_OK;
 }
 
-/* Fills allocated rows, through a tree or exhaustively. */
-static int fill_nearest(o3l_call *call, struct search *search)
+/* The values of the rows as an array, whose shape is kept in `shape`. */
+static o3l_array array_of(const struct search_layout *layout, struct search_rows rows,
+                          int64_t shape[2])
 {
-    o3l_dtype dtype = search->points->dtype;
-    bool needs_exhaustive = false;
-    if (allows_exhaustive(search) &&
-        PICK_VARIANT(sample_dimension, call, dtype)(call, search->points, search->point_splits,
-                                                    search->item_count, &needs_exhaustive))
-        return O3L_FAILED;
-    return needs_exhaustive ? PICK_VARIANT(find_exhaustively, call, dtype)(call, search)
-                            : PICK_VARIANT(find_nearest, call, dtype)(call, search);
+    shape[0] = rows.count;
+    shape[1] = layout->dims;
+    return (o3l_array){.data = (void *)rows.values,
+                       .shape = shape,
+                       .size = rows.count * layout->dims,
+                       .rank = 2,
+                       .dtype = layout->dtype};
 }
 
-static int find_nearest_rows(o3l_call *call, struct graph_search *graph, struct graph_rows *rows)
-{
-    struct search *search = &graph->search;
-    o3l_dtype dtype = search->queries->dtype;
-    search->final_entry_bytes = EDGE_BYTES;
-    if (!(search->row_splits = o3l_scratch(call, rows->query_count + 1, sizeof(int64_t))))
-        return O3L_FAILED;
-    int status;
-    if (!graph->has_k)
-        status = PICK_VARIANT(find_within, call, dtype)(call, search);
-    else if (search->has_radius && smaller(search->k, graph->largest_item) > MOST_UNCOUNTED)
-        status = PICK_VARIANT(find_sorted, call, dtype)(call, search);
-    else
-        status = allocate_nearest(call, search) || fill_nearest(call, search);
-    if (status != O3L_OK)
-        return O3L_FAILED;
-    rows->indices = search->indices->data;
-    rows->splits = search->row_splits;
-    return O3L_OK;
-}
-
-static struct first_within describe_first_within(const struct graph_search *graph)
-{
-    const struct search *search = &graph->search;
-    return (struct first_within){.points = search->points,
-                                 .queries = search->queries,
-                                 .point_splits = search->point_splits,
-                                 .query_splits = search->query_splits,
-                                 .item_count = search->item_count,
-                                 .radius = search->radius,
-                                 .k = smaller(search->k, larger(graph->largest_item, 1))};
-}
-
-static int find_first_rows(o3l_call *call, const struct graph_search *graph, bool skip_same_index,
+static int find_first_rows(o3l_call *call, const struct search *search, bool skip_same_index,
                            struct graph_rows *rows)
 {
     int64_t count = rows->query_count;
-    struct first_within first = describe_first_within(graph);
+    const struct search_layout *layout = &search->layout;
+    int64_t shapes[2][2];
+    o3l_array points = array_of(layout, layout->points, shapes[0]);
+    o3l_array queries = array_of(layout, layout->queries, shapes[1]);
+    struct first_within first = {.points = &points,
+                                 .queries = &queries,
+                                 .point_splits = layout->points.splits,
+                                 .query_splits = layout->queries.splits,
+                                 .item_count = layout->item_count,
+                                 .radius = search->request.radius,
+                                 .k = smaller(search->request.k, larger(largest_item(layout), 1)),
+                                 .skip_same_index = skip_same_index};
     first_within_kernel *find = PICK_VARIANT(find_first_within, call, first.points->dtype);
-    first.skip_same_index = skip_same_index;
     if (!(first.counts = o3l_scratch(call, count, sizeof(int32_t))))
         return O3L_FAILED;
     int64_t entries = count * first.k;
@@ -136,18 +101,17 @@ static int find_first_rows(o3l_call *call, const struct graph_search *graph, boo
     return find(call, &first);
 }
 
-static int output_graph(o3l_call *call, struct graph_search *graph, enum keep keep,
+static int output_graph(o3l_call *call, struct search *search, enum keep keep,
                         enum same_index same_index, bool query_first, int result)
 {
-    struct search *search = &graph->search;
-    struct graph_rows rows = {.query_count = search->queries->shape[0],
+    struct graph_rows rows = {.query_count = search->layout.queries.count,
                               .drop_same_index = same_index != SAME_INDEX_KEEP,
-                              .most = search->k,
+                              .most = search->request.k,
                               .query_first = query_first};
-    if (keep == KEEP_NEAREST && same_index == SAME_INDEX_SKIP)
-        search->k = smaller(search->k, graph->largest_item) + 1;
-    if (keep == KEEP_FIRST ? find_first_rows(call, graph, same_index == SAME_INDEX_SKIP, &rows)
-                           : find_nearest_rows(call, graph, &rows))
+    if (keep == KEEP_NEAREST && same_index == SAME_INDEX_SKIP && search->request.is_sorted)
+        search->request.k = smaller(search->request.k, largest_item(&search->layout)) + 1;
+    if (keep == KEEP_FIRST ? find_first_rows(call, search, same_index == SAME_INDEX_SKIP, &rows)
+                           : find_nearest_rows(call, search, &rows))
         return O3L_FAILED;
     return PICK_VARIANT(output_edges, call, O3L_I32)(call, &rows, result);
 }
@@ -159,21 +123,16 @@ static int neighbor_graph(o3l_call *call)
 {
     struct neighbor_graph_args args = neighbor_graph_args(call);
     const o3l_array *queries = args.queries->array;
-    struct graph_search graph;
-    if (start_search(
-            call, &graph,
-            (struct graph_arguments){
-                .points = args.points->array,
-                .queries = queries ? queries : args.points->array,
-                .point_splits = args.row_splits->array,
-                .query_splits = (queries ? args.queries_row_splits : args.row_splits)->array,
-                .k = args.k,
-                .radius = args.radius,
-                .metric = GRAPH_L2,
-            }) != O3L_OK)
+    struct search search;
+    struct search_arguments given = {.points = args.points->array,
+                                     .point_splits = args.row_splits->array,
+                                     .queries = queries,
+                                     .query_splits = args.queries_row_splits->array};
+    struct search_request request = graph_request(L2, args.k, args.radius);
+    request.take_roots = args.radius->kind != O3L_KIND_NONE;
+    if (start_search(call, &search, given, request) != O3L_OK)
         return O3L_FAILED;
-    graph.search.euclidean = graph.search.include_boundary = graph.search.has_radius;
-    return output_graph(call, &graph, KEEP_NEAREST,
+    return output_graph(call, &search, KEEP_NEAREST,
                         queries || args.loop->integer ? SAME_INDEX_KEEP : SAME_INDEX_SKIP, false,
                         O3L_RESULT(neighbor_graph, edges));
 }
@@ -253,16 +212,13 @@ O3L_NAMES(search_edges,
 static int search_edges(o3l_call *call)
 {
     struct search_edges_args args = search_edges_args(call);
-    struct graph_arguments given = {args.points->array,
-                                    args.queries->array,
-                                    args.row_splits->array,
-                                    args.queries_row_splits->array,
-                                    args.k,
-                                    args.radius,
-                                    (enum graph_metric)args.metric->choice};
-    struct graph_search graph;
-    return start_search(call, &graph, given) ||
-           output_graph(call, &graph, (enum keep)args.keep->choice,
+    struct search_arguments given = {.points = args.points->array,
+                                     .point_splits = args.row_splits->array,
+                                     .queries = args.queries->array,
+                                     .query_splits = args.queries_row_splits->array};
+    struct search search;
+    return start_stand_in(call, &search, given, args.metric, args.k, args.radius) ||
+           output_graph(call, &search, (enum keep)args.keep->choice,
                         (enum same_index)args.same_index->choice, args.query_first->integer,
                         O3L_RESULT(search_edges, edges));
 }
@@ -292,15 +248,19 @@ const o3l_op search_edges_op = {
 struct padded_rows {
     const struct search *search;
     const struct graph_rows *found;
+    const struct search_output *output;
 };
 
 static double squared_distance(const struct search *search, int64_t query, int64_t point)
 {
-    int64_t dims = search->points->shape[1];
+    int64_t dims = search->layout.dims;
+    o3l_array points = {.data = (void *)search->layout.points.values,
+                        .dtype = search->layout.dtype};
+    o3l_array queries = {.data = (void *)search->layout.queries.values, .dtype = points.dtype};
     double sum = 0;
     for (int64_t axis = 0; axis < dims; axis++) {
-        double step = real_at(search->queries, query * dims + axis) -
-                      real_at(search->points, point * dims + axis);
+        double step =
+            real_at(&queries, query * dims + axis) - real_at(&points, point * dims + axis);
         sum += step * step;
     }
     return sum;
@@ -310,22 +270,20 @@ static int pad_first_rows(o3l_call *call, void *context, int64_t begin, int64_t 
 {
     const struct padded_rows *rows = context;
     const struct search *search = rows->search;
-    int64_t *indices = search->indices->data, work = 0;
-    for (int64_t place = begin, query = begin / search->k, i = begin % search->k; place < end;
-         place++) {
+    const struct search_output *output = rows->output;
+    int64_t *indices = output->indices->data, work = 0;
+    for (int64_t place = begin, query = begin / search->request.k, i = begin % search->request.k;
+         place < end; place++) {
         double distance = INFINITY;
         indices[place] = -1;
         if (i < rows->found->counts[query]) {
             indices[place] = rows->found->indices[row_start(rows->found, query) + i];
             distance = squared_distance(search, query, indices[place]);
-            if (o3l_poll_after(call, &work, search->points->shape[1] / LEAST_DIMS) != O3L_OK)
+            if (o3l_poll_after(call, &work, search->layout.dims / LEAST_DIMS) != O3L_OK)
                 return O3L_FAILED;
         }
-        if (search->distances->dtype == O3L_F32)
-            ((float *)search->distances->data)[place] = (float)distance;
-        else
-            ((double *)search->distances->data)[place] = distance;
-        if (++i == search->k) {
+        set_real_at(output->distances, place, distance);
+        if (++i == search->request.k) {
             i = 0;
             query++;
         }
@@ -339,25 +297,23 @@ O3L_NAMES(search_padded, (points, queries, k, radius, metric, keep, row_splits, 
 static int search_padded(o3l_call *call)
 {
     struct search_padded_args args = search_padded_args(call);
-    struct graph_arguments given = {args.points->array,
-                                    args.queries->array,
-                                    args.row_splits->array,
-                                    args.queries_row_splits->array,
-                                    args.k,
-                                    args.radius,
-                                    (enum graph_metric)args.metric->choice};
-    struct graph_search graph;
-    struct search *search = &graph.search;
-    if (start_search(call, &graph, given) != O3L_OK ||
-        allocate_padded(call, search, O3L_RESULT(search_padded, indices),
-                        O3L_RESULT(search_padded, distances)) != O3L_OK)
+    struct search_arguments given = {.points = args.points->array,
+                                     .point_splits = args.row_splits->array,
+                                     .queries = args.queries->array,
+                                     .query_splits = args.queries_row_splits->array};
+    struct search search;
+    struct search_output output;
+    if (start_stand_in(call, &search, given, args.metric, args.k, args.radius) ||
+        start_padded_output(call, &output, &search, given.points->dtype,
+                            O3L_RESULT(search_padded, indices),
+                            O3L_RESULT(search_padded, distances)))
         return O3L_FAILED;
     if (args.keep->choice == KEEP_NEAREST)
-        return fill_nearest(call, search);
+        return find_neighbors(call, &search, &output);
     struct graph_rows found = {.query_count = given.queries->shape[0]};
-    return find_first_rows(call, &graph, false, &found) ||
-           o3l_parallel_for(call, search->indices->size, ENTRIES_PER_TASK, pad_first_rows,
-                            &(struct padded_rows){search, &found});
+    return find_first_rows(call, &search, false, &found) ||
+           o3l_parallel_for(call, output.indices->size, ENTRIES_PER_TASK, pad_first_rows,
+                            &(struct padded_rows){&search, &found, &output});
 }
 
 const o3l_op search_padded_op = {

@@ -1,10 +1,10 @@
 /* Open3D's three searches. */
-#include "find_sorted.h"
+#include "core/neighbors/output.h"
 
 /* The arguments and results that the three have in common. */
 struct shared {
     o3l_argument points, queries, points_row_splits, queries_row_splits;
-    o3l_argument index_dtype, metric, ignore_query_point, return_distances;
+    o3l_argument index_dtype, ignore_query_point, return_distances;
     int indices_result, row_splits_result, distances_result;
 };
 
@@ -12,32 +12,28 @@ struct shared {
     (struct shared)                                                                                \
     {                                                                                              \
         (args).points, (args).queries, (args).points_row_splits, (args).queries_row_splits,        \
-            (args).index_dtype, (args).metric, (args).ignore_query_point, (args).return_distances, \
+            (args).index_dtype, (args).ignore_query_point, (args).return_distances,                \
             O3L_RESULT(op, neighbors_index), O3L_RESULT(op, neighbors_row_splits),                 \
             O3L_RESULT(op, neighbors_distance)                                                     \
     }
 
-/* Also allocates the row splits of the result. */
-static int start_search(o3l_call *call, struct search *search, struct shared given)
+static int search_rows(o3l_call *call, struct shared given, struct search_request request,
+                       struct search_output output)
 {
-    int64_t query_count = given.queries->array->shape[0];
-    search->points = given.points->array;
-    search->queries = given.queries->array;
-    search->item_count = given.points_row_splits->array->size - 1;
-    search->point_splits =
-        copy_row_splits(call, given.points_row_splits->array, search->points->shape[0]);
-    search->query_splits = copy_row_splits(call, given.queries_row_splits->array, query_count);
-    search->index_dtype = given.index_dtype->dtype;
-    search->metric = (enum metric)given.metric->choice;
-    search->ignore_query_point = given.ignore_query_point->integer;
-    search->return_distances = given.return_distances->integer;
-    search->indices_result = given.indices_result;
-    search->distances_result = given.distances_result;
-    o3l_array *row_splits = o3l_output_1d(call, given.row_splits_result, O3L_I64, query_count + 1);
-    if (!search->point_splits || !search->query_splits || !row_splits)
-        return O3L_FAILED;
-    search->row_splits = row_splits->data;
-    return O3L_OK;
+    struct search search;
+    struct search_arguments clouds = {.points = given.points->array,
+                                      .point_splits = given.points_row_splits->array,
+                                      .queries = given.queries->array,
+                                      .query_splits = given.queries_row_splits->array};
+    request.drop_coincident = given.ignore_query_point->integer;
+    output.index_dtype = given.index_dtype->dtype;
+    output.distance_dtype = clouds.points->dtype;
+    output.has_distances = given.return_distances->integer;
+    output.indices_result = given.indices_result;
+    output.distances_result = given.distances_result;
+    return start_search(call, &search, clouds, request) ||
+           start_ragged_output(call, &output, &search, given.row_splits_result) ||
+           find_neighbors(call, &search, &output);
 }
 
 #define SEARCH_CONTRACT                                                                            \
@@ -72,10 +68,10 @@ O3L_NAMES(knn_search,
 static int knn_search(o3l_call *call)
 {
     struct knn_search_args args = knn_search_args(call);
-    struct search search = {.k = args.k->integer};
-    return start_search(call, &search, SHARED(knn_search, args)) ||
-           allocate_nearest(call, &search) ||
-           PICK_VARIANT(find_nearest, call, search.points->dtype)(call, &search);
+    /* The contract lets only finite points in, so no row will be short. */
+    return search_rows(call, SHARED(knn_search, args),
+                       nearest_request((enum metric)args.metric->choice, args.k->integer),
+                       (struct search_output){.may_pad = true});
 }
 
 const o3l_op knn_search_op = {
@@ -119,10 +115,12 @@ O3L_NAMES(radius_search,
 static int radius_search(o3l_call *call)
 {
     struct radius_search_args args = radius_search_args(call);
-    struct search search = {.radii = args.radii->array->data,
-                            .normalize_distances = args.normalize_distances->integer};
-    return start_search(call, &search, SHARED(radius_search, args)) ||
-           PICK_VARIANT(find_within, call, search.points->dtype)(call, &search);
+    struct search_request request = within_request((enum metric)args.metric->choice, INFINITY);
+    request.radii = args.radii->array->data;
+    request.exclude_boundary = true;
+    return search_rows(
+        call, SHARED(radius_search, args), request,
+        (struct search_output){.normalize_distances = args.normalize_distances->integer});
 }
 
 const o3l_op radius_search_op = {
@@ -165,16 +163,10 @@ O3L_NAMES(fixed_radius_search,
 static int fixed_radius_search(o3l_call *call)
 {
     struct fixed_radius_search_args args = fixed_radius_search_args(call);
-    struct search search = {.radius = args.radius->real, .include_boundary = true};
-    if (start_search(call, &search, SHARED(fixed_radius_search, args)) != O3L_OK)
-        return O3L_FAILED;
-    o3l_dtype dtype = search.points->dtype;
-    if (!args.sort->integer)
-        return PICK_VARIANT(find_within, call, dtype)(call, &search);
-    search.return_distances = true;
-    return PICK_VARIANT(find_within, call, dtype)(call, &search) ||
-           PICK_VARIANT(sort_rows, call, dtype)(call, &search) ||
-           (!args.return_distances->integer && o3l_shrink(call, search.distances, 0));
+    struct search_request request =
+        within_request((enum metric)args.metric->choice, args.radius->real);
+    request.is_sorted = args.sort->integer;
+    return search_rows(call, SHARED(fixed_radius_search, args), request, (struct search_output){0});
 }
 
 const o3l_op fixed_radius_search_op = {

@@ -1,5 +1,5 @@
 #define SEARCH_OPS(op)                                                                             \
     op(build_spatial_hash_table) op(eigen_features) op(index_build) op(index_count) op(index_knn)  \
         op(index_points) op(index_radius) op(fixed_radius_search) op(knn_search)                   \
-            op(neighbor_graph) op(radius_search) op(search_edges) op(search_padded)                \
-                op(search_shell)
+            op(nearest_neighbors) op(neighbor_graph) op(radius_search) op(search_edges)            \
+                op(search_padded) op(search_shell)

@@ -1,4 +1,5 @@
-#include "core/neighbors/search.h"
+#include "core/integers.h"
+#include "core/segments/segments.h"
 #include "core/simd/simd.h"
 #include "graph.h"
 

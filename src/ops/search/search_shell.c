@@ -18,22 +18,19 @@ static int search_shell(o3l_call *call)
         .core_radius = args.core_radius->real,
         .priorities = args.priorities->array ? args.priorities->array->data : NULL,
     };
-    struct search search = {
-        .points = points,
-        .queries = queries,
-        .item_count = args.row_splits->array->size - 1,
-        .point_splits = copy_row_splits(call, args.row_splits->array, points->shape[0]),
-        .query_splits = copy_row_splits(call, args.queries_row_splits->array, queries->shape[0]),
-        .metric = L2,
-        .k = args.k->integer,
-        .radius = fmax(shell.max_radius, shell.core_radius),
-        .include_boundary = true,
-        .has_radius = true,
-    };
-    return !search.point_splits || !search.query_splits ||
-           allocate_padded(call, &search, O3L_RESULT(search_shell, indices),
-                           O3L_RESULT(search_shell, distances)) ||
-           PICK_VARIANT(find_shell, call, points->dtype)(call, &search, &shell);
+    struct search search;
+    struct search_output output;
+    struct search_arguments given = {.points = points,
+                                     .point_splits = args.row_splits->array,
+                                     .queries = queries,
+                                     .query_splits = args.queries_row_splits->array};
+    struct search_request request = nearest_request(L2, args.k->integer);
+    request.radius = fmax(shell.max_radius, shell.core_radius);
+    return start_search(call, &search, given, request) ||
+           start_padded_output(call, &output, &search, points->dtype,
+                               O3L_RESULT(search_shell, indices),
+                               O3L_RESULT(search_shell, distances)) ||
+           PICK_VARIANT(find_shell, call, points->dtype)(call, &search, &shell, &output);
 }
 
 const o3l_op search_shell_op = {

@@ -7,18 +7,17 @@
 
 enum { VALUES_PER_TASK = 1 << 16 };
 
-struct conversion {
+struct copy {
     const o3l_array *from, *to;
     int64_t dims;
     bool unit_length;
 };
 
-static inline void pad_with_zeros(const struct conversion *conversion, int64_t begin, int64_t end,
-                                  size_t item)
+static inline void pad_with_zeros(const struct copy *copy, int64_t begin, int64_t end, size_t item)
 {
-    int64_t dims = conversion->dims;
-    const char *from = (const char *)conversion->from->data + begin * dims * item;
-    char *to = (char *)conversion->to->data + begin * LEAST_DIMS * item;
+    int64_t dims = copy->dims;
+    const char *from = (const char *)copy->from->data + begin * dims * item;
+    char *to = (char *)copy->to->data + begin * LEAST_DIMS * item;
     memset(to, 0, (size_t)(end - begin) * LEAST_DIMS * item);
     for (int64_t i = 0; i < end - begin; i++) {
         memcpy(to + i * LEAST_DIMS * item, from + i * dims * item, item);
@@ -40,15 +39,15 @@ static double length_of(const o3l_array *array, int64_t first, int64_t dims)
     return largest * sqrt(sum);
 }
 
-static void convert_rows(const struct conversion *conversion, int64_t begin, int64_t end)
+static void convert_rows(const struct copy *copy, int64_t begin, int64_t end)
 {
-    const o3l_array from = *conversion->from, to = *conversion->to;
-    int64_t dims = conversion->dims, width = to.shape[1];
+    const o3l_array from = *copy->from, to = *copy->to;
+    int64_t dims = copy->dims, width = larger(dims, LEAST_DIMS);
     for (int64_t row = begin; row < end; row++) {
-        double length = conversion->unit_length ? length_of(&from, row * dims, dims) : 1;
+        double length = copy->unit_length ? length_of(&from, row * dims, dims) : 1;
         for (int64_t axis = 0; axis < width; axis++) {
             double value = axis < dims ? real_at(&from, row * dims + axis) : 0;
-            if (conversion->unit_length)
+            if (copy->unit_length)
                 value /= length;
             if (to.dtype == O3L_F32)
                 ((float *)to.data)[row * width + axis] = (float)value;
@@ -61,29 +60,27 @@ static void convert_rows(const struct conversion *conversion, int64_t begin, int
 static int convert_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     (void)call;
-    const struct conversion *conversion = context;
-    if (conversion->unit_length || conversion->from->dtype != conversion->to->dtype)
-        convert_rows(conversion, begin, end);
-    else if (conversion->to->dtype == O3L_F32)
-        pad_with_zeros(conversion, begin, end, sizeof(float));
+    const struct copy *copy = context;
+    if (copy->unit_length || copy->from->dtype != copy->to->dtype)
+        convert_rows(copy, begin, end);
+    else if (copy->to->dtype == O3L_F32)
+        pad_with_zeros(copy, begin, end, sizeof(float));
     else
-        pad_with_zeros(conversion, begin, end, sizeof(double));
+        pad_with_zeros(copy, begin, end, sizeof(double));
     return O3L_OK;
 }
 
-int read_coordinates(o3l_call *call, struct coordinates *rows, const o3l_array *given, int64_t dims,
-                     o3l_dtype dtype, bool unit_length)
+int read_coordinates(o3l_call *call, const void **values, const o3l_array *given,
+                     struct conversion conversion)
 {
-    int64_t count = given->size / dims, width = larger(dims, LEAST_DIMS);
-    *rows = (struct coordinates){*given, {count, width}};
-    rows->array.rank = 2;
-    rows->array.shape = rows->shape;
-    rows->array.size = count * width;
-    rows->array.dtype = dtype;
-    if (width == dims && dtype == given->dtype && !unit_length)
+    int64_t dims = conversion.dims, count = given->size / dims, width = larger(dims, LEAST_DIMS);
+    *values = given->data;
+    if (width == dims && conversion.dtype == given->dtype && !conversion.unit_length)
         return O3L_OK;
-    if (!(rows->array.data = o3l_scratch(call, rows->array.size, o3l_item_bytes(dtype))))
+    o3l_array to = {.data = o3l_scratch(call, count * width, o3l_item_bytes(conversion.dtype)),
+                    .dtype = conversion.dtype};
+    if (!(*values = to.data))
         return O3L_FAILED;
     return o3l_parallel_for(call, count, VALUES_PER_TASK / width + 1, convert_piece,
-                            &(struct conversion){given, &rows->array, dims, unit_length});
+                            &(struct copy){given, &to, dims, conversion.unit_length});
 }

@@ -8,16 +8,15 @@
 /* Points with fewer axes get more, of zeros, and so the three-dimensional kernels. */
 enum { LEAST_DIMS = 3 };
 
-/* `array` points into the struct, so it must stay where it is. */
-struct coordinates {
-    o3l_array array;
-    int64_t shape[2];
+struct conversion {
+    int64_t dims;     /* of the given rows */
+    o3l_dtype dtype;  /* of the result: f32 or f64 */
+    bool unit_length; /* A row of zeros has no direction, and becomes NaN. */
 };
 
-/* Views `given` as rows of `dims` values, or copies it to scratch memory if that is needed to give
- * it LEAST_DIMS axes, the float `dtype`, or unit length. A row of zeros has no direction, and with
- * `unit_length` becomes NaN. */
-int read_coordinates(o3l_call *call, struct coordinates *rows, const o3l_array *given, int64_t dims,
-                     o3l_dtype dtype, bool unit_length);
+/* Gives the values of `given` as they are, or a copy in scratch memory if that is needed for the
+ * conversion or to have LEAST_DIMS axes. */
+int read_coordinates(o3l_call *call, const void **values, const o3l_array *given,
+                     struct conversion conversion);
 
 #endif

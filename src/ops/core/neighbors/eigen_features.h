@@ -12,7 +12,7 @@ struct eigen_features {
     int64_t *counts;
 };
 
-/* For a Euclidean search: its k nearest within the radius, or all within it if k is 0. */
+/* For a search by L2. */
 typedef int eigen_kernel(o3l_call *call, const struct trees *trees,
                          const struct eigen_features *results);
 DECLARE_VARIANTS(eigen_kernel, find_eigen_features);

@@ -194,10 +194,10 @@ static int describe_run(o3l_call *call, void *context, struct run run)
     const struct eigen_search *job = context;
     const struct search *search = job->trees->search;
     struct batch batch = {.results = *job->results,
-                          .points = search->points->data,
-                          .last_point = search->points->shape[0] - 1,
-                          .k = search->k < run.root->count ? search->k : run.root->count};
-    if (batch.k
+                          .points = search->layout.points.values,
+                          .last_point = search->layout.points.count - 1,
+                          .k = smaller(search->request.k, run.root->count)};
+    if (search->request.k != EVERY_POINT
             ? nearest_rows(call, job->trees, run,
                            (struct nearest_visitor){nearest_count, add_nearest, &batch})
             : VARIANT(visit_within)(call, job->trees, run,
@@ -244,8 +244,10 @@ int VARIANT(find_eigen_features)(o3l_call *call, const struct trees *trees,
                                  const struct eigen_features *results)
 {
     struct eigen_search job = {trees, results};
-    int64_t k = smaller(trees->search->k, trees->search->points->shape[0]);
-    int64_t grain = k ? grain_for_rows(k) : WITHIN_GRAIN;
+    int64_t k = trees->search->request.k;
+    int64_t grain = k == EVERY_POINT
+                        ? WITHIN_GRAIN
+                        : grain_for_rows(smaller(k, trees->search->layout.points.count));
     return VARIANT(for_each_unsearched)(call, trees, describe_unsearched, &job) ||
            VARIANT(for_each_distinct_run)(call, trees, grain, describe_run, copy_description, &job);
 }

@@ -16,6 +16,7 @@
 #include "core/matrix/matrix_block.h"
 #include "core/matrix/panels.h"
 #include "core/tree/best_lists.h"
+#include "methods.h"
 #include "nearest_rows.h"
 
 enum {
@@ -55,6 +56,7 @@ struct pile {
 struct block_search {
     o3l_call *call;
     const struct search *search;
+    const struct search_output *output;
     int64_t dims, first_point, point_count, first_query, vector_count, work;
     real shrink, underflow; /* A norm times the first, less the second, has its error taken off. */
     real *centre, *tile;
@@ -125,7 +127,8 @@ static void choose_centre(struct block_search *block, const real *queries, int64
 static void pack_queries(struct block_search *block, int64_t count)
 {
     int64_t dims = block->dims;
-    const real *rows = (const real *)block->search->queries->data + block->first_query * dims;
+    const real *rows =
+        (const real *)block->search->layout.queries.values + block->first_query * dims;
     choose_centre(block, rows, count);
     for (int64_t v = 0; v < block->vector_count; v++) {
         struct query_lanes *queries = &block->queries[v];
@@ -165,7 +168,7 @@ static vec exact_distances(const real *const *a, const real *const *b, int64_t d
 
 static const real *point_row(const struct block_search *block, int64_t point)
 {
-    return (const real *)block->search->points->data + point * block->dims;
+    return (const real *)block->search->layout.points.values + point * block->dims;
 }
 
 /* `partial` has the bounds of HEIGHT points from `first` on, without the share of the queries. */
@@ -237,7 +240,7 @@ ALWAYS_INLINE bool is_surplus(const struct block_search *block, struct pile *pil
     struct pile *pile = &piles[bits % (PILE_SLOTS - 3)];
     if (pile->norm == norm && pile->row &&
         memcmp(pile->row, row, (size_t)block->dims * sizeof(real)) == 0)
-        return ++pile->count > block->search->k;
+        return ++pile->count > block->search->request.k;
     if (pile->count < 3)
         *pile = (struct pile){row, norm, 1};
     return false;
@@ -306,26 +309,30 @@ static lane_set rank_listed(const struct block_search *block, const struct query
         indices[i] |= ~is_listed & NO_INDEX;
     }
     sort_lists(distances, indices, count);
-    vec needed = minimum(distances[block->search->k - 1], limits);
+    vec needed = minimum(distances[block->search->request.k - 1], limits);
     return queries->lanes & lanes_of((last_bound <= needed) & (last_bound < INFINITY));
 }
 
-static void write_rows(const struct search *search, int64_t first, lane_set lanes, lane_set finite,
-                       vec limits, vec *distances, ivec *indices)
+static void write_rows(const struct block_search *block, int64_t first, lane_set lanes,
+                       lane_set finite, vec limits, vec *distances, ivec *indices)
 {
+    const struct search *search = block->search;
+    const struct search_output *output = block->output;
     vec missing =
-        choose(mask_of(search->euclidean ? finite : ALL_LANES), splat(INFINITY), splat(NAN));
-    for (int64_t i = 0; i < search->k; i++) {
+        choose(mask_of(output->marks_missing ? finite : ALL_LANES), splat(INFINITY), splat(NAN));
+    for (int64_t i = 0; i < search->request.k; i++) {
         ivec is_found = mask_of(finite) & (distances[i] <= limits) & (indices[i] != NO_INDEX);
         distances[i] =
-            choose(is_found, search->euclidean ? square_root(distances[i]) : distances[i], missing);
+            choose(is_found, search->request.take_roots ? square_root(distances[i]) : distances[i],
+                   missing);
         indices[i] |= ~is_found;
     }
     for (; lanes; lanes &= lanes - 1) {
         int64_t lane = __builtin_ctz(lanes), query = first + lane;
-        int64_t start = search->row_splits ? search->row_splits[query] : query * search->k;
-        int64_t length = search->row_splits ? search->row_splits[query + 1] - start : search->k;
-        write_row(search, start,
+        int64_t start = output->row_splits ? output->row_splits[query] : query * search->request.k;
+        int64_t length =
+            output->row_splits ? output->row_splits[query + 1] - start : search->request.k;
+        write_row(output, start,
                   (struct row){query, length, LANES, (real *)distances + lane,
                                (lane_int *)indices + lane});
     }
@@ -335,8 +342,8 @@ static int search_block(struct block_search *block, int64_t count)
 {
     const struct search *search = block->search;
     /* The error grows with the axes, and so does the number of points that it leaves in doubt. */
-    int listed = (int)smaller(search->k + 3 + block->dims / 128, MOST_K_IN_LANES);
-    vec limits = is_limited(search) ? limits_of(search, NULL, 0) : splat(INFINITY);
+    int listed = (int)smaller(search->request.k + 3 + block->dims / 128, MOST_K_IN_LANES);
+    vec limits = has_radius(&search->request) ? limits_of(search, NULL, 0) : splat(INFINITY);
     vec distances[MOST_K_IN_LANES];
     ivec indices[MOST_K_IN_LANES];
     block->vector_count = pieces_of(count, LANES);
@@ -351,9 +358,9 @@ static int search_block(struct block_search *block, int64_t count)
         struct query_lanes *queries = &block->queries[v];
         VARIANT(lists_finish)(&queries->lists, distances, indices);
         lane_set doubtful = rank_listed(block, queries, limits, distances, indices);
-        VARIANT(lists_start)(&queries->lists, (int)search->k,
-                             minimum(distances[search->k - 1], limits), ALL_LANES, false);
-        write_rows(search, block->first_query + v * LANES, lanes_below(count - v * LANES),
+        VARIANT(lists_start)(&queries->lists, (int)search->request.k,
+                             minimum(distances[search->request.k - 1], limits), ALL_LANES, false);
+        write_rows(block, block->first_query + v * LANES, lanes_below(count - v * LANES),
                    queries->lanes, limits, distances, indices);
         queries->lanes = doubtful;
         queries->norms = choose(mask_of(doubtful), queries->norms, splat(NAN));
@@ -368,22 +375,29 @@ static int search_block(struct block_search *block, int64_t count)
     for (int64_t v = 0; v < block->vector_count; v++) {
         struct query_lanes *queries = &block->queries[v];
         VARIANT(lists_finish)(&queries->lists, distances, indices);
-        write_rows(search, block->first_query + v * LANES, queries->lanes, queries->lanes,
+        write_rows(block, block->first_query + v * LANES, queries->lanes, queries->lanes,
                    queries->lists.limits, distances, indices);
     }
     return O3L_OK;
 }
 
+struct exhaustive_search {
+    const struct search *search;
+    const struct search_output *output;
+};
+
 static int search_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    const struct search *search = context;
-    int64_t mark = o3l_mark(call), dims = search->queries->shape[1],
+    const struct exhaustive_search *job = context;
+    const struct search *search = job->search;
+    int64_t mark = o3l_mark(call), dims = search->layout.dims,
             vectors = pieces_of(end - begin, LANES);
     /* An odd number of vectors keeps the rows of the tile out of each other's cache sets. */
     int64_t stride = (pieces_of(dims, LANES) | 1) * LANES;
     real terms = (real)(4 * dims + 32);
     struct block_search block = {.call = call,
                                  .search = search,
+                                 .output = job->output,
                                  .dims = dims,
                                  .shrink = 1 - terms * UNIT_ROUNDOFF * (real)1.0625,
                                  .underflow = terms * LEAST_NORMAL,
@@ -395,11 +409,12 @@ static int search_piece(o3l_call *call, void *context, int64_t begin, int64_t en
     if (!block.centre || !block.tile || !block.panels || !block.queries)
         return O3L_FAILED;
     memset(block.tile, 0, (size_t)(TILE * stride) * sizeof(real));
-    const int64_t *splits = search->query_splits;
-    for (int64_t item = o3l_row_of(splits, search->item_count, begin); splits[item] < end; item++) {
+    const int64_t *splits = search->layout.queries.splits;
+    for (int64_t item = o3l_row_of(splits, search->layout.item_count, begin); splits[item] < end;
+         item++) {
         block.first_query = larger(begin, splits[item]);
-        block.first_point = search->point_splits[item];
-        block.point_count = search->point_splits[item + 1] - block.first_point;
+        block.first_point = search->layout.points.splits[item];
+        block.point_count = search->layout.points.splits[item + 1] - block.first_point;
         int64_t count = smaller(end, splits[item + 1]) - block.first_query;
         if (count && search_block(&block, count) != O3L_OK)
             return O3L_FAILED;
@@ -408,10 +423,12 @@ static int search_piece(o3l_call *call, void *context, int64_t begin, int64_t en
     return O3L_OK;
 }
 
-int VARIANT(find_exhaustively)(o3l_call *call, struct search *search)
+int VARIANT(find_exhaustively)(o3l_call *call, const struct search *search,
+                               const struct search_output *output)
 {
     /* Each task centres all points, so larger ones save work. */
-    int64_t count = search->queries->shape[0];
+    int64_t count = search->layout.queries.count;
     int64_t grain = (int64_t)QUERIES_PER_TASK * (count < 1024 ? 1 : count < 32768 ? 2 : 4);
-    return o3l_parallel_for(call, count, grain, search_piece, search);
+    return o3l_parallel_for(call, count, grain, search_piece,
+                            &(struct exhaustive_search){search, output});
 }

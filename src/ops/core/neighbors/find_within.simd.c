@@ -2,6 +2,7 @@
  * into one dense list, which each of them then scans. A row is in the order of the points' tree. */
 #include "core/result_size.h"
 #include "core/tree/within.h"
+#include "methods.h"
 #include "within_rows.h"
 
 _Static_assert((int)LEAF_SIZE <= (int)GROUP_SIZE, "a leaf of queries is one group");
@@ -10,6 +11,7 @@ enum { GATHERED = 1024, GATHER_ROOM = GATHERED + 2 * MOST_LANES, SPANS = 64 };
 
 struct radius_search {
     struct trees trees;
+    const struct search_output *output;
     bool filling;
     int64_t *counts, enough;
     struct result_size *size; /* If given, the counts are the lengths of rows to come. */
@@ -36,15 +38,17 @@ struct rows {
 static void start_rows(struct rows *rows, const struct node *leaf)
 {
     const struct search *search = rows->job->trees.search;
+    const struct search_output *output = rows->job->output;
     const struct forest *queries = &rows->job->trees.queries;
     struct group *group = &rows->group;
     bool has_rows = rows->job->filling && !rows->job->visitor;
     for (int64_t i = 0; i < leaf->count; i++) {
         int64_t query = queries->indices[leaf->begin + i];
-        real radius = search->radii ? ((const real *)search->radii)[query] : (real)search->radius;
+        real radius = search->request.radii ? ((const real *)search->request.radii)[query]
+                                            : (real)search->request.radius;
         rows->radii[i] = radius;
-        rows->next[i] = has_rows ? search->row_splits[query] : 0;
-        rows->end[i] = has_rows ? search->row_splits[query + 1] : INT64_MAX;
+        rows->next[i] = has_rows ? output->row_splits[query] : 0;
+        rows->end[i] = has_rows ? output->row_splits[query + 1] : INT64_MAX;
     }
     vec widest = splat(-1);
     for (int64_t v = 0, left = leaf->count; left > 0; v++, left -= LANES) {
@@ -59,8 +63,8 @@ static void start_rows(struct rows *rows, const struct node *leaf)
     group->widest_limit = highest(widest);
     rows->gathered = 0;
     for (int i = 0; i < leaf->count && has_rows; i++) {
-        prefetch_entry(search, rows->next[i]);
-        prefetch_entry(search, rows->end[i] - 1);
+        prefetch_entry(output, rows->next[i]);
+        prefetch_entry(output, rows->end[i] - 1);
     }
 }
 
@@ -100,6 +104,7 @@ ALWAYS_INLINE void fill_row(struct rows *rows, int member, enum metric metric, b
                             bool with_distances)
 {
     const struct search *search = rows->job->trees.search;
+    const struct search_output *output = rows->job->output;
     lane_int indices[GATHER_ROOM];
     real distances[GATHER_ROOM];
     struct query query = query_of(&rows->group, member);
@@ -124,18 +129,18 @@ ALWAYS_INLINE void fill_row(struct rows *rows, int member, enum metric metric, b
     int64_t place = rows->next[member], room = rows->end[member] - place;
     found = found < room ? found : room;
     rows->next[member] += found;
-    write_indices(search, place, indices, found, 1);
+    write_indices(output, place, indices, found, 1);
     if (!with_distances)
         return;
-    if (search->normalize_distances) {
+    if (output->normalize_distances) {
         real radius = rows->radii[member], scale = metric == L2 ? radius * radius : radius;
         for (int64_t i = 0; i < found; i++)
             distances[i] /= scale;
-    } else if (search->euclidean) {
+    } else if (search->request.take_roots) {
         for (int64_t i = 0; i < found; i++)
             distances[i] = (real)sqrt(distances[i]);
     }
-    write_distances(search, place, distances, found, 1);
+    write_distances(output, place, distances, found, 1);
 }
 
 ALWAYS_INLINE void scan_with(struct rows *rows, enum metric metric, bool ignore)
@@ -149,7 +154,7 @@ ALWAYS_INLINE void scan_with(struct rows *rows, enum metric metric, bool ignore)
     for (int member = 0; member < rows->group.count; member++)
         if (rows->next[member] == rows->end[member])
             continue;
-        else if (rows->job->trees.search->return_distances)
+        else if (rows->job->output && rows->job->output->has_distances)
             fill_row(rows, member, metric, ignore, true);
         else
             fill_row(rows, member, metric, ignore, false);
@@ -276,7 +281,7 @@ static int search_below(struct rows *rows, const struct run *run, const struct n
 static int search_wide_run(o3l_call *call, const struct radius_search *job, struct run run)
 {
     int64_t *counts = job->filling ? NULL : job->counts, total = 0;
-    if (VARIANT(wide_within)(call, &job->trees, run, job->enough, counts) != O3L_OK)
+    if (VARIANT(wide_within)(call, &job->trees, run, job->enough, counts, job->output) != O3L_OK)
         return O3L_FAILED;
     for (int64_t i = run.begin; counts && i < run.end; i++)
         total += counts[job->trees.queries.indices[i]];
@@ -292,8 +297,8 @@ static int search_run(o3l_call *call, void *context, struct run run)
     rows.call = call;
     rows.job = job;
     rows.work = rows.total = 0;
-    rows.group.metric = rows.job->trees.search->metric;
-    rows.group.ignore_coincident = rows.job->trees.search->ignore_query_point;
+    rows.group.metric = rows.job->trees.search->request.metric;
+    rows.group.ignore_coincident = rows.job->trees.search->request.drop_coincident;
     memset(rows.radii, 0, sizeof rows.radii);
     memset(rows.next, 0, sizeof rows.next);
     return search_below(&rows, &run, run.query_root) ||
@@ -304,7 +309,7 @@ static void copy_result(void *context, int64_t from, int64_t to)
 {
     const struct radius_search *job = context;
     if (job->filling)
-        copy_row(job->trees.search, from, to);
+        copy_row(job->output, from, to);
     else
         job->counts[to] = job->counts[from];
 }
@@ -319,7 +324,7 @@ int VARIANT(count_within)(o3l_call *call, const struct trees *trees, int64_t eno
                           int64_t *counts)
 {
     struct radius_search job = {.trees = *trees, .counts = counts, .enough = enough};
-    if (set_lengths(call, counts, trees->search->queries->shape[0], 0) != O3L_OK)
+    if (set_lengths(call, counts, trees->search->layout.queries.count, 0) != O3L_OK)
         return O3L_FAILED;
     return search_all(call, &job);
 }
@@ -332,33 +337,30 @@ int VARIANT(visit_within)(o3l_call *call, const struct trees *trees, struct run 
 }
 
 /* Counts, sets row_splits with rows of up to job->enough entries, and allocates. */
-static int count_and_allocate(o3l_call *call, struct search *search, struct radius_search job)
+static int count_and_allocate(o3l_call *call, struct search_output *output,
+                              struct radius_search job)
 {
-    struct result_size size = {
-        .entry_bytes = o3l_item_bytes(search->index_dtype) + search->final_entry_bytes +
-                       (search->return_distances ? o3l_item_bytes(search->points->dtype) : 0)};
-    job.counts = search->row_splits + 1;
+    struct result_size size = {.entry_bytes = entry_bytes(output)};
+    int64_t query_count = job.trees.search->layout.queries.count;
+    job.counts = output->row_splits + 1;
     job.size = &size;
-    return set_lengths(call, job.counts, search->queries->shape[0], 0) || search_all(call, &job) ||
-           prefix_sum(call, search->row_splits, search->queries->shape[0]) ||
-           allocate_rows(call, search);
+    return set_lengths(call, job.counts, query_count, 0) || search_all(call, &job) ||
+           allocate_rows(call, output, query_count);
 }
 
-int VARIANT(allocate_within)(o3l_call *call, const struct trees *trees, struct search *search)
+int VARIANT(allocate_within)(o3l_call *call, const struct trees *trees,
+                             struct search_output *output)
 {
-    return count_and_allocate(call, search,
-                              (struct radius_search){.trees = *trees, .enough = search->k});
+    return count_and_allocate(
+        call, output, (struct radius_search){.trees = *trees, .enough = trees->search->request.k});
 }
 
-int VARIANT(find_within)(o3l_call *call, struct search *search)
+int VARIANT(find_within)(o3l_call *call, const struct trees *trees, struct search_output *output)
 {
-    struct radius_search job = {.enough = INT64_MAX};
-    int64_t query_count = search->queries->shape[0];
-    if (!query_count)
-        return prefix_sum(call, search->row_splits, 0) || allocate_rows(call, search);
-    if (VARIANT(trees_build)(call, &job.trees, search) != O3L_OK ||
-        !(job.saved_spans = o3l_scratch(call, query_count, sizeof *job.saved_spans)) ||
-        count_and_allocate(call, search, job) != O3L_OK)
+    struct radius_search job = {.trees = *trees, .output = output, .enough = EVERY_POINT};
+    int64_t query_count = trees->search->layout.queries.count;
+    if (!(job.saved_spans = o3l_scratch(call, query_count, sizeof *job.saved_spans)) ||
+        count_and_allocate(call, output, job) != O3L_OK)
         return O3L_FAILED;
     job.filling = true;
     return search_all(call, &job);

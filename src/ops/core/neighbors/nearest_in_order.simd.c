@@ -1,7 +1,6 @@
-#include "nearest_in_order.h"
-
 #include <stdatomic.h>
 
+#include "methods.h"
 #include "nearest_rows.h"
 
 enum {
@@ -16,13 +15,14 @@ enum {
 struct ordered_search {
     const struct search *search;
     const struct forest *points;
+    const struct search_output *output;
     atomic_bool has_given_up;
 };
 
 ALWAYS_INLINE void load_rows(struct packet *packet, const struct search *search, int64_t first,
                              int64_t count)
 {
-    const real *rows = (const real *)search->queries->data + first * DIMS;
+    const real *rows = (const real *)search->layout.queries.values + first * DIMS;
     real columns[DIMS][PACKET_SIZE], last_rows[DIMS * PACKET_SIZE];
     if (count < PACKET_SIZE) {
         memset(last_rows, 0, sizeof last_rows);
@@ -56,10 +56,11 @@ static int search_packet(const struct ordered_search *job, struct nearest *neare
     for (int v = 0; v < PACKET_VECTORS; v++) {
         ivec is_finite = mask_of(finite >> v * LANES & ALL_LANES);
         indices[v] |= ~is_finite | (indices[v] == NO_INDEX);
-        distances[v] = search->euclidean ? choose(is_finite, square_root(distances[v]), splat(NAN))
-                                         : choose(is_finite, distances[v], splat(INFINITY));
+        vec found = search->request.take_roots ? square_root(distances[v]) : distances[v];
+        distances[v] = choose(is_finite, found, splat(job->output->marks_missing ? NAN : INFINITY));
     }
-    write_row(search, first, (struct row){first, count, 1, (real *)distances, (lane_int *)indices});
+    write_row(job->output, first,
+              (struct row){first, count, 1, (real *)distances, (lane_int *)indices});
     return O3L_OK;
 }
 
@@ -67,11 +68,12 @@ static int search_range(const struct ordered_search *job, struct nearest *neares
                         int64_t end, int64_t most_leaves)
 {
     const struct search *search = job->search;
-    const int64_t *splits = search->query_splits;
+    const int64_t *splits = search->layout.queries.splits;
     struct packet packet;
     for (int v = 0; v < PACKET_VECTORS; v++)
-        packet.limits[v] = is_limited(search) ? limits_of(search, NULL, 0) : splat(INFINITY);
-    for (int64_t item = o3l_row_of(splits, search->item_count, begin);
+        packet.limits[v] =
+            has_radius(&search->request) ? limits_of(search, NULL, 0) : splat(INFINITY);
+    for (int64_t item = o3l_row_of(splits, search->layout.item_count, begin);
          begin < end && nearest->leaves_seen <= most_leaves;) {
         int64_t count = smaller(smaller(end, splits[item + 1]) - begin, PACKET_SIZE);
         if (!count)
@@ -86,7 +88,7 @@ static int search_range(const struct ordered_search *job, struct nearest *neares
 static struct nearest start_nearest(o3l_call *call, const struct ordered_search *job)
 {
     return (struct nearest){
-        .call = call, .forest = job->points, .metric = job->search->metric, .k = 1};
+        .call = call, .forest = job->points, .metric = job->search->request.metric, .k = 1};
 }
 
 static int search_piece(o3l_call *call, void *context, int64_t begin, int64_t end)
@@ -101,12 +103,13 @@ static int search_piece(o3l_call *call, void *context, int64_t begin, int64_t en
     return O3L_OK;
 }
 
-int VARIANT(nearest_in_order)(o3l_call *call, const struct search *search,
-                              const struct forest *points, bool *is_done)
+int VARIANT(nearest_in_order)(o3l_call *call, const struct trees *trees,
+                              const struct search_output *output, bool *is_done)
 {
-    struct ordered_search job = {.search = search, .points = points};
+    const struct search *search = trees->search;
+    struct ordered_search job = {.search = search, .points = &trees->points, .output = output};
     struct nearest probe = start_nearest(call, &job);
-    int64_t count = search->queries->shape[0];
+    int64_t count = search->layout.queries.count;
     *is_done = count <= PACKET_SIZE;
     if (*is_done)
         return search_range(&job, &probe, 0, count, INT64_MAX);

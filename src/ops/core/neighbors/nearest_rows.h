@@ -4,6 +4,7 @@
 
 #include "core/tree/nearest.h"
 #include "trees.h"
+#include "write_rows.h"
 
 /* Nearest first, `step` apart. */
 struct row {
@@ -30,11 +31,6 @@ ALWAYS_INLINE int64_t grain_for_rows(int64_t length)
                                            : MOST_QUERIES_PER_TASK;
 }
 
-ALWAYS_INLINE bool is_limited(const struct search *search)
-{
-    return search->euclidean || search->has_radius;
-}
-
 /* The packet of `count` queries from a position on, with no lane set. */
 ALWAYS_INLINE void load_packet(struct packet *packet, const struct trees *trees, int64_t first,
                                int64_t count)
@@ -42,7 +38,7 @@ ALWAYS_INLINE void load_packet(struct packet *packet, const struct trees *trees,
     for (int64_t v = 0; v < PACKET_VECTORS; v++) {
         int64_t offset = v * LANES < count ? v * LANES : 0;
         packet->queries[v] = load_positions(&trees->queries, first + offset);
-        packet->limits[v] = is_limited(trees->search)
+        packet->limits[v] = has_radius(&trees->search->request)
                                 ? limits_of(trees->search, trees->queries.indices + first + offset,
                                             smaller(count - offset, LANES))
                                 : splat(INFINITY);
@@ -92,7 +88,7 @@ ALWAYS_INLINE int rows_in_packet(struct nearest *nearest, const struct trees *tr
             if (cut >> lane & 1)
                 row->count = count_within(*row, packet->limits[v][lane]);
         }
-        for (int64_t i = 0; search->euclidean && i < k; i++)
+        for (int64_t i = 0; search->request.take_roots && i < k; i++)
             distances[i] = square_root(distances[i]);
         for (int i = 0; i < count; i++)
             visitor.visit(visitor.context, rows[i]);
@@ -112,7 +108,7 @@ ALWAYS_INLINE int row_of_one(struct nearest *nearest, const struct trees *trees,
         VARIANT(nearest_of_one)(nearest, splat3(queries->columns + position, queries->stride),
                                 limit, &found) != O3L_OK)
         return O3L_FAILED;
-    if (trees->search->euclidean)
+    if (trees->search->request.take_roots)
         for (int64_t i = 0; i < found.count; i++)
             found.distances[i] = (real)sqrt(found.distances[i]);
     visitor.visit(visitor.context, (struct row){queries->indices[position], found.count, 1,
@@ -126,7 +122,7 @@ ALWAYS_INLINE int nearest_rows(o3l_call *call, const struct trees *trees, struct
 {
     const struct search *search = trees->search;
     struct nearest nearest = {
-        .call = call, .forest = &trees->points, .root = run.root, .metric = search->metric};
+        .call = call, .forest = &trees->points, .root = run.root, .metric = search->request.metric};
     int64_t mark = o3l_mark(call);
     if (trees->points.dims > DIMS &&
         !(nearest.axes = o3l_scratch(call, trees->points.dims, sizeof(vec))))
@@ -160,12 +156,12 @@ ALWAYS_INLINE int nearest_rows(o3l_call *call, const struct trees *trees, struct
     return O3L_OK;
 }
 
-/* Copies a row to the search's results, from `start` on. */
-ALWAYS_INLINE void write_row(const struct search *search, int64_t start, struct row row)
+/* Copies a row to the output, from `start` on. */
+ALWAYS_INLINE void write_row(const struct search_output *output, int64_t start, struct row row)
 {
-    write_indices(search, start, row.indices, row.count, row.step);
-    if (search->return_distances)
-        write_distances(search, start, row.distances, row.count, row.step);
+    write_indices(output, start, row.indices, row.count, row.step);
+    if (output->has_distances)
+        write_distances(output, start, row.distances, row.count, row.step);
 }
 
 #endif

@@ -93,10 +93,10 @@ static int try_tree(o3l_call *call, const real *rows, int64_t count, int64_t dim
     return O3L_OK;
 }
 
-int VARIANT(sample_dimension)(o3l_call *call, const o3l_array *points, const int64_t *splits,
-                              int64_t item_count, bool *needs_exhaustive)
+int VARIANT(sample_dimension)(o3l_call *call, const void *points, int64_t dims,
+                              const int64_t *splits, int64_t item_count, bool *needs_exhaustive)
 {
-    int64_t dims = points->shape[1], first = 0, count = 0;
+    int64_t first = 0, count = 0;
     for (int64_t item = 0; item < item_count; item++)
         if (splits[item + 1] - splits[item] > count) {
             first = splits[item];
@@ -107,7 +107,7 @@ int VARIANT(sample_dimension)(o3l_call *call, const o3l_array *points, const int
         return O3L_OK;
     int64_t mark = o3l_mark(call);
     double share = 0;
-    if (try_tree(call, (const real *)points->data + first * dims, count, dims, &share) != O3L_OK)
+    if (try_tree(call, (const real *)points + first * dims, count, dims, &share) != O3L_OK)
         return O3L_FAILED;
     *needs_exhaustive = share > MOST_SHARE;
     o3l_release(call, mark);

@@ -1,57 +1,92 @@
-/* A neighbour search over a batch of clouds, as an op describes it to the kernels. */
+/* A neighbour search over a batch of clouds. The request says what to find, and the layout where
+ * the points and queries lie. An op that wants rows of neighbours adds an output (output.h) and
+ * calls find_neighbors. One that wants something else of them takes the trees (trees.h). */
 #ifndef SEARCH_H
 #define SEARCH_H
 
+#include <math.h>
 #include <stdbool.h>
 
 #include "core/segments/segments.h"
 #include "core/simd/variants.h"
 #include "core/tree/metric.h"
 
-struct search {
-    const o3l_array *points, *queries; /* (N, D) and (Q, D), with D at least 3 */
-    /* The trees of the points, if they exist already. Then they have the dtype of the queries,
-     * and `points` only gives a shape, and the dtype of the distances. */
-    const void *forest;
-    int64_t item_count;
-    const int64_t *point_splits, *query_splits; /* Valid, and safe from other threads. */
+#define ROW_SPLITS_DOC                                                                             \
+    "@param row_splits Divides the points into batch items, which are kept apart. None is one "    \
+    "item.\n"
+
+#define EVERY_POINT INT64_MAX
+
+/* The k nearest points within a radius. Begin with one of the three functions below. */
+struct search_request {
     enum metric metric;
-    int64_t k;
-
-    const void *radii; /* One for each query, or NULL for `radius`. */
-    double radius;
-    bool include_boundary;
-    bool has_radius; /* The radii limit a search for the nearest too. */
-    bool euclidean;  /* With L2: distances are not squared, and has_radius is implied. */
-    bool ignore_query_point;
-
-    /* For the kernels that write rows. */
-    o3l_dtype index_dtype;
-    bool return_distances, normalize_distances;
-    int indices_result, distances_result; /* The results that allocate_rows makes. */
-    /* If not 0, allocate_rows takes scratch memory for the indices instead, and checks that a
-     * result of this many bytes an entry would fit. */
-    int64_t final_entry_bytes;
-    int64_t *row_splits;
-    o3l_array *indices, *distances;
+    int64_t k;         /* or EVERY_POINT */
+    double radius;     /* Never squared. It may be infinite. */
+    const void *radii; /* If given, one for each query instead, in the layout's dtype. */
+    bool exclude_boundary;
+    bool take_roots;      /* L2 distances are not squared, and those are held against the radius. */
+    bool drop_coincident; /* Points at the query's place are dropped, after k has applied. */
+    bool is_sorted; /* Rows must be nearest first. Only a request of EVERY_POINT may waive it. */
 };
 
-/* Sets `count` row lengths to one value. */
-int set_lengths(o3l_call *call, int64_t *lengths, int64_t count, int64_t length);
-/* Allocates indices and distances for the rows of row_splits. */
-int allocate_rows(o3l_call *call, struct search *search);
+static inline struct search_request nearest_request(enum metric metric, int64_t k)
+{
+    return (struct search_request){.metric = metric, .k = k, .radius = INFINITY, .is_sorted = true};
+}
 
-/* Sets row_splits for rows of k, or of all points of a smaller item, and allocates. */
-int allocate_nearest(o3l_call *call, struct search *search);
-/* Allocates those two results as (Q, k), the indices in i64. */
-int allocate_padded(o3l_call *call, struct search *search, int indices_result,
-                    int distances_result);
+static inline struct search_request within_request(enum metric metric, double radius)
+{
+    return (struct search_request){.metric = metric, .k = EVERY_POINT, .radius = radius};
+}
 
-typedef int search_kernel(o3l_call *call, struct search *search);
-/* Fills the rows of allocate_nearest or allocate_padded, and drops coincident points if asked.
- * Short rows end in -1 and inf; in a Euclidean search, a query that is not finite gets NaN. */
-DECLARE_VARIANTS(search_kernel, find_nearest);
-/* Fills row_splits, allocates, and fills the rows. */
-DECLARE_VARIANTS(search_kernel, find_within);
+/* By plain Euclidean distance. */
+static inline struct search_request euclidean_request(int64_t k, double radius)
+{
+    return (struct search_request){
+        .metric = L2, .k = k, .radius = radius, .take_roots = true, .is_sorted = k != EVERY_POINT};
+}
+
+static inline bool has_radius(const struct search_request *request)
+{
+    return request->radii || request->radius < INFINITY || request->exclude_boundary;
+}
+
+struct search_rows {
+    const void *values;
+    int64_t count;
+    const int64_t *splits; /* Valid, and safe from other threads. */
+};
+
+struct index;
+
+struct search_layout {
+    struct search_rows points, queries;
+    struct index *index; /* If given, it holds the points, and `points` has no values. */
+    int64_t dims;        /* at least LEAST_DIMS */
+    int64_t item_count;
+    o3l_dtype dtype; /* of the values, and of all arithmetic */
+};
+
+struct search {
+    struct search_request request;
+    struct search_layout layout;
+};
+
+/* The last axis of `points` gives the dimension, and the others count the rows. */
+struct search_arguments {
+    const o3l_array *points;
+    const o3l_array *point_splits; /* NULL is one item. */
+    struct index *index;           /* instead of those two */
+    const o3l_array *queries;      /* NULL searches each item among its own points. */
+    const o3l_array *query_splits;
+    bool unit_length; /* Scales every row to it. */
+};
+
+/* The search is in f64 if the points or the queries are. */
+int start_search(o3l_call *call, struct search *search, struct search_arguments given,
+                 struct search_request request);
+
+/* The number of points in the largest item. */
+int64_t largest_item(const struct search_layout *layout);
 
 #endif

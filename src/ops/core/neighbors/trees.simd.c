@@ -1,5 +1,7 @@
 #include "trees.h"
 
+#include "index.h"
+
 enum { ENTRIES_PER_TASK = 1 << 18 };
 
 struct query_loop {
@@ -18,7 +20,7 @@ static bool same_bytes(const void *a, const void *b, int64_t bytes)
 
 static bool has_one_radius(const struct trees *trees, const struct node *node)
 {
-    const real *radii = trees->search->radii;
+    const real *radii = trees->search->request.radii;
     const lane_int *queries = trees->queries.indices + node->begin;
     for (int64_t i = 1; radii && i < node->count; i++)
         if (radii[queries[i]] != radii[queries[0]])
@@ -41,44 +43,58 @@ static void list_piles(struct trees *trees, const struct node *node)
 
 bool VARIANT(is_self_search)(const struct search *search)
 {
-    int64_t split_bytes = (search->item_count + 1) * (int64_t)sizeof(int64_t);
-    return !search->forest && same_bytes(search->point_splits, search->query_splits, split_bytes) &&
-           same_bytes(search->points->data, search->queries->data,
-                      search->queries->shape[0] * search->queries->shape[1] * REAL_BYTES);
+    const struct search_layout *layout = &search->layout;
+    int64_t split_bytes = (layout->item_count + 1) * (int64_t)sizeof(int64_t);
+    return !layout->index &&
+           same_bytes(layout->points.splits, layout->queries.splits, split_bytes) &&
+           same_bytes(layout->points.values, layout->queries.values,
+                      layout->queries.count * layout->dims * REAL_BYTES);
 }
 
-int VARIANT(build_point_trees)(o3l_call *call, struct forest *forest, const struct search *search)
+static struct cloud cloud_of(const struct search_layout *layout, const struct search_rows *rows)
 {
-    if (search->forest) {
-        *forest = *(const struct forest *)search->forest;
+    return (struct cloud){rows->values, rows->splits, layout->dims, layout->item_count};
+}
+
+int VARIANT(build_point_trees)(o3l_call *call, struct trees *trees, const struct search *search)
+{
+    const struct search_layout *layout = &search->layout;
+    *trees = (struct trees){.search = search};
+    if (layout->index) {
+        const struct forest *stored = index_forest(call, layout->index, layout->dtype);
+        if (!stored)
+            return O3L_FAILED;
+        trees->points = *stored;
         return O3L_OK;
     }
-    struct cloud points = {search->points->data, search->point_splits, search->queries->shape[1],
-                           search->item_count};
     /* For a few queries, scanning large leaves costs less than splitting them. */
-    int64_t leaf_size = search->points->shape[0] / (4 * search->queries->shape[0] + 1);
-    return VARIANT(forest_build)(call, forest, points, larger(leaf_size, LEAF_SIZE));
+    int64_t leaf_size = layout->points.count / (4 * layout->queries.count + 1);
+    return VARIANT(forest_build)(call, &trees->points, cloud_of(layout, &layout->points),
+                                 larger(leaf_size, LEAF_SIZE));
 }
 
-int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct search *search)
+int VARIANT(build_query_trees)(o3l_call *call, struct trees *trees)
 {
-    *trees = (struct trees){.search = search};
-    struct cloud queries = {search->queries->data, search->query_splits, search->queries->shape[1],
-                            search->item_count};
-    if (VARIANT(build_point_trees)(call, &trees->points, search) != O3L_OK)
-        return O3L_FAILED;
+    const struct search *search = trees->search;
+    struct cloud queries = cloud_of(&search->layout, &search->layout.queries);
     if (VARIANT(is_self_search)(search))
         trees->queries = trees->points;
     else if (VARIANT(forest_build)(call, &trees->queries, queries, LEAF_SIZE) != O3L_OK)
         return O3L_FAILED;
     if (!trees->queries.has_piles)
         return O3L_OK;
-    trees->piles = o3l_scratch(call, search->queries->shape[0] / LEAF_SIZE, sizeof(struct span));
+    trees->piles = o3l_scratch(call, search->layout.queries.count / LEAF_SIZE, sizeof(struct span));
     if (!trees->piles)
         return O3L_FAILED;
-    for (int64_t item = 0; item < search->item_count; item++)
+    for (int64_t item = 0; item < search->layout.item_count; item++)
         list_piles(trees, forest_root(&trees->queries, item));
     return O3L_OK;
+}
+
+int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct search *search)
+{
+    return VARIANT(build_point_trees)(call, trees, search) ||
+           VARIANT(build_query_trees)(call, trees);
 }
 
 /* The number of the first pile that ends after the position. */
@@ -113,7 +129,7 @@ static int visit_queries(o3l_call *call, void *context, int64_t begin, int64_t e
 {
     const struct query_loop *loop = context;
     const struct trees *trees = loop->trees;
-    const int64_t *splits = trees->search->query_splits;
+    const int64_t *splits = trees->search->layout.queries.splits;
     for (int64_t item = o3l_row_of(splits, trees->queries.tree_count, begin); splits[item] < end;
          item++) {
         struct run run = {forest_root(&trees->points, item), forest_root(&trees->queries, item),
@@ -137,7 +153,7 @@ static int copy_within_piles(o3l_call *call, void *context, int64_t begin, int64
     const struct search *search = loop->trees->search;
     for (int64_t p = pile_from(loop, begin); p < loop->pile_count && piles[p].begin < end; p++) {
         int64_t first = piles[p].begin, stop = smaller(end, first + piles[p].count);
-        int64_t item = o3l_row_of(search->query_splits, search->item_count, first);
+        int64_t item = o3l_row_of(search->layout.queries.splits, search->layout.item_count, first);
         if (forest_root(&loop->trees->points, item)->count)
             for (int64_t i = larger(begin, first + 1); i < stop; i++)
                 loop->copy(loop->context, queries[first], queries[i]);
@@ -148,10 +164,10 @@ static int copy_within_piles(o3l_call *call, void *context, int64_t begin, int64
 int VARIANT(for_each_distinct_run)(o3l_call *call, const struct trees *trees, int64_t grain,
                                    run_task *task, copy_task *copy, void *context)
 {
-    int64_t count = trees->search->queries->shape[0];
+    int64_t count = trees->search->layout.queries.count;
     struct query_loop loop = {trees, copy ? trees->pile_count : 0, task, copy, NULL, context};
     /* Few queries among many points may each be much work. */
-    if (count < 16 * grain && trees->search->points->shape[0] > 16 * grain)
+    if (count < 16 * grain && trees->search->layout.points.count > 16 * grain)
         grain = smaller(grain, MOST_LANES);
     if (o3l_parallel_for(call, count, grain, visit_queries, &loop) != O3L_OK)
         return O3L_FAILED;
@@ -169,6 +185,7 @@ int VARIANT(for_each_unsearched)(o3l_call *call, const struct trees *trees, quer
                                  void *context)
 {
     struct query_loop loop = {.trees = trees, .unsearched = task, .context = context};
-    int64_t grain = ENTRIES_PER_TASK / clamped(trees->search->k, 16, ENTRIES_PER_TASK);
-    return o3l_parallel_for(call, trees->search->queries->shape[0], grain, visit_queries, &loop);
+    int64_t k = trees->search->request.k;
+    int64_t grain = ENTRIES_PER_TASK / (k == EVERY_POINT ? 16 : clamped(k, 16, ENTRIES_PER_TASK));
+    return o3l_parallel_for(call, trees->search->layout.queries.count, grain, visit_queries, &loop);
 }

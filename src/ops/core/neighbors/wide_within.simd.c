@@ -4,6 +4,7 @@
 
 struct lanes {
     const struct trees *trees;
+    const struct search_output *output;
     bool filling;
     struct wide_queries queries;
     vec limits;
@@ -15,6 +16,7 @@ static void scan_leaf(struct lanes *lanes, const struct node *leaf, lane_set act
 {
     const struct forest *forest = &lanes->trees->points;
     const struct search *search = lanes->trees->search;
+    const struct search_output *output = lanes->output;
     vec limits = choose(mask_of(active), lanes->limits, splat(-1));
     ivec found = {0};
     for (int64_t first = leaf->begin, end = first + leaf->count; first < end; first += WIDE_BLOCK) {
@@ -30,12 +32,13 @@ static void scan_leaf(struct lanes *lanes, const struct node *leaf, lane_set act
                 int64_t place = lanes->next[lane]++;
                 if (place >= lanes->end[lane]) /* Another thread has changed the radii. */
                     continue;
-                write_indices(search, place, forest->indices + first + i, 1, 1);
+                write_indices(output, place, forest->indices + first + i, 1, 1);
                 real distance = distances[i][lane];
-                if (search->return_distances)
-                    write_distances(search, place,
-                                    &(real){search->euclidean ? (real)sqrt(distance) : distance}, 1,
-                                    1);
+                if (output->has_distances)
+                    write_distances(
+                        output, place,
+                        &(real){search->request.take_roots ? (real)sqrt(distance) : distance}, 1,
+                        1);
             }
         }
     }
@@ -79,13 +82,15 @@ static int walk(o3l_call *call, struct lanes *lanes, const struct node *root, la
 }
 
 int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run run, int64_t enough,
-                         int64_t *counts)
+                         int64_t *counts, const struct search_output *output)
 {
     const struct search *search = trees->search;
     int64_t mark = o3l_mark(call), dims = trees->points.dims;
     vec *axes = o3l_scratch(call, dims, sizeof(vec));
-    struct lanes lanes = {
-        .trees = trees, .filling = !counts, .queries = {axes, dims, search->metric}};
+    struct lanes lanes = {.trees = trees,
+                          .output = output,
+                          .filling = !counts,
+                          .queries = {axes, dims, search->request.metric}};
     if (!axes)
         return O3L_FAILED;
     for (int64_t first = run.begin; first < run.end; first += LANES) {
@@ -96,8 +101,8 @@ int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run r
         lanes.limits = limits_of(search, queries, count);
         lane_set active = 0;
         for (int lane = 0; lane < count; lane++) {
-            lanes.next[lane] = counts ? 0 : search->row_splits[queries[lane]];
-            lanes.end[lane] = counts ? enough : search->row_splits[queries[lane] + 1];
+            lanes.next[lane] = counts ? 0 : output->row_splits[queries[lane]];
+            lanes.end[lane] = counts ? enough : output->row_splits[queries[lane] + 1];
             active |= (lane_set)(lanes.next[lane] < lanes.end[lane]) << lane;
         }
         if (walk(call, &lanes, run.root, active) != O3L_OK)

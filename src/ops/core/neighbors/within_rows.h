@@ -3,6 +3,7 @@
 #define WITHIN_ROWS_H
 
 #include "trees.h"
+#include "write_rows.h"
 
 enum { WITHIN_GRAIN = 256 };
 
@@ -10,8 +11,9 @@ enum { WITHIN_GRAIN = 256 };
 int VARIANT(count_within)(o3l_call *call, const struct trees *trees, int64_t enough,
                           int64_t *counts);
 
-/* Sets the search's row_splits for rows of up to k points within the radius, and allocates. */
-int VARIANT(allocate_within)(o3l_call *call, const struct trees *trees, struct search *search);
+/* Sets the row splits for rows of up to k points within the radius, and allocates. */
+int VARIANT(allocate_within)(o3l_call *call, const struct trees *trees,
+                             struct search_output *output);
 
 /* Queries come in groups of up to LEAF_SIZE, and their rows in pieces. */
 struct within_visitor {
@@ -24,8 +26,8 @@ struct within_visitor {
 int VARIANT(visit_within)(o3l_call *call, const struct trees *trees, struct run run,
                           const struct within_visitor *visitor);
 
-/* In more dimensions, for L1 and L2. Sets the counts, or without them fills the search's rows. */
+/* In more dimensions, for L1 and L2. Sets the counts, or without them fills the output. */
 int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run run, int64_t enough,
-                         int64_t *counts);
+                         int64_t *counts, const struct search_output *output);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef INDEX_H
 #define INDEX_H
 
-#include "core/neighbors/search.h"
+#include "core/simd/variants.h"
 
 /* Each pointer is from malloc, or NULL. */
 struct stored_forest {
@@ -31,9 +31,13 @@ int index_copy_points(o3l_call *call, const struct index *index, void *points);
 /* A `struct forest` of that dtype, or NULL if the call has failed. Any thread may ask. */
 const void *index_forest(o3l_call *call, struct index *index, o3l_dtype dtype);
 
-/* `points` has at least LEAST_DIMS columns. */
-typedef int store_kernel(o3l_call *call, const struct index *index, const o3l_array *points,
-                         struct stored_forest *stored);
+/* Gives the rows that it keeps for an exhaustive search, in that dtype, or NULL if it keeps none.
+ */
+int index_rows(o3l_call *call, const struct index *index, o3l_dtype dtype, const void **rows);
+
+/* `points` has `dims` columns, at least LEAST_DIMS. */
+typedef int store_kernel(o3l_call *call, const struct index *index, const void *points,
+                         int64_t dims, struct stored_forest *stored);
 DECLARE_VARIANTS(store_kernel, store_forest);
 
 typedef int unpack_kernel(o3l_call *call, const struct index *index, const void *forest,

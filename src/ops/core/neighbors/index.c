@@ -3,8 +3,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "core/neighbors/coordinates.h"
-#include "core/neighbors/exhaustive.h"
+#include "coordinates.h"
+#include "core/integers.h"
+#include "exhaustive.h"
 
 enum { BYTES_PER_TASK = 1 << 19 };
 
@@ -32,13 +33,14 @@ void index_destroy(void *state)
  */
 static int add_forest(o3l_call *call, struct index *index, const o3l_array *points, o3l_dtype dtype)
 {
-    struct coordinates rows;
-    if (read_coordinates(call, &rows, points, index->shape[1], dtype, false) != O3L_OK)
+    const void *rows = NULL;
+    if (read_coordinates(call, &rows, points, (struct conversion){index->shape[1], dtype, false}))
         return O3L_FAILED;
     struct stored_forest *stored = calloc(1, sizeof *stored), *none = NULL;
     if (!stored)
         return o3l_fail(call, O3L_NO_MEMORY, "no memory for an index");
-    int status = PICK_VARIANT(store_forest, call, dtype)(call, index, &rows.array, stored);
+    int status = PICK_VARIANT(store_forest, call, dtype)(
+        call, index, rows, larger(index->shape[1], LEAST_DIMS), stored);
     if (status != O3L_OK ||
         !atomic_compare_exchange_strong(&index->forests[dtype == O3L_F64], &none, stored))
         free_forest(stored);
@@ -83,8 +85,9 @@ int index_start(o3l_call *call, struct index *index, const o3l_array *points,
         return o3l_fail(call, O3L_NO_MEMORY, "no memory for the row splits of an index");
     memcpy(index->splits, valid_splits, split_bytes);
     bool needs_exhaustive = false;
-    if (PICK_VARIANT(sample_dimension, call, index->dtype)(call, points, index->splits,
-                                                           index->item_count, &needs_exhaustive))
+    if (PICK_VARIANT(sample_dimension, call, index->dtype)(call, points->data, index->shape[1],
+                                                           index->splits, index->item_count,
+                                                           &needs_exhaustive))
         return O3L_FAILED;
     if (!needs_exhaustive)
         return add_forest(call, index, points, index->dtype);
@@ -101,12 +104,26 @@ int index_copy_points(o3l_call *call, const struct index *index, void *points)
     return PICK_VARIANT(unpack_forest, call, index->dtype)(call, index, stored->forest, points);
 }
 
+static o3l_array kept_rows(const struct index *index)
+{
+    return (o3l_array){
+        .data = index->rows, .size = index->shape[0] * index->shape[1], .dtype = index->dtype};
+}
+
+int index_rows(o3l_call *call, const struct index *index, o3l_dtype dtype, const void **rows)
+{
+    o3l_array kept = kept_rows(index);
+    *rows = NULL;
+    if (!kept.data)
+        return O3L_OK;
+    return read_coordinates(call, rows, &kept, (struct conversion){index->shape[1], dtype, false});
+}
+
 const void *index_forest(o3l_call *call, struct index *index, o3l_dtype dtype)
 {
     if (!index->forests[dtype == O3L_F64]) {
         int64_t mark = o3l_mark(call);
-        o3l_array points = {
-            .data = index->rows, .size = index->shape[0] * index->shape[1], .dtype = index->dtype};
+        o3l_array points = kept_rows(index);
         if (!index->rows && (!(points.data = o3l_scratch(call, 1, bytes_of_points(index))) ||
                              index_copy_points(call, index, points.data)))
             return NULL;

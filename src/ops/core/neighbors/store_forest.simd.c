@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "core/neighbors/coordinates.h"
+#include "coordinates.h"
 #include "core/tree/distance.h"
 #include "index.h"
 
@@ -37,12 +37,12 @@ static int out_of_memory(o3l_call *call, const struct index *index)
                     (long long)index->shape[0]);
 }
 
-int VARIANT(store_forest)(o3l_call *call, const struct index *index, const o3l_array *points,
-                          struct stored_forest *stored)
+int VARIANT(store_forest)(o3l_call *call, const struct index *index, const void *points,
+                          int64_t dims, struct stored_forest *stored)
 {
-    int64_t dims = points->shape[1], node_count = index->item_count;
-    struct cloud cloud = {points->data, index->splits, dims, index->item_count};
-    size_t column_bytes = (size_t)forest_stride(points->shape[0]) * sizeof(real);
+    int64_t node_count = index->item_count;
+    struct cloud cloud = {points, index->splits, dims, index->item_count};
+    size_t column_bytes = (size_t)forest_stride(index->shape[0]) * sizeof(real);
     struct forest *forest = stored->forest = malloc(sizeof *forest);
     if (!forest || !(stored->columns = malloc((size_t)(dims + 1) * column_bytes + 63)))
         return out_of_memory(call, index);

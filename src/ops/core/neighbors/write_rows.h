@@ -1,0 +1,79 @@
+/* Writing entries to the output of a search. For *.simd.c files. */
+#ifndef WRITE_ROWS_H
+#define WRITE_ROWS_H
+
+#include "core/integers.h"
+#include "core/simd/simd.h"
+#include "output.h"
+
+/* Rows are short, so whole vectors spare them the set-up of a vectorised loop. */
+#define CONVERT_ROW(type, to, vector_type, from, count, step)                                      \
+    do {                                                                                           \
+        typedef type converted __attribute__((vector_size(LANES * sizeof(type))));                 \
+        __auto_type row = (type *)(to);                                                            \
+        int64_t i = 0;                                                                             \
+        for (; (step) == 1 && i + LANES <= (count); i += LANES) {                                  \
+            converted some = __builtin_convertvector((vector_type)load((from) + i), converted);    \
+            memcpy(row + i, &some, sizeof some);                                                   \
+        }                                                                                          \
+        for (; i < (count); i++)                                                                   \
+            row[i] = (type)(from)[i * (step)];                                                     \
+    } while (0)
+
+/* Copies `count` indices, which lie `step` apart, to the output from `place` on. */
+ALWAYS_INLINE void write_indices(const struct search_output *output, int64_t place,
+                                 const lane_int *restrict indices, int64_t count, int64_t step)
+{
+    if (output->index_dtype == O3L_I32)
+        CONVERT_ROW(int32_t, (int32_t *)output->indices->data + place, ivec, indices, count, step);
+    else
+        CONVERT_ROW(int64_t, (int64_t *)output->indices->data + place, ivec, indices, count, step);
+}
+
+/* The same for distances, which an f32 index rounds after a search in f64. */
+ALWAYS_INLINE void write_distances(const struct search_output *output, int64_t place,
+                                   const real *restrict distances, int64_t count, int64_t step)
+{
+    if (REAL_BYTES == 4 || output->distance_dtype == O3L_F32)
+        CONVERT_ROW(float, (float *)output->distances->data + place, vec, distances, count, step);
+    else
+        CONVERT_ROW(double, (double *)output->distances->data + place, vec, distances, count, step);
+}
+
+ALWAYS_INLINE char *entry_of(const o3l_array *array, int64_t place)
+{
+    return (char *)array->data + place * o3l_item_bytes(array->dtype);
+}
+
+ALWAYS_INLINE void move_entries(const o3l_array *array, int64_t from, int64_t to, int64_t count)
+{
+    memmove(entry_of(array, to), entry_of(array, from),
+            (size_t)(count * o3l_item_bytes(array->dtype)));
+}
+
+/* Copies `count` entries within the rows. */
+ALWAYS_INLINE void copy_entries(const struct search_output *output, int64_t from, int64_t to,
+                                int64_t count)
+{
+    move_entries(output->indices, from, to, count);
+    if (output->has_distances)
+        move_entries(output->distances, from, to, count);
+}
+
+/* Between two rows of row_splits, which differ in length only if the radii changed meanwhile. */
+ALWAYS_INLINE void copy_row(const struct search_output *output, int64_t from, int64_t to)
+{
+    const int64_t *splits = output->row_splits;
+    copy_entries(output, splits[from], splits[to],
+                 smaller(splits[from + 1] - splits[from], splits[to + 1] - splits[to]));
+}
+
+/* Rows are written in the order of the tree, which may be far from their own. */
+ALWAYS_INLINE void prefetch_entry(const struct search_output *output, int64_t place)
+{
+    __builtin_prefetch(entry_of(output->indices, place), 1);
+    if (output->has_distances)
+        __builtin_prefetch(entry_of(output->distances, place), 1);
+}
+
+#endif
