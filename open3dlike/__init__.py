@@ -32,6 +32,8 @@ if _typing.TYPE_CHECKING:
     from open3dlike import contrib as contrib
     from open3dlike import dispatch as dispatch
     from open3dlike import ops, return_types
+    from open3dlike._io.cloud import Cloud
+    from open3dlike._io.files import read, write
     from open3dlike._runtime.progress import progress
     from open3dlike._scans.align import align
     from open3dlike._scans.index import Index
@@ -40,6 +42,7 @@ if _typing.TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
+    "Cloud",
     "Handle",
     "Index",
     "LibraryError",
@@ -53,11 +56,13 @@ __all__ = [
     "load_library",
     "ops",
     "progress",
+    "read",
     "return_types",
     "set_num_threads",
     "simd_level",
     "simulate_sweep",
     "view",
+    "write",
 ]
 
 if not _typing.TYPE_CHECKING:  # Type checkers read ops.pyi and return_types.pyi.
@@ -67,11 +72,14 @@ if not _typing.TYPE_CHECKING:  # Type checkers read ops.pyi and return_types.pyi
     _sys.modules[return_types.__name__] = return_types
 
 _LAZY_NAMES = {
+    "Cloud": "_io.cloud",
     "Index": "_scans.index",
     "align": "_scans.align",
     "progress": "_runtime.progress",
+    "read": "_io.files",
     "simulate_sweep": "_scans.simulate",
     "view": "_scans.view",
+    "write": "_io.files",
 }
 
 

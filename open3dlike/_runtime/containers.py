@@ -6,6 +6,30 @@ from typing import Any
 import numpy as np
 
 _ARRAY_PROTOCOLS = "__array_interface__", "__array_struct__"
+#: Where other packages' clouds have their points. NumPy would take minutes to refuse some of them.
+_POINTS_OF = {
+    ("laspy", "LasData"): "las.xyz",
+    ("laspy", "LasReader"): "reader.read().xyz",
+    ("laspy", "PackedPointRecord"): "np.column_stack([points.x, points.y, points.z])",
+    ("open3d", "PointCloud"): "np.asarray(cloud.points)",
+    ("open3d", "MeshBase"): "np.asarray(mesh.vertices)",
+    ("open3d.t", "PointCloud"): "cloud.point.positions.numpy()",
+    ("open3d.t", "TriangleMesh"): "mesh.vertex.positions.numpy()",
+    ("plyfile", "PlyData"): "np.column_stack([ply['vertex'][axis] for axis in 'xyz'])",
+    ("pypcd4", "PointCloud"): "cloud.numpy(('x', 'y', 'z'))",
+}
+
+
+def advice_for_cloud(value: Any) -> str | None:
+    """What to write instead, if the value is another package's cloud."""
+    for kind in type(value).__mro__:
+        package = kind.__module__.partition(".")[0] + (".t" if ".t." in kind.__module__ else "")
+        if points := _POINTS_OF.get((package, kind.__name__)):
+            return (
+                f"it is {package}'s {type(value).__name__}; "
+                f"pass {points}, or open the file with open3dlike.read(path)"
+            )
+    return None
 
 
 def unwrap(value: Any) -> Any:
@@ -17,6 +41,8 @@ def unwrap(value: Any) -> Any:
     if hasattr(type(value), "__array__"):
         # A tensor inside a list has no mask, and may have no NumPy form.
         return value if hasattr(value, "__torch_function__") else np.asanyarray(value)
+    if advice := advice_for_cloud(value):
+        raise TypeError(advice)
     return list(value) if _is_sequence_of_items(value) else value
 
 

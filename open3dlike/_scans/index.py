@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import open3dlike
+from open3dlike._runtime.containers import advice_for_cloud
 
 _ops: Any = vars(open3dlike.ops)["_internal"]
 
@@ -35,6 +36,8 @@ def _rename(error: Exception, method: str) -> None:
 
 def _as_rows(points: Any) -> Any:
     """Shape (N,) as (N, 1). A tensor stays a tensor, and a list of rows is not converted twice."""
+    if advice_for_cloud(points):  # The op refuses it at once, and np.ndim would take minutes.
+        return points
     if np.ndim(points[:1] if isinstance(points, list | tuple) else points) != 1:
         return points
     return (points if hasattr(points, "reshape") else np.asanyarray(points)).reshape(len(points), 1)

@@ -1,0 +1,1 @@
+"""Clouds with attributes, and the files that hold them."""

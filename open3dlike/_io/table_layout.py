@@ -1,0 +1,181 @@
+"""From the first lines of a table: its delimiter, where its rows begin, and the columns' names."""
+
+import collections
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from open3dlike._io import columns
+from open3dlike._io.cloud import AXES
+
+COMMENT = ("#", "//")
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+#: In order of preference. None stands for any run of spaces and tabs.
+_DELIMITERS = (";", "\t", ",", "|", None)
+#: A number as any language writes it.
+_NUMBER = re.compile(
+    r"[-+\u2212]?([.,]?\d+([.,'\xa0\u202f]\d+)*\.?(e[-+]?\d+)?|nan|inf(inity)?)", re.I
+)
+_AXIS_NAMES = {
+    "x": r"x|easting|east|points[:_]0",
+    "y": r"y|northing|north|points[:_]1",
+    "z": r"z|elevation|elev|altitude|points[:_]2",
+}
+_UNIT = r"( *[(\[].*[)\]]|_(m|cm|mm|ft))?"
+
+
+@dataclass
+class Layout:
+    delimiter: str | None
+    #: The number of lines before the first row.
+    start: int
+    #: For each column. One that has no name, and no value in the first rows, has "".
+    names: list[str]
+    #: The cells of the header, if there is one.
+    header: list[str] | None
+    #: The number of points that a line above the rows announces.
+    count: int | None
+    #: The first rows that are as wide as `names`.
+    sample: list[list[str]]
+
+
+def split(line: str, delimiter: str | None) -> list[str]:
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(delimiter)]
+    if delimiter is None:
+        line, delimiter = line.replace("\t", " ").strip(), " "
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith(COMMENT) and not line.startswith("#N/A")
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(map(is_number, cells))
+
+
+def _choose_delimiter(lines: list[str]) -> str | None:
+    """The one that gives the most numbers, and then rows of one width."""
+
+    def merit(delimiter: str | None) -> tuple[int, int]:
+        rows = [split(line, delimiter) for line in lines if not is_comment(line)]
+        rows = [cells for cells in rows if _count_numbers(cells) >= 2]
+        return sum(map(_count_numbers, rows)), -len(set(map(len, rows)))
+
+    return max(_DELIMITERS, key=merit)
+
+
+def _with_axes(cells: list[str]) -> list[str] | None:
+    """The names, with the coordinates as x, y and z, if at least x and y are among them."""
+    names = list(cells)
+    for axis, pattern in _AXIS_NAMES.items():
+        found = [cell for cell in cells if cell == axis]
+        found = found or [cell for cell in cells if re.fullmatch(axis + _UNIT, cell, re.I)]
+        found = found or [cell for cell in cells if re.fullmatch(f"({pattern}){_UNIT}", cell, re.I)]
+        if len(found) > 1:
+            raise ValueError(f"its header has several columns that could be {axis}: {found}")
+        if found:
+            names[cells.index(found[0])] = axis
+    return names if {"x", "y"} <= set(names) else None
+
+
+def _header_cells(line: str, delimiter: str | None) -> list[str]:
+    """CloudCompare and NumPy write the header as a comment. NumPy's is free text."""
+    line = re.sub(r"^( *\"?)(#+|//) *", r"\1", line)
+    if delimiter is None:
+        return split(re.sub(r" +(?=[(\[])", "", line), "," if re.match(r"\w+,", line) else None)
+    return split(line, delimiter if delimiter in line else None)
+
+
+def _find_header(
+    above: list[str], delimiter: str | None, width: int, is_named: bool
+) -> tuple[list[str] | None, list[str] | None]:
+    """Its cells, and the names that they give. A line with other words may be a title."""
+    worded = [line for line in above if re.search(r"[^\W\d]", line)]
+    for line in reversed(worded):
+        cells = _header_cells(line, delimiter)
+        if is_named:
+            return cells, None
+        names = _with_axes(cells)
+        if names and (len(cells) == width or not is_comment(line) or names[:2] == ["x", "y"]):
+            return cells, names
+    if worded and not is_comment(worded[-1]):
+        cells = split(worded[-1], delimiter)
+        if len(cells) == width and sum(map(bool, cells)) > 1 and not _count_numbers(cells):
+            raise ValueError(f"its header {cells} has no x and y; name the columns with `columns`")
+    return None, None
+
+
+def _first_row(lines: list[str], rows: list[list[str]], width: int) -> int:
+    """A title may have numbers in it, but a row with a mistake must not pass for one."""
+    for place, (line, cells) in enumerate(zip(lines, rows, strict=True)):
+        numbers, filled = _count_numbers(cells), sum(map(bool, cells))
+        if is_comment(line) or not numbers:
+            continue
+        if numbers == filled > 1 or (len(cells) == width and numbers > 1):
+            return place
+        if len(cells) == width and filled > 1 and is_number(cells[0]):
+            return place
+    raise ValueError("it has no rows of two or more numbers")
+
+
+def find_layout(
+    lines: list[str], given: Sequence[str] | None, usual: dict[int, Sequence[str]]
+) -> Layout:
+    """`usual` has the names of the columns for some widths, if the table has no header."""
+    delimiter = _choose_delimiter(lines)
+    rows = [split(line, delimiter) for line in lines]
+    widths = collections.Counter(
+        len(cells)
+        for line, cells in zip(lines, rows, strict=True)
+        if _count_numbers(cells) >= 2 and not is_comment(line)
+    )
+    width = max(widths, key=lambda each: (widths[each], each), default=0)
+    start = _first_row(lines, rows, width)
+    for place, line in enumerate(lines[start : start + 10], start):  # Titles of numbers, as a date.
+        if not _count_numbers(rows[place]) and _with_axes(_header_cells(line, delimiter)):
+            if place < 5 and not any(
+                _with_axes(_header_cells(x, delimiter)) for x in lines[:start]
+            ):
+                start = place + 1
+            break
+    header, names = _find_header(lines[:start], delimiter, width, bool(given))
+    sample = [
+        cells
+        for line, cells in zip(lines[start:], rows[start:], strict=True)
+        if len(cells) == width and _count_numbers(cells) and not is_comment(line)
+    ]
+    filled = [i for i in range(width) if any(cells[i] for cells in sample)]
+    if names is None:
+        plain = usual.get(len(filled)) or columns.numbered(len(filled))
+        names = [""] * width
+        for i, name in zip(
+            filled, columns.named_by_user(given, len(filled)) if given else plain, strict=True
+        ):
+            names[i] = name
+    else:
+        while len(names) > width and not names[-1]:
+            names.pop()
+        if len(names) > width or max(filled, default=0) >= len(names):
+            raise ValueError(
+                f"its header has {len(names)} names, but its rows have {width} cells; "
+                "if they have decimal commas, divide them by semicolons"
+            )
+        names += [""] * (width - len(names))
+        names = [name or (f"column_{i + 1}" if i in filled else "") for i, name in enumerate(names)]
+        if "z" not in names and len(filled) > 2:
+            raise ValueError(
+                f"its header {header} has x and y but no z; name the columns with `columns`"
+            )
+    axes = columns.find(names, AXES) or columns.find(names, "xy") or []
+    names = [name.lower() if name in axes else name for name in names]
+    counts = [cells[0] for cells in rows[:start] if cells and not any(cells[1:])]
+    count = next((int(each) for each in reversed(counts) if each.isdecimal()), None)
+    return Layout(delimiter, start, names, header, count, sample)
