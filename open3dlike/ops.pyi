@@ -434,7 +434,8 @@ class _op_box_nms(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. S is float32 or float64, the same
-        throughout a call. Requires ``N < 2147483648``.
+        throughout a call. Requires ``N < 2147483648``. K is at most ``N``. K is at most
+        ``max_output``.
 
         Examples
         --------
@@ -1305,7 +1306,7 @@ class _op_dbscan(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``D >= 1``. Requires ``N <
-        2147483648``.
+        2147483648``. K is at most ``N``.
 
         Examples
         --------
@@ -1463,7 +1464,8 @@ class _op_fit_boxes(_Typed):
 
         Notes
         -----
-        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``. K is
+        at most ``count``.
 
         Examples
         --------
@@ -1919,7 +1921,7 @@ class _op_furthest_points(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``given(count) or
-        given(min_distance)``. Requires ``D >= 1 and N < 2147483648``.
+        given(min_distance)``. Requires ``D >= 1 and N < 2147483648``. K is at most ``N``.
 
         Examples
         --------
@@ -2257,7 +2259,7 @@ class _op_knn_search(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and Q <
-        2147483648``.
+        2147483648``. E is at most ``Q * min(k, N)``.
 
         Examples
         --------
@@ -2422,7 +2424,8 @@ class _op_neighbor_graph(_Typed):
         -----
         T is float32 or float64, the same throughout a call. Requires ``given(k) or
         given(radius)``. Requires ``given(queries) or not given(queries_row_splits)``. Requires
-        ``D >= 1 and D <= 1048576 and N < 2147483648``. Requires ``Q < 2147483648``.
+        ``D >= 1 and D <= 1048576 and N < 2147483648``. Requires ``Q < 2147483648``. E is at
+        most ``Q * min(k, N)``. E is at most ``N * min(k, N)`` if ``not given(queries)``.
 
         Examples
         --------
@@ -2471,7 +2474,7 @@ class _op_nms(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. S is float32 or float64, the same
-        throughout a call. Requires ``N < 2147483648``.
+        throughout a call. Requires ``N < 2147483648``. K is at most ``N``.
 
         Examples
         --------
@@ -3490,7 +3493,9 @@ class _op_sparse_conv_neighbors(_Typed):
         Notes
         -----
         I is int32 or int64, the same throughout a call. Requires ``B < 2147483648``. Requires
-        ``N < 2147483648``.
+        ``N < 2147483648``. M is at most ``N`` if ``submanifold``. M is at most ``N *
+        kernel_size[0] * kernel_size[1] * kernel_size[2]``. E is at most ``N * kernel_size[0] *
+        kernel_size[1] * kernel_size[2]``.
 
         Examples
         --------
@@ -4158,8 +4163,8 @@ class _op_voxel_pooling(_Typed):
         -----
         T is float32 or float64, the same throughout a call. F is int32, int64, float32 or
         float64, the same throughout a call. `features` of bool counts as float64 if
-        ``feature_fn == 'average'``. Requires ``N < 2147483648``. `voxel_pooling_grad` gives the
-        gradient of `features`.
+        ``feature_fn == 'average'``. Requires ``N < 2147483648``. M is at most ``N``.
+        `voxel_pooling_grad` gives the gradient of `features`.
 
         Examples
         --------
@@ -4308,7 +4313,7 @@ class _op_voxel_sample(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``D >= 1 and D <= 8``.
-        Requires ``N < 2147483648``.
+        Requires ``N < 2147483648``. M is at most ``N``.
 
         Examples
         --------
@@ -4389,7 +4394,8 @@ class _op_voxelize(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``D >= 1 and D <= 8``.
-        Requires ``B < 2147483648``. Requires ``N < 2147483648``.
+        Requires ``B < 2147483648``. Requires ``N < 2147483648``. M is at most ``min(N, B *
+        max_voxels)``. P is at most ``N``.
 
         Examples
         --------
@@ -4466,7 +4472,8 @@ class _op_generate_voxels(_Typed):
 
         Notes
         -----
-        Requires ``D >= 1 and D <= 8 and D <= F``. Requires ``N < 2147483648``.
+        Requires ``D >= 1 and D <= 8 and D <= F``. Requires ``N < 2147483648``. M is at most
+        ``min(N, max_voxels)``.
 
         Examples
         --------
@@ -4941,7 +4948,8 @@ class _op_index_radius(_Typed):
 
         Notes
         -----
-        T is float32 or float64, the same throughout a call. Requires ``Q < 2147483648``.
+        T is float32 or float64, the same throughout a call. Requires ``Q < 2147483648``. E is
+        at most ``Q * min(max_neighbors, N)``.
 
         Examples
         --------
@@ -5335,7 +5343,7 @@ class _op_points_in_rois(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``B * N < 2147483648 and B
-        < 2147483648``.
+        < 2147483648``. E is at most ``B * M * min(most, N)``.
 
         Examples
         --------
@@ -5701,7 +5709,8 @@ class _op_search_edges(_Typed):
         -----
         T is float32 or float64, the same throughout a call. Requires ``keep == 'nearest' or
         (given(radius) and metric == 'L2')``. Requires ``D >= 1 and D <= 1048576 and N <
-        2147483648 and Q < 2147483648``. Requires ``given(k) or given(radius)``.
+        2147483648 and Q < 2147483648``. Requires ``given(k) or given(radius)``. E is at most
+        ``Q * min(k, N)``.
 
         Examples
         --------
@@ -5908,7 +5917,7 @@ class _op_subsample(_Typed):
         -----
         T is float32 or float64, the same throughout a call. F is float32 or float64, the same
         throughout a call. K is uint8, int8, uint16, int16, uint32, int32 or int64, the same
-        throughout a call. Requires ``N < 2147483648``.
+        throughout a call. Requires ``N < 2147483648``. M is at most ``N``.
 
         Examples
         --------
@@ -5981,7 +5990,7 @@ class _op_subsample_batch(_Typed):
         T is float32 or float64, the same throughout a call. F is float32 or float64, the same
         throughout a call. K is uint8, int8, uint16, int16, uint32, int32 or int64, the same
         throughout a call. L is int32 or int64, the same throughout a call. Requires ``N <
-        2147483648``.
+        2147483648``. M is at most ``N``.
 
         Examples
         --------

@@ -86,6 +86,15 @@ class Promotion:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SizeBound:
+    """A size that only the run decides is at most `limit`, if `condition` holds or is None."""
+
+    size: str
+    limit: str
+    condition: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Clause:
     """One clause of the contract. Its parts, joined, are its text."""
 
@@ -139,6 +148,7 @@ class Schema:
     linear: tuple[str, ...] = ()  #: The results are linear in each of these arguments.
     reduces: tuple[str, ...] = ()  #: Likewise piecewise, and no element reaches two of a result.
     promotions: tuple[Promotion, ...] = ()
+    bounds: tuple[SizeBound, ...] = ()
     sizes: tuple[str, ...] = ()  #: The names of the contract's sizes.
     clauses: tuple[Clause, ...] = field(default=(), repr=False)
 
@@ -176,6 +186,7 @@ def _from_json(text: str) -> Schema:
         fields[key] = tuple(parameter(*each) for each in enumerate(fields[key]))
     fields["gradients"] = tuple(map(gradient, fields["gradients"]))
     fields["promotions"] = tuple(Promotion(**each) for each in fields["promotions"])
+    fields["bounds"] = tuple(SizeBound(**each) for each in fields["bounds"])
     fields["clauses"] = tuple(
         Clause(keyword=each["keyword"], parts=tuple(map(tuple, each["parts"])))
         for each in fields["clauses"]

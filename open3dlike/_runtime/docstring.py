@@ -122,6 +122,9 @@ def notes(schema: Schema) -> list[str]:
         given = _alternatives(each.dtypes or ("any dtype",))
         said.append(f"`{each.argument}` of {given} counts as {each.to}{when}.")
     said += [f"Requires ``{requirement}``." for requirement in schema.requirements]
+    for bound in schema.bounds:
+        when = f" if ``{bound.condition}``" if bound.condition else ""
+        said.append(f"{bound.size} is at most ``{bound.limit}``{when}.")
     said += [f"`{each.op}` gives the gradient of `{each.argument}`." for each in schema.gradients]
     said += ["The results come in a plain list."] * schema.list_result
     said += [f"Also called `{'`, `'.join(schema.aliases)}`."] if schema.aliases else []

@@ -99,11 +99,29 @@ def test_rules_for_the_items_of_lists(declare):
         ("gradient x, x: f(x=x)", "only one gradient"),
         ("gradient x, y: f(x=x)", "one Tensor for each argument"),
         ("x: bf16 finite", "under a limit"),
+        ("x: f32[N]; bound N <= 3", "a size that has a '.' in a result above"),
+        ("-> out: f32[*E]; bound E < 3", "'<='"),
+        ("-> out: f32[*E]; bound E <= r", "an integer"),
     ],
 )
 def test_faulty_clauses(declare, contract, complaint):
     with pytest.raises(LibraryError, match=complaint):
         declare(("f(Tensor x, Tensor y, float r, int[3] size) -> Tensor", contract))
+
+
+def test_a_bound_is_checked_after_the_run(declare):
+    contract = "x: f64[N]; -> out: f64[*E]; bound E <= 2 * k if strict; bound E <= most"
+    f = declare(("f(Tensor x, int k, bool strict, int? most=None) -> Tensor", contract), echoed=1).f
+    assert [(each.size, each.limit, each.condition) for each in f.schema.bounds] == [
+        ("E", "2 * k", "strict"),
+        ("E", "most", None),
+    ]
+    assert "E is at most ``2 * k`` if ``strict``." in f.__doc__
+    assert len(f([1, 2], 1, True)) == 2 and len(f([1, 2, 3], 1, False)) == 3
+    with pytest.raises(RuntimeError, match="gave E = 3, but its contract bounds it by 2"):
+        f([1, 2, 3], 1, True, 9)
+    with pytest.raises(RuntimeError, match="bounds it by 1"):
+        f([1, 2], 9, True, 1)
 
 
 def test_new_words_stay_usable_as_names(declare):

@@ -195,3 +195,21 @@ def test_ops_run_without_python(tmp_path, probes_path):
         "progress 1 of 4",
         "5 endless: cancelled",
     ]
+
+
+def test_what_a_host_needs(tmp_path):
+    library = compile_library(tmp_path / "for_hosts.so", TESTS / "native/for_hosts.c")
+    assert run_c_program(TESTS / "native/c_host.c", tmp_path, library) == [
+        "x:1 k:2 weights:1?= splits:1?= -> doubled:1 kept:1 rows:1 spare:1",
+        "k is argument 1, kept is result 1, and z is -1",
+        # Into the caller's buffers.
+        "asked for 0, final; asked for 1, may be cut; asked for 2, final; asked for 3, final; ",
+        "doubled 2 4 6 in place; kept 1 of 3 in place; rows elsewhere",
+        # Bound: plain lengths; symbols; an unknown k and weights that may be absent; a mismatch.
+        "f32[5 (N + 1), 2, 3] i64[-1 (E)] i64[2 (B + 1)] f32[0 (0)] | N=4 K=6 B=1 E=-1<=8",
+        "f32[-1 (N + 1), -3, 3] i64[-1 (E)] i64[2 (B + 1)] f32[0 (0)] | N=-2-1 K=-1 B=1 E=-1",
+        "f64[5 (N + 1), 2, 3] i64[-1 (E)] i64[2 (B + 1)] f64[-1] | N=4 K=6 B=1 E=-1",
+        "f64[8 (N + 1), -3, 3] i64[-1 (E)] i64[2 (B + 1)] f64[7 (N)] | N=7 K=-1 B=1 E=-1<=14",
+        "2 pick: weights has invalid shape [7]; expected [N] or [0], where N = 4 (from x)",
+        "2 pick: k must be >= 1, got 0",
+    ]

@@ -285,7 +285,8 @@ const o3l_op fit_boxes_op = {
                 "count: in [0, 2147483647)\n"
                 "labels: i64[N] < count\n"
                 "require N < 2147483648\n"
-                "-> out: T[*K, 7]\n",
+                "-> out: T[*K, 7]\n"
+                "bound K <= count\n",
     .doc =
         "Fit an oriented bounding box to the points of each label.\n"
         "\n"

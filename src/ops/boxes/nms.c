@@ -124,7 +124,8 @@ static int keep_best(o3l_call *call, struct suppression task, const o3l_array *s
     "S: f32 | f64\n"                                                                               \
     "scores: S[N] | [N, 1] >= -inf\n"                                                              \
     "require N < 2147483648\n"                                                                     \
-    "-> out: i64[*K] in [0, N)\n"
+    "-> out: i64[*K] in [0, N)\n"                                                                  \
+    "bound K <= N\n"
 #define NMS_DOC                                                                                    \
     "Going by falling score, and by rising index among equal scores, a box is kept unless its "    \
     "IoU with a kept one is above the threshold. A box with a side of 0 or less has an IoU of 0 "  \
@@ -181,7 +182,7 @@ const o3l_op box_nms_op = {
                 "boxes: T[N, 7] finite\n"
                 "threshold: T >= -inf\n"
                 "labels: i64[N]\n"
-                "max_output: >= 0\n" NMS_CONTRACT,
+                "max_output: >= 0\n" NMS_CONTRACT "bound K <= max_output\n",
     .doc = "Keep the best of turned boxes that overlap when seen from above.\n"
            "\n" DETECTOR_DOC " Here z and the height are ignored.\n"
            "\n" NMS_DOC "@param threshold 1 keeps all, and below 0 only the best of each label.\n"

@@ -49,6 +49,7 @@ const o3l_op points_in_rois_op = {
                 "require B * N < 2147483648 and B < 2147483648\n"
                 "-> indices: i64[*E] in [0, N)\n"
                 "-> row_splits: i64[B * M + 1]\n"
+                "bound E <= B * M * min(most, N)\n"
                 "internal\n",
     .doc = "List the points inside each box of a batch, as OpenPCDet does.\n"
            "\n" ROI_DOC "@param points The points of each batch item.\n"

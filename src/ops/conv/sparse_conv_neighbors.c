@@ -158,7 +158,10 @@ const o3l_op sparse_conv_neighbors_op = {
                 "-> out_row_splits: splits[B] of M\n"
                 "-> neighbors_index: i32[*E] in [0, N)\n"
                 "-> neighbors_kernel_index: i32[E] >= 0\n"
-                "-> neighbors_row_splits: splits[M] of E\n",
+                "-> neighbors_row_splits: splits[M] of E\n"
+                "bound M <= N if submanifold\n"
+                "bound M <= N * kernel_size[0] * kernel_size[1] * kernel_size[2]\n"
+                "bound E <= N * kernel_size[0] * kernel_size[1] * kernel_size[2]\n",
     .doc = "From the cells of voxels, the lists of pairs that sparse_conv takes.\n"
            "\n"
            "As in a dense convolution, output o reads the input at o * stride - padding + cell for "

@@ -179,7 +179,8 @@ const o3l_op furthest_points_op = {
                 "require D >= 1 and N < 2147483648\n"
                 "-> indices: i64[*K] in [0, N)\n"
                 "-> row_splits: splits[B] of K\n"
-                "-> distances: T[K]\n",
+                "-> distances: T[K]\n"
+                "bound K <= N\n",
     .doc =
         "Downsample a cloud evenly, by furthest (farthest) point sampling.\n"
         "\n"

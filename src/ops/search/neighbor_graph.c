@@ -153,7 +153,9 @@ const o3l_op neighbor_graph_op = {
                 "require given(queries) or not given(queries_row_splits)\n"
                 "require D >= 1 and D <= 1048576 and N < 2147483648\n"
                 "require Q < 2147483648\n"
-                "-> edges: i64[2, *E]\n",
+                "-> edges: i64[2, *E]\n"
+                "bound E <= Q * min(k, N)\n"
+                "bound E <= N * min(k, N) if not given(queries)\n",
     .doc = "Connect each point to its neighbours: a k-nearest-neighbour or radius graph.\n"
            "\n"
            "The neighbours are the `k` nearest points, those within `radius`, or the `k` nearest "
@@ -230,7 +232,8 @@ const o3l_op search_edges_op = {
                  "Tensor? queries_row_splits=None) -> Tensor edges",
     .contract = STAND_IN_CONTRACT "same_index: 'keep' | 'skip' | 'drop'\n"
                                   "require given(k) or given(radius)\n"
-                                  "-> edges: i64[2, *E]\n",
+                                  "-> edges: i64[2, *E]\n"
+                                  "bound E <= Q * min(k, N)\n",
     .doc = "Find neighbours as edges, by the rules of other packages.\n" STAND_IN_DOC
            "@param same_index Whether query i keeps point i, skips it before `k` applies, or drops "
            "it afterwards.\n"

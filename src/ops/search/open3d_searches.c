@@ -84,7 +84,7 @@ const o3l_op knn_search_op = {
                 "points: T[N, 3] finite\n"
                 "queries: T[Q, 3] finite\n"
                 "k: >= 1\n"
-                "metric: 'L1' | 'L2'\n" SEARCH_CONTRACT,
+                "metric: 'L1' | 'L2'\n" SEARCH_CONTRACT "bound E <= Q * min(k, N)\n",
     .doc = "Find the k nearest points of each query.\n"
            "\n"
            "A row has k neighbours, or all points of the item if those are fewer. It is sorted by "

@@ -183,6 +183,7 @@ const o3l_op generate_voxels_op = {
                 "-> coords: i32[M, D] >= 0\n"
                 "-> counts: i32[M] >= 0\n"
                 "-> voxel_ids: i64[N] in [-1, M)\n"
+                "bound M <= min(N, max_voxels)\n"
                 "internal\n",
     .doc = "Padded voxels of a bounded grid, as spconv makes them.\n"
            "\n"

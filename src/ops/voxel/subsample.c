@@ -235,6 +235,7 @@ static int subsample_batch(o3l_call *call)
     "sampleDl: T finite > 0\n" GROUPING_LIMIT "-> points: T[*M, 3]\n"                              \
     "-> features: F[M, C]\n"                                                                       \
     "-> classes: K[M]\n"                                                                           \
+    "bound M <= N\n"                                                                               \
     "internal\n"
 #define SUBSAMPLE_DOC                                                                              \
     "@param points The points.\n"                                                                  \

@@ -306,6 +306,7 @@ const o3l_op voxel_pooling_op = {
                 "promote features: bool -> f64 if feature_fn == 'average'\n"
                 "-> pooled_positions: T[*M, 3]\n"
                 "-> pooled_features: F[M, C]\n"
+                "bound M <= N\n"
                 "gradient features: voxel_pooling_grad(pooled_positions=pooled_positions, "
                 "pooled_features_gradient=grad(pooled_features))\n"
                 "reduces features\n",

@@ -135,7 +135,8 @@ const o3l_op voxel_sample_op = {
                 "-> inverse: i64[N] in [-1, M)\n"
                 "-> counts: i64[M] >= 1\n"
                 "-> coords: i64[M, D]\n"
-                "-> row_splits: splits[B] of M\n",
+                "-> row_splits: splits[B] of M\n"
+                "bound M <= N\n",
     .doc = "Keep one real point of each grid cell, and tell each point its voxel.\n"
            "\n"
            "The cell of a point is floor(p / voxel_size), divided in float64 whatever the dtype. "

@@ -213,7 +213,9 @@ const o3l_op voxelize_op = {
                 "require B < 2147483648\n" GROUPING_LIMIT "-> voxel_coords: i32[*M, D] >= 0\n"
                 "-> voxel_point_indices: i64[*P] in [0, N)\n"
                 "-> voxel_point_row_splits: splits[M] of P\n"
-                "-> voxel_batch_splits: splits[B] of M\n",
+                "-> voxel_batch_splits: splits[B] of M\n"
+                "bound M <= min(N, B * max_voxels)\n"
+                "bound P <= N\n",
     .doc = "List the occupied cells of a bounded grid, and the points in each.\n"
            "\n"
            "The cell of a point is floor((p - min) * (1 / voxel_size)). Points out of range, and "

@@ -29,6 +29,7 @@ void frame_start(struct frame *frame, const o3l_schema *schema, const struct emb
     frame->last_product = NULL;
     frame->output_bytes = 0;
     frame->known_sizes = 0;
+    frame->symbols = NULL;
     frame->item = 0;
     frame->has_empty_lists = false;
     memset(frame->types, 0, sizeof frame->types);

@@ -6,6 +6,7 @@
 #include "call/memory.h"
 #include "call/results.h"
 #include "check/evaluate.h"
+#include "check/predict.h"
 #include "check/sizes.h"
 #include "schema/module.h"
 
@@ -143,9 +144,7 @@ static int check_array(struct frame *frame, const struct parameter *declared,
                        const o3l_array *array)
 {
     const struct rule *rule = &declared->rule;
-    o3l_dtype wanted = rule->type_variable != NOWHERE    ? frame->types[rule->type_variable]
-                       : rule->dtype_argument != NOWHERE ? frame->args[rule->dtype_argument].dtype
-                                                         : 0;
+    o3l_dtype wanted = predict_dtype(frame, rule);
     const struct shape *shape = rule->shape;
     int64_t holds = 1;
     if (rule->otherwise && !evaluate(frame, rule->condition.expr, &holds))
@@ -209,6 +208,20 @@ static int collect_one(struct frame *frame, int result)
     return O3L_OK;
 }
 
+static int check_bounds(struct frame *frame)
+{
+    for (const struct size_bound *each = frame->schema->bounds; each; each = each->next) {
+        int64_t at_most = predict_at_most(frame, each->size);
+        if (at_most != O3L_UNKNOWN && is_known(frame, each->size) &&
+            frame->sizes[each->size].value > at_most)
+            return frame_fail(
+                frame, O3L_FAILED,
+                "the op gave %s = %" PRId64 ", but its contract bounds it by %" PRId64,
+                frame->schema->sizes[each->size].name, frame->sizes[each->size].value, at_most);
+    }
+    return O3L_OK;
+}
+
 int collect_results(struct frame *frame)
 {
     int status = O3L_OK;
@@ -223,5 +236,5 @@ int collect_results(struct frame *frame)
                 status = stamp_handle(frame, declared, item->handle);
         }
     }
-    return status;
+    return status == O3L_OK ? check_bounds(frame) : status;
 }

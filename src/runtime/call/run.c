@@ -1,17 +1,34 @@
-/* Calls from C: the embedder whose arrays are plain memory. */
+/* Calls from C: the embedder whose arrays are the caller's buffers, or else plain memory. */
 #include "call/call.h"
+#include "check/predict.h"
 #include "platform/platform.h"
 
 struct o3l_results {
     struct frame frame;
+    o3l_buffer_source source;
     o3l_watcher watcher;
     void *context;
 };
 
+/* An op can only cut the first axis, and cannot where the contract fixes its length. */
+static bool is_final(const struct frame *frame, const struct product *product)
+{
+    if (!product->array.rank)
+        return true;
+    struct prediction shape;
+    predict_shape(frame, &frame->schema->results[product->result].rule, &shape);
+    return shape.rank > 0 && shape.lengths[0] == product->shape[0];
+}
+
 static bool allocate(void *context, struct product *product)
 {
-    (void)context;
+    const o3l_results *call = context;
     o3l_array *array = &product->array;
+    if (call->source)
+        array->data =
+            call->source(call->context, product->result, array, is_final(&call->frame, product));
+    if (array->data)
+        return true;
     array->data = platform_allocate((size_t)(array->size * o3l_item_bytes(array->dtype)));
     product->owner = array->data;
     return array->data != NULL;
@@ -21,6 +38,8 @@ static bool shrink(void *context, struct product *product)
 {
     (void)context;
     o3l_array *array = &product->array;
+    if (!product->owner)
+        return true;
     void *moved =
         platform_shrink(array->data, (size_t)(array->size * o3l_item_bytes(array->dtype)));
     if (moved)
@@ -37,21 +56,24 @@ static int watch(void *context, int64_t done, int64_t total)
 int o3l_run(const o3l_schema *op, const o3l_value *const *args, int32_t arg_count,
             o3l_watcher watcher, void *context, o3l_results **results)
 {
+    return o3l_run_into(op, args, arg_count, NULL, watcher, context, results);
+}
+
+int o3l_run_into(const o3l_schema *op, const o3l_value *const *args, int32_t arg_count,
+                 o3l_buffer_source source, o3l_watcher watcher, void *context,
+                 o3l_results **results)
+{
     static const struct embedder embedder = {allocate, shrink, platform_free, watch};
     if (!op)
         return error_set(O3L_BAD_TYPE, "there is no such op");
-    if (arg_count > op->argument_count)
-        return error_set(O3L_BAD_TYPE, "%s: takes %d arguments, got %d", op->name,
-                         op->argument_count, arg_count);
     o3l_results *call = platform_allocate(sizeof *call);
     if (!call)
         return error_set(O3L_NO_MEMORY, "%s: out of memory", op->name);
+    call->source = source;
     call->watcher = watcher;
     call->context = context;
     frame_start(&call->frame, op, &embedder, call);
-    int status = O3L_OK;
-    for (int i = 0; status == O3L_OK && i < op->argument_count; i++)
-        status = frame_set_argument(&call->frame, i, i < arg_count ? args[i] : NULL);
+    int status = frame_set_arguments(&call->frame, args, arg_count);
     if (status == O3L_OK)
         status = frame_run(&call->frame);
     if (status == O3L_OK) {

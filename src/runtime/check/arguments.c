@@ -15,6 +15,24 @@ int admit_array(struct frame *frame, struct place place, o3l_array *array)
     return array->size && !array->data ? refuse(frame, place, "has no data") : O3L_OK;
 }
 
+/* For a call that is only bound. The shape is copied, since the binding points into it. */
+static int admit_type(struct frame *frame, struct place place, o3l_array *array)
+{
+    int64_t *kept = frame_take(frame, O3L_MAX_RANK * sizeof *kept), at_least[O3L_MAX_RANK];
+    if (!kept)
+        return O3L_NO_MEMORY;
+    for (int axis = 0; array->shape && axis < array->rank && axis < O3L_MAX_RANK; axis++) {
+        kept[axis] = array->shape[axis];
+        at_least[axis] = kept[axis] < 0 ? 1 : kept[axis];
+    }
+    array->data = kept; /* It is never read. */
+    array->device_type = O3L_DEVICE_CPU;
+    array->shape = array->shape ? at_least : NULL;
+    int status = admit_array(frame, place, array);
+    array->shape = kept;
+    return status;
+}
+
 static int copy_array(struct frame *frame, struct place place, o3l_value *value)
 {
     const o3l_array *given = value->array;
@@ -29,7 +47,7 @@ static int copy_array(struct frame *frame, struct place place, o3l_value *value)
                          .device_type = given->device_type,
                          .device_id = given->device_id};
     value->array = array;
-    return admit_array(frame, place, array);
+    return (frame->symbols ? admit_type : admit_array)(frame, place, array);
 }
 
 static int copy_item(struct frame *frame, struct place place, int kind, bool optional,
@@ -39,6 +57,11 @@ static int copy_item(struct frame *frame, struct place place, int kind, bool opt
     *copy = (o3l_value){0};
     if (given->kind == O3L_KIND_NONE && optional)
         return O3L_OK;
+    bool is_number = kind == O3L_KIND_INT || kind == O3L_KIND_FLOAT || kind == O3L_KIND_BOOL;
+    if (given->kind == O3L_UNKNOWN && is_number && frame->symbols) {
+        copy->kind = O3L_UNKNOWN;
+        return O3L_OK;
+    }
     if (given->kind != kind)
         return frame_fail(frame, O3L_BAD_TYPE, "%s must be %s, got %s", name, kind_name(kind),
                           kind_name(given->kind));
@@ -71,5 +94,15 @@ int frame_set_argument(struct frame *frame, int place, const o3l_value *value)
     for (int64_t i = 0; status == O3L_OK && i < value->length; i++)
         status = copy_item(frame, (struct place){argument, i}, argument->kind,
                            argument->optional_items, value->items[i], frame_item(copy, i));
+    return status;
+}
+
+int frame_set_arguments(struct frame *frame, const o3l_value *const *args, int32_t count)
+{
+    int declared = frame->schema->argument_count, status = O3L_OK;
+    if (count > declared)
+        return frame_fail(frame, O3L_BAD_TYPE, "takes %d arguments, got %d", declared, count);
+    for (int i = 0; status == O3L_OK && i < declared; i++)
+        status = frame_set_argument(frame, i, i < count ? args[i] : NULL);
     return status;
 }

@@ -203,8 +203,10 @@ int convert_array(struct frame *frame, struct place place, o3l_array *array, o3l
 {
     static _Alignas(64) char nothing[64];
     int64_t item = o3l_item_bytes(dtype);
-    if (!array->size) {
-        *array = (o3l_array){nothing, array->shape, NULL, 0, array->rank, dtype, O3L_DEVICE_CPU, 0};
+    if (!array->size || frame->symbols) {
+        array->data = nothing;
+        array->strides = NULL;
+        array->dtype = dtype;
         return O3L_OK;
     }
     bool usable = is_usable_as(array, dtype);

@@ -91,13 +91,15 @@ bool evaluate_operation(const struct frame *frame, const struct expr *expr, int6
     case EXPR_ARGUMENT:
     case EXPR_ITEM:
         *value = value_of(frame, expr)->integer;
-        return value_of(frame, expr)->kind != O3L_KIND_NONE;
+        return has_value(value_of(frame, expr));
     case EXPR_LENGTH:
         *value = frame->args[expr->number].length;
         return frame->args[expr->number].kind != O3L_KIND_NONE;
     case EXPR_GIVEN:
         *value = frame->args[expr->number].kind != O3L_KIND_NONE;
-        return true;
+        /* An array of unknown length may yet count as absent. */
+        return frame->args[expr->number].kind != O3L_UNKNOWN ||
+               frame->schema->arguments[expr->number].kind != O3L_KIND_ARRAY;
     case EXPR_IS_CHOICE:
         *value = value_of(frame, expr)->kind != O3L_KIND_NONE &&
                  value_of(frame, expr)->choice == expr->index;
@@ -156,7 +158,7 @@ bool evaluate_real(const struct frame *frame, const struct expr *expr, double *v
         const o3l_value *given = value_of(frame, expr);
         bool is_single = variable != NOWHERE && frame->types[variable] == O3L_F32;
         *value = is_single ? (float)given->real : given->real;
-        return given->kind != O3L_KIND_NONE;
+        return has_value(given);
     }
     double a, b;
     if (!evaluate_real(frame, expr->left, &a) || !evaluate_real(frame, expr->right, &b))

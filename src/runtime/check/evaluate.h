@@ -9,6 +9,12 @@ static inline bool is_known(const struct frame *frame, int64_t size)
     return frame->known_sizes >> size & 1;
 }
 
+/* Neither None nor O3L_UNKNOWN. */
+static inline bool has_value(const o3l_value *value)
+{
+    return value->kind > O3L_KIND_NONE;
+}
+
 /* What EXPR_ARGUMENT or EXPR_ITEM stands for: None for an item that the list does not have. */
 const o3l_value *value_of(const struct frame *frame, const struct expr *expr);
 bool evaluate_operation(const struct frame *frame, const struct expr *expr, int64_t *value);

@@ -60,7 +60,7 @@ static void explain(struct text *text, const struct frame *frame, struct mention
             separator = " and";
         }
     for (int i = 0; i < schema->argument_count; i++)
-        if (names.arguments >> i & 1 && frame->args[i].kind != O3L_KIND_NONE) {
+        if (names.arguments >> i & 1 && has_value(&frame->args[i])) {
             text_add(text, "%s %s = ", separator, schema->arguments[i].name);
             add_value(text, &frame->args[i]);
             separator = " and";

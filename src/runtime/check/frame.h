@@ -51,6 +51,12 @@ struct size {
     const struct parameter *source;
 };
 
+/* A size that only an unknown length has given so far: see o3l_bind. */
+struct symbol {
+    struct size size; /* whose value is that negative length */
+    int64_t offset;
+};
+
 struct frame {
     struct worker caller;
     struct worker *helpers;
@@ -67,8 +73,11 @@ struct frame {
     struct product *last_product;
     int64_t output_bytes;
 
-    uint32_t known_sizes; /* one bit each */
+    /* Bit i is set if sizes[i] holds, and bit MAX_SIZES + i if symbols[i] does. Being one word,
+     * it lets a shape that does not fit take back all that it bound. */
+    uint64_t known_sizes;
     struct size sizes[MAX_SIZES];
+    struct symbol *symbols; /* NULL unless the call is only bound, and its arrays have no data */
     o3l_dtype types[MAX_TYPE_VARIABLES];
     int64_t item; /* which item the name of a list stands for in an expression */
     bool has_empty_lists;

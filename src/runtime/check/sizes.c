@@ -1,7 +1,5 @@
 #include "check/sizes.h"
 
-#include <string.h>
-
 #include "check/evaluate.h"
 
 bool count_elements(o3l_array *array)
@@ -22,29 +20,62 @@ bool count_elements(o3l_array *array)
 static void bind_size(struct frame *frame, int size, struct size value)
 {
     frame->sizes[size] = value;
-    frame->known_sizes |= (uint32_t)1 << size;
+    frame->known_sizes |= (uint64_t)1 << size;
+}
+
+const struct size *size_so_far(const struct frame *frame, int size)
+{
+    if (is_known(frame, size))
+        return &frame->sizes[size];
+    return is_known(frame, MAX_SIZES + size) ? &frame->symbols[size].size : NULL;
+}
+
+/* A symbol fits anything, and the first one stands for the size until a length does. */
+COLD static void bind_symbol(struct frame *frame, int size, struct symbol symbol)
+{
+    if (size == NOWHERE || size_so_far(frame, size))
+        return;
+    frame->symbols[size] = symbol;
+    frame->known_sizes |= (uint64_t)1 << (MAX_SIZES + size);
+}
+
+static bool may_be_equal(int64_t a, int64_t b)
+{
+    return a == b || a < 0 || b < 0;
 }
 
 static bool match_group(struct frame *frame, const struct parameter *source, int size, int rank,
                         const int64_t *axes)
 {
-    int64_t product = 1;
-    for (int axis = 0; axis < rank; axis++)
-        product *= axes[axis];
-    if (!is_known(frame, size))
-        bind_size(frame, size, (struct size){product, axes, rank, source});
-    struct size *known = &frame->sizes[size];
-    if (known->rank == NOWHERE && known->value == product) {
-        known->axes = axes;
-        known->rank = rank;
+    struct size group = {1, axes, rank, source};
+    for (int axis = 0; axis < rank && group.value != O3L_UNKNOWN; axis++)
+        group.value = axes[axis] < 0 ? O3L_UNKNOWN : group.value * axes[axis];
+    const struct size *earlier = size_so_far(frame, size);
+    bool has_axes = earlier && earlier->rank != NOWHERE;
+    if (earlier && !(has_axes ? earlier->rank == rank : may_be_equal(earlier->value, group.value)))
+        return false;
+    for (int axis = 0; has_axes && axis < rank; axis++)
+        if (!may_be_equal(earlier->axes[axis], axes[axis]))
+            return false;
+    if (group.value == O3L_UNKNOWN) {
+        bind_symbol(frame, size, (struct symbol){.size = group});
+    } else if (!is_known(frame, size)) {
+        bind_size(frame, size, group);
+    } else if (!has_axes) {
+        frame->sizes[size].axes = axes;
+        frame->sizes[size].rank = rank;
     }
-    return known->rank == rank &&
-           (!rank || memcmp(known->axes, axes, (size_t)rank * sizeof *axes) == 0);
+    return true;
 }
 
 static inline bool match_axis(struct frame *frame, const struct parameter *source,
                               const struct axis *axis, int64_t length)
 {
+    if (length < 0) {
+        bind_symbol(frame, axis->size,
+                    (struct symbol){{length, NULL, NOWHERE, source}, axis->offset});
+        return true;
+    }
     if (axis->size == NOWHERE)
         return !axis->length || axis->length->operation != EXPR_NUMBER ||
                axis->length->number == length;
@@ -70,9 +101,10 @@ static bool match_one(struct frame *frame, const struct parameter *source,
     /* Formulas come last, since they may use a size that a later axis binds. */
     for (int i = 0; shape->has_formulas && i < shape->count; i++) {
         const struct axis *axis = &shape->axes[i];
-        int64_t wanted;
-        if (axis->length && axis->size == NOWHERE && evaluate(frame, axis->length, &wanted) &&
-            wanted != axes[i > shape->group ? i + extra : i])
+        if (!axis->length || axis->size != NOWHERE)
+            continue;
+        int64_t wanted, length = axes[i > shape->group ? i + extra : i];
+        if (length >= 0 && evaluate(frame, axis->length, &wanted) && wanted != length)
             return false;
     }
     return true;
@@ -82,7 +114,7 @@ __attribute__((noinline)) static bool match_any(struct frame *frame, const struc
                                                 const struct shape *shape, int rank,
                                                 const int64_t *axes)
 {
-    uint32_t known_before = frame->known_sizes;
+    uint64_t known_before = frame->known_sizes;
     for (const struct shape *each = shape; each; each = each->alternative) {
         if (match_one(frame, source, each, rank, axes))
             return true;
@@ -96,7 +128,7 @@ bool match_shape(struct frame *frame, const struct parameter *source, const stru
 {
     if (!shape || shape->alternative || shape->has_formulas || shape->group != NOWHERE)
         return match_any(frame, source, shape, rank, axes);
-    uint32_t known_before = frame->known_sizes;
+    uint64_t known_before = frame->known_sizes;
     bool fits = rank == shape->count;
     for (int i = 0; fits && i < rank; i++)
         fits = match_axis(frame, source, &shape->axes[i], axes[i]);

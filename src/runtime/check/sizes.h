@@ -6,6 +6,8 @@
 
 /* Sets array->size. False if an axis is negative or the bytes would overflow. */
 bool count_elements(o3l_array *array);
+/* The size if it is known, else its symbol, else NULL. */
+const struct size *size_so_far(const struct frame *frame, int size);
 /* Binds sizes from the first of the alternatives that fits. NULL fits all. */
 bool match_shape(struct frame *frame, const struct parameter *source, const struct shape *shape,
                  int rank, const int64_t *axes);

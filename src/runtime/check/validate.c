@@ -75,18 +75,6 @@ static int check_handle(struct frame *frame, struct place place, const struct ha
                : refuse_dtype(frame, place, handle->dtype);
 }
 
-/* What this array would become by itself, or 0. */
-static inline o3l_dtype promoted(const struct rule *rule, const o3l_array *array)
-{
-    if (dtype_bit(array->dtype) & rule->dtypes)
-        return array->dtype;
-    o3l_dtype dtype = dtype_promote(array->dtype, rule->dtypes, rule->role);
-    /* An empty Python list arrives as float64. */
-    if (!dtype && !array->size && array->dtype == O3L_F64)
-        return dtype_widest(rule->dtypes);
-    return dtype;
-}
-
 /* A list with no rows cannot tell its other axes, so it waits for the sizes of the others. */
 static inline bool is_empty_list(const struct rule *rule, const o3l_value *value)
 {
@@ -105,6 +93,8 @@ static int check_array(struct frame *frame, struct place place, o3l_value *value
     o3l_dtype dtype = promoted(rule, array);
     if (!dtype)
         return refuse_dtype(frame, place, array->dtype);
+    if (rule->may_be_absent && array->rank == 1 && array->shape[0] < 0)
+        *value = (o3l_value){.kind = O3L_UNKNOWN};
     if (rule->type_variable == NOWHERE || rule->role == ROLE_SETTING)
         return O3L_OK;
     return widen_variable(frame, place, dtype);
@@ -142,13 +132,26 @@ static inline int check_alone(struct frame *frame, struct place place, o3l_value
     }
 }
 
+/* Whether the run will know its value, though a call that is only bound may not. */
+static bool will_be_known(const struct frame *frame, const struct expr *expr)
+{
+    if (!expr)
+        return true;
+    if (expr->operation == EXPR_SIZE)
+        return size_so_far(frame, (int)expr->number) != NULL;
+    if (expr->operation == EXPR_ARGUMENT || expr->operation == EXPR_ITEM)
+        return value_of(frame, expr)->kind != O3L_KIND_NONE;
+    return will_be_known(frame, expr->left) && will_be_known(frame, expr->right);
+}
+
 /* None for row splits stands for one row that holds everything. */
 static int make_one_row(struct frame *frame, struct place place, o3l_value *value)
 {
     static const int64_t two = 2;
     const struct rule *rule = &place.parameter->rule;
-    int64_t total;
-    if (!evaluate(frame, rule->total.expr, &total))
+    int64_t total = 0;
+    if (!evaluate(frame, rule->total.expr, &total) &&
+        !(frame->symbols && will_be_known(frame, rule->total.expr)))
         return O3L_OK;
     o3l_array *array = frame_take(frame, sizeof *array);
     int64_t *splits = frame_take(frame, 2 * sizeof *splits);
@@ -169,7 +172,7 @@ static int make_one_row(struct frame *frame, struct place place, o3l_value *valu
 static inline int check_shape(struct frame *frame, struct place place, o3l_value *value)
 {
     const struct rule *rule = &place.parameter->rule;
-    if (value->kind == O3L_KIND_NONE || !rule->shape)
+    if (!has_value(value) || !rule->shape)
         return O3L_OK;
     const struct handle *handle = value->kind == O3L_KIND_HANDLE ? value->handle : NULL;
     int rank = handle ? handle->rank : value->array->rank;
@@ -332,7 +335,7 @@ static bool may_promote(const struct frame *frame)
     return false;
 }
 
-int validate_arguments(struct frame *frame)
+int validate_types(struct frame *frame)
 {
     if (may_promote(frame) &&
         (for_each_item(frame, check_if_str) || for_each_item(frame, apply_promotions)))
@@ -344,5 +347,10 @@ int validate_arguments(struct frame *frame)
     for (int i = 0; i < frame->schema->type_count; i++)
         if (!frame->types[i])
             frame->types[i] = dtype_widest(frame->schema->types[i].dtypes);
-    return check_requirements(frame) ? O3L_FAILED : for_each_item(frame, prepare);
+    return check_requirements(frame);
+}
+
+int validate_arguments(struct frame *frame)
+{
+    return validate_types(frame) ? O3L_FAILED : for_each_item(frame, prepare);
 }

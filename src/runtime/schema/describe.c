@@ -205,6 +205,18 @@ static void add_promotions(struct text *json, const o3l_schema *op)
     text_add(json, "],");
 }
 
+static void add_size_bounds(struct text *json, const o3l_schema *op)
+{
+    text_add(json, "\"bounds\":[");
+    for (const struct size_bound *each = op->bounds; each; each = each->next) {
+        text_add(json, "{");
+        add_field(json, "limit", each->limit.text);
+        add_field(json, "condition", each->condition.text);
+        text_add(json, "\"size\":\"%s\"}%s", op->sizes[each->size].name, each->next ? "," : "");
+    }
+    text_add(json, "],");
+}
+
 static void add_argument_set(struct text *json, const o3l_schema *op, const char *key, uint64_t set)
 {
     text_add(json, "\"%s\":[", key);
@@ -252,6 +264,7 @@ static void add_schema(struct text *json, const void *schema)
     add_argument_set(json, op, "linear", op->linear);
     add_argument_set(json, op, "reduces", op->reduces);
     add_promotions(json, op);
+    add_size_bounds(json, op);
     add_clauses(json, op);
     add_flag(json, "internal", op->internal);
     add_flag(json, "linear_time", op->linear_time);

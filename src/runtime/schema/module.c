@@ -176,8 +176,3 @@ const o3l_schema *o3l_find_op(const o3l_module *module, const char *name)
         compare_name_with_op);
     return found ? *found : NULL;
 }
-
-const char *o3l_op_name(const o3l_schema *op)
-{
-    return op->name;
-}

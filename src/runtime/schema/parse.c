@@ -16,6 +16,17 @@ static int parse_part(struct parser parser, const char *part, const char *text,
     return parser.status;
 }
 
+static void summarize_for_hosts(struct parameter *parameters, int count)
+{
+    for (struct parameter *each = parameters; count-- > 0; each++)
+        each->for_hosts = (o3l_parameter){.name = each->name,
+                                          .kind = each->kind,
+                                          .is_list = each->is_list,
+                                          .is_optional = each->optional,
+                                          .has_optional_items = each->optional_items,
+                                          .has_default = each->default_value != NULL};
+}
+
 int schema_parse(o3l_schema *schema, const o3l_op *op, struct arena *arena)
 {
     schema->op = op;
@@ -26,6 +37,10 @@ int schema_parse(o3l_schema *schema, const o3l_op *op, struct arena *arena)
         status = parse_part(parser, "contract", op->contract, parse_contract);
     if (status == O3L_OK)
         status = parse_part(parser, "doc", op->doc, parse_doc);
+    if (status == O3L_OK) {
+        summarize_for_hosts(schema->arguments, schema->argument_count);
+        summarize_for_hosts(schema->results, schema->result_count);
+    }
     return status;
 }
 

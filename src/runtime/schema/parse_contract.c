@@ -51,6 +51,25 @@ static void parse_requirement(struct parser *parser, const struct requirement **
     *tail = &requirement->next;
 }
 
+/* bound size <= limit if condition */
+static void parse_size_bound(struct parser *parser, const struct size_bound ***tail)
+{
+    struct size_bound *bound = take(parser, sizeof *bound);
+    if (!bound)
+        return;
+    const char *where = here(parser);
+    bound->size = size_named(parser, read_name(parser, "a size"), where);
+    if (!parser->schema->sizes[bound->size].from_results)
+        fail_at(parser, where, "expected a size that has a '*' in a result above");
+    expect(parser, "<=");
+    parser->walks_lists = false;
+    bound->limit = parse_sum(parser);
+    if (accept(parser, "if"))
+        bound->condition = parse_formula(parser);
+    **tail = bound;
+    *tail = &bound->next;
+}
+
 static void parse_gradient_input(struct parser *parser, struct gradient_input *input)
 {
     const o3l_schema *schema = parser->schema;
@@ -195,6 +214,7 @@ void parse_contract(struct parser *parser)
 {
     o3l_schema *schema = parser->schema;
     const struct requirement **requirements = &schema->requirements;
+    const struct size_bound **bounds = &schema->bounds;
     const struct gradient **gradients = &schema->gradients;
     const struct promotion **promotions = &schema->promotions;
     const struct clause **clauses = &schema->clauses;
@@ -212,6 +232,8 @@ void parse_contract(struct parser *parser)
         parser->terms = 0;
         if (accept_keyword(parser, clause, "require"))
             parse_requirement(parser, &requirements);
+        else if (accept_keyword(parser, clause, "bound"))
+            parse_size_bound(parser, &bounds);
         else if (accept_keyword(parser, clause, "gradient"))
             parse_gradient(parser, &gradients);
         else if (accept_keyword(parser, clause, "promote"))

@@ -91,6 +91,7 @@ static struct axis parse_axis(struct parser *parser, bool is_result)
     bool starred = is_result && accept(parser, "*");
     const char *where = here(parser);
     struct axis axis = axis_of(parse_sum(parser).expr);
+    axis.text = text_since(parser, where);
     axis.starred = starred;
     if (axis.size != NOWHERE) {
         parser->schema->sizes[axis.size].from_arguments |= !is_result;
@@ -173,12 +174,15 @@ static void parse_splits(struct parser *parser, struct rule *rule, bool is_resul
     expect_close(parser, "]");
     size_t text_bytes = strlen(rows) + sizeof "[ + 1]";
     char *text = take(parser, text_bytes);
+    char *length_text = take(parser, text_bytes);
     struct expr *length = take(parser, sizeof *length);
-    if (!text || !length)
+    if (!text || !length_text || !length)
         return;
     (void)snprintf(text, text_bytes, "[%s + 1]", rows);
+    (void)snprintf(length_text, text_bytes, "%s + 1", axis.text);
     *length = (struct expr){.operation = EXPR_ADD, .left = axis.length, .right = &one};
     axis.length = length;
+    axis.text = length_text;
     axis.offset++;
     rule->shape = make_shape(parser, &axis, 1, NOWHERE, text);
     rule->dtypes = dtype_bit(O3L_I64);

@@ -64,6 +64,7 @@ struct formula {
 
 struct axis {
     const struct expr *length; /* NULL for any length, and for a group */
+    const char *text;          /* of the length */
     int size;                  /* if the length is a size plus `offset`, which it then can bind */
     int64_t offset;
     bool starred; /* only the run decides it */
@@ -115,6 +116,7 @@ struct parameter {
     int64_t list_length;            /* 0 for any */
     const o3l_value *default_value; /* NULL if required */
     struct rule rule;
+    o3l_parameter for_hosts;
 };
 
 struct size_variable {
@@ -131,6 +133,13 @@ struct requirement {
     const struct requirement *next;
     struct formula formula;
     uint64_t lists; /* one bit for each argument whose items it holds for */
+};
+
+/* A size that only the run decides is at most `limit`, if the condition holds. */
+struct size_bound {
+    const struct size_bound *next;
+    int size;
+    struct formula limit, condition;
 };
 
 /* An argument that is given in one of `from` becomes `to`, before its rule applies. */
@@ -180,6 +189,7 @@ struct o3l_schema {
     struct size_variable sizes[MAX_SIZES];
     struct type_variable types[MAX_TYPE_VARIABLES];
     const struct requirement *requirements;
+    const struct size_bound *bounds;
     const struct gradient *gradients;
     const struct promotion *promotions;
     const struct clause *clauses;
