@@ -4671,9 +4671,12 @@ class _op_grid_pairs(_Typed):
         indices : array_like of int32, shape (N, 1 + D)
             The batch item of each input, then its coordinates. Rows may repeat.
         shape : array_like of int64, shape (D,)
-            The size of the inputs' grid. Must be in [1, 2147483648).
+            The size of the inputs' grid. Inputs may lie beyond it, but two meet in a
+            'submanifold' kernel only if the later, in C order, does not. Must be in [0,
+            2147483648).
         out_shape : array_like of int64, shape (D,)
-            The size of the outputs' grid. Must be in [1, 2147483648).
+            The size of the outputs' grid. Must be in [1, 2147483648) unless ``kind ==
+            'submanifold'``.
         kernel_size : array_like of int64, shape (D,)
             How many cells the kernel has on each axis. Must be in [1, 32768).
         stride : array_like of int64, shape (D,)
@@ -5804,7 +5807,7 @@ class _op_search_shell(_Typed):
         max_radius: _Float,
         *,
         core_radius: _Float = 0.0,
-        priorities: _Array | None = None,
+        seed: _Array | None = None,
         row_splits: _Array | None = None,
         queries_row_splits: _Array | None = None,
     ) -> return_types._search_shell[_Tensor]: ...
@@ -5818,14 +5821,16 @@ class _op_search_shell(_Typed):
         max_radius: _Float,
         *,
         core_radius: _Float = 0.0,
-        priorities: _Array | None = None,
+        seed: _Array | None = None,
         row_splits: _Array | None = None,
         queries_row_splits: _Array | None = None,
     ) -> return_types._search_shell:
         """Sample the points between two radii around each query.
 
-        They come nearest first. Of n > k, it keeps the ranks floor(i * n / k). A row with a NaN
-        or infinite coordinate has no neighbours and is nobody's.
+        As in pointops, they are listed by index, and reordered by the second half of a heapsort
+        on their distances. Of n > k, it keeps the places floor(i * n / k). Of more than 2048,
+        it keeps those that the seed 0 gives. A row with a NaN or infinite coordinate has no
+        neighbours and is nobody's.
 
         Parameters
         ----------
@@ -5841,8 +5846,8 @@ class _op_search_shell(_Typed):
             Take only points closer than this. Must be >= 0.
         core_radius : float, default 0.0
             Points up to this distance count whatever the other radii. Must be >= 0.
-        priorities : array_like of int64, shape (N,), or None, default None
-            Keep the k points with the lowest of these instead, in that order.
+        seed : array_like of int64, shape (), or None, default None
+            Keep the first k in one random order of the item instead.
         row_splits : array_like of int64, shape (B + 1,), or None, default None
             Divides the points into batch items. None is one item. Row splits of N items.
         queries_row_splits : array_like of int64, shape (B + 1,), or None, default None
@@ -5865,7 +5870,7 @@ class _op_search_shell(_Typed):
         >>> from open3dlike import ops
         >>> points = [[0, 0, 0], [1, 0, 0], [2, 0, 0], [3, 0, 0]]
         >>> ops._internal.search_shell(points, points[:1], 3, 2, 3).indices
-        array([[ 0,  2, -1]])
+        array([[ 2,  0, -1]])
         """
 
 class _op_subsample(_Typed):

@@ -137,12 +137,22 @@ class Clouds:
         return indices
 
 
+def ratio_like(src: Tensor, ratio: float) -> Tensor:
+    """A ratio in the points' dtype. TorchScript compiles this."""
+    return torch.tensor(
+        ratio, dtype=src.dtype if src.is_floating_point() else torch.float32, device="cpu"
+    )
+
+
 def fps(src: Tensor, splits: Tensor, ratio: Tensor, random_start: bool) -> Tensor:
     points, lengths = as_rows("src", src.flatten(1) if src.ndim > 2 else src), splits.diff()
     if ratio.numel() != 1:
         check_shape("ratio", ratio, len(lengths))
-    # In float32, as in the original: 50 points at 0.3 give 16.
-    counts = (lengths.float() * ratio.detach().float().flatten()).ceil()
+    # The product has the ratio's dtype, as in the original: in float32, 50 points at 0.3 give 16.
+    ratio = ratio.detach().flatten()
+    product = lengths.to(ratio.dtype) * ratio if ratio.is_floating_point() else lengths * ratio
+    # An item may have more points than float16 can count.
+    counts = product.double().where(product.isfinite(), lengths * ratio.double()).ceil()
     if not ((ratio >= 0).all() and (counts < 2**62).all()):
         raise ValueError(f"ratio must be finite and >= 0, got {ratio.tolist()}")
     if not len(points):

@@ -41,17 +41,20 @@ def other_device(values: Any) -> torch.device | None:
     return None
 
 
-def _moved(value: Any, device: torch.device | str) -> Any:
+def _moved(value: Any, device: torch.device | str, copies: dict[int, Tensor]) -> Any:
+    """A tensor that occurs twice gets one copy, since callees ask whether two are the same."""
     if isinstance(value, Tensor):
-        return value.to(device)
+        if id(value) not in copies:
+            copies[id(value)] = value.to(device)
+        return copies[id(value)]
     if isinstance(value, RaggedTensor):
         parts = value.values.to(device), value.row_splits.to(device)
         return value.from_row_splits(*parts, validate=False, copy=False)
     if isinstance(value, dict):
-        return {key: _moved(each, device) for key, each in value.items()}
+        return {key: _moved(each, device, copies) for key, each in value.items()}
     if not isinstance(value, list | tuple):
         return value
-    items = [_moved(each, device) for each in value]
+    items = [_moved(each, device, copies) for each in value]
     return getattr(type(value), "_make", type(value))(items)
 
 
@@ -69,12 +72,12 @@ def _call_with_copies(
     _warn_once()
     bound = inspect.signature(function).bind(*args, **kwargs)
     out = bound.arguments.get("out")
-    bound.arguments.update({name: _moved(each, "cpu") for name, each in bound.arguments.items()})
+    bound.arguments.update(_moved(bound.arguments, "cpu", {}))
     result = function(*bound.args, **bound.kwargs)
     if not isinstance(out, Tensor):
-        return _moved(result, device)
+        return _moved(result, device, {})
     out.copy_(bound.arguments["out"])
-    return (out, *_moved(result[1:], device)) if isinstance(result, tuple) else out
+    return (out, *_moved(result[1:], device, {})) if isinstance(result, tuple) else out
 
 
 def on_cpu(function: _Function) -> _Function:

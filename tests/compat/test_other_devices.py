@@ -49,3 +49,8 @@ def test_a_layer_of_open3d():
     torch.testing.assert_close(got, wanted)
     gradients = (torch.autograd.grad(each.sum(), layer.kernel) for each in (got, wanted))
     torch.testing.assert_close(*gradients)
+
+
+def test_a_tensor_that_is_given_twice_is_copied_once():
+    x = elsewhere(torch.ones(2))
+    assert shared.on_cpu(lambda a, b: a is b[0] and a is not x)(x, [x])

@@ -111,14 +111,18 @@ def test_knn_query():
     assert_close(idx, int32([[2, 1, 0], [-1, -1, -1], [4, 5, -1]]))
     assert_close(distances, tensor([[0, 2, 3], [1e5] * 3, [0.5, 1.5, 1e5]]))
     assert_close(pointops.knn_query(1, XYZ, OFFSET)[0][:, 0], torch.arange(6).int())
+    assert_close(
+        pointops.knn_query(2, XYZ, OFFSET, XYZ.clone()), pointops.knn_query(2, XYZ, OFFSET)
+    )
     assert pointops.knn_query(2, XYZ[:0], OFFSET[:0])[0].shape == (0, 2)
 
 
 def test_ball_queries():
     idx, distances = pointops.ball_query(4, 7, 2, XYZ, OFFSET)
-    assert_close(idx[0], int32([0, 2, -1, -1]))
-    assert_close(distances[1], tensor([0, 2, 6, 1e5]))
-    assert_close(pointops.ball_query(2, 8, 0, XYZ, OFFSET)[0][3], int32([3, 1]))
+    assert_close(idx[0], int32([2, 0, -1, -1]))
+    assert_close(distances[1], tensor([2, 6, 0, 1e5]))
+    steps = on_a_line(0, 0.1, 0.2, 0.3, 0.4, 0.5)
+    assert_close(pointops.ball_query(3, 1, 0, steps, int32([6]))[0][0], int32([1, 3, 5]))
     firsts = set()
     for _ in range(30):
         idx, distances = pointops.random_ball_query(2, 8, 0, XYZ, OFFSET)

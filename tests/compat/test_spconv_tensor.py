@@ -6,6 +6,7 @@ from collections import OrderedDict
 
 import numpy as np
 import pytest
+from support import TESTS
 from support.sparse_tensors import at_sites, random_tensor, spconv, torch
 from support.stand_ins import run_installed, stand_in
 
@@ -103,7 +104,7 @@ ERRORS = [
     (ValueError, "empty output shape", lambda: spconv.SparseConv2d(1, 1, 5)(tensor(ONE))),
     (TypeError, "must be floats", lambda: subm(tensor(ONE, features=torch.tensor([[1]])))),
     (ValueError, "features has 2 rows", lambda: subm(tensor(ONE, features=torch.ones(2, 1)))),
-    (ValueError, r"^SubMConv2d: indices\[0, 2\] is 5", lambda: subm(tensor([[0, 0, 5]]))),
+    (ValueError, r"^SubMConv2d: indices\[0, 2\] is -1", lambda: subm(tensor([[0, 0, -1]]))),
     (ValueError, r"indices\[0, 1\] is -1, but spatial_shape", lambda: tensor([[0, -1, 0]]).dense()),
     (ValueError, "is 2, but batch_size", lambda: spconv.SparseGlobalMaxPool()(tensor([[2, 0, 0]]))),
     (ValueError, "for kernel_size", lambda: subm(keyed(), 5, "subm")),
@@ -194,6 +195,83 @@ def test_old_weight_layouts(monkeypatch, layout, order):
     )
     model.load_state_dict({"0.weight": weight.permute(order)})
     assert model[0].weight.equal(weight)
+
+
+@pytest.mark.parametrize(
+    ("layout", "shape"), [("RSCK", (1, 1, 1, 2, 3)), ("RSKC", (1, 1, 1, 3, 2))]
+)
+@pytest.mark.parametrize("kind", ["SubMConv3d", "SparseConv3d", "SparseConvTranspose3d"])
+def test_an_old_layer_of_one_cell_keeps_its_memory(monkeypatch, layout, shape, kind):
+    monkeypatch.setattr(stand_in("spconv.constants"), "SAVED_WEIGHT_LAYOUT", layout)
+    x = tensor([[0, 0, 0, 0]], (2, 2, 2), features=torch.tensor([[1.0, 0]]))
+    layer = getattr(spconv, kind)(2, 3, 1, bias=False)
+    layer.load_state_dict({"weight": torch.arange(1.0, 7).view(shape)})
+    assert layer(x).features.tolist() == [[1, 2, 3]]
+
+
+def test_sites_beyond_the_shape_give_the_originals_results():
+    x = tensor([[0, i, 1] for i in range(4)], (3, 3), features=10 ** torch.arange(4.0)[:, None])
+    for layer, wanted in [
+        (spconv.SubMConv2d(1, 1, 3, bias=False), [11, 111, 110, 1000]),
+        (spconv.SparseConv2d(1, 1, 3, 2, 1, bias=False), [11, 11, 1110, 1110]),
+        (spconv.SparseConv2d(1, 1, 2, 2, bias=False), [11]),
+    ]:
+        nn.init.ones_(layer.weight)
+        assert layer(x).features[:, 0].tolist() == wanted
+    assert spconv.functional.sparse_add(x, x).features.equal(2 * x.features)
+    flat = tensor([[0, 0, 0], [0, 1, 0]], (1, 0), features=torch.ones(2, 1))
+    assert spconv.SubMConv2d(1, 1, 3)(flat).features.shape == (2, 1)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_an_added_input_and_a_fused_activation(size):
+    x, layer = random_tensor(2), spconv.SubMConv2d(3, 3, size).double()
+    total = layer(x).features + x.features
+    torch.testing.assert_close(layer(x, x).features, total)
+    layer.act_type, layer.act_alpha = stand_in("cumm.tensorview").gemm.Activation.LeakyReLU, 0.1
+    fused = pickle.loads(pickle.dumps(layer))(x, add_input=x)
+    torch.testing.assert_close(fused.features, nn.functional.leaky_relu(total, 0.1))
+    with pytest.raises(ValueError, match=r"add_input\.features must have shape"):
+        layer(x, x.select_by_index(torch.arange(2)))
+
+
+def test_pairs_made_under_inference_mode_serve_training():
+    x = random_tensor(2)
+    first = spconv.SparseSequential(
+        spconv.SparseConv2d(3, 3, 2, 2, indice_key="down"),
+        spconv.SubMConv2d(3, 3, 3, indice_key="same"),
+    ).double()
+    second = spconv.SparseSequential(
+        spconv.SubMConv2d(3, 3, 3, indice_key="same"),
+        spconv.SparseInverseConv2d(3, 3, 2, "down"),
+    ).double()
+    gradients = []
+    for mode in torch.no_grad, torch.inference_mode:
+        with mode():
+            frozen = first(x)
+        out = second(frozen.replace_feature(frozen.features.clone()))
+        gradients.append(torch.autograd.grad(out.features.sum(), second[0].weight))
+    torch.testing.assert_close(*gradients)
+
+
+def test_names_for_sparse_modules():
+    model = nn.ModuleDict({"a": spconv.SparseSequential(b=spconv.RemoveGrid())})
+    spconv.assign_name_for_sparse_modules(model)
+    assert model["a"][0]._sparse_unique_name == "a.b"
+    x = model["a"](random_tensor(2))
+    assert x.grid is None and spconv.SparseIdentity()(x).features is x.features
+
+
+def test_a_whole_model_that_the_original_pickled():
+    code = f"""
+        import copy, torch, spconv.pytorch as spconv
+        saved = torch.load({str(TESTS / "golden/spconv_model.pt")!r}, weights_only=False)
+        x = spconv.SparseConvTensor(saved["features"], saved["indices"], [4, 4, 4], 2)
+        model = copy.deepcopy(saved["model"])
+        model.load_state_dict(saved["model"].state_dict())
+        torch.testing.assert_close(model(x), saved["output"])
+    """
+    run_installed(code, "spconv")
 
 
 def test_what_callers_import():

@@ -124,14 +124,21 @@ def furthest(points, count, start=0):
 @pytest.mark.parametrize("dims", [1, 3, 6])
 def test_fps(dims, dtype):
     x, batch = cloud([50, 0, 31], dims, dtype)
-    wanted = torch.cat([furthest(x[:50], 16), 50 + furthest(x[50:], 10)])  # 50 * 0.3f is over 15.
     ptr = tensor([0, 50, 50, 81])
-    for ratio in 0.3, tensor(0.3), tensor([0.3], dtype=torch.float64), tensor([0.3, 1, 0.3]):
+    wanted = torch.cat([furthest(x[:50], 16), 50 + furthest(x[50:], 10)])  # 50 * 0.3f is over 15.
+    for ratio in tensor(0.3), tensor([0.3]), tensor([0.3, 1, 0.3]):
         assert_equal(cluster.fps(x, batch, ratio, False), wanted)
+    if dtype in (torch.float16, torch.float64):  # A number takes the dtype, in which it gives 15.
+        wanted = torch.cat([wanted[:15], wanted[16:]])
+    assert_equal(cluster.fps(x, batch, 0.3, False), wanted)
     assert_equal(cluster.fps(x, batch * 0, 0.3, False, ptr=ptr.tolist()), wanted)
     assert_equal(pyg_lib.ops.fps(x, ptr, 0.3, False), wanted)
     assert_equal(cluster.fps(x, random_start=False), furthest(x, 41))
     assert_equal(cluster.fps(x, None, 1, False), furthest(x, 81))
+
+
+def test_fps_of_more_points_than_float16_can_count():
+    assert len(cluster.fps(torch.rand(70000, 1).half(), ratio=2**-10)) == 69
 
 
 def test_a_random_start_comes_from_pytorchs_generator():

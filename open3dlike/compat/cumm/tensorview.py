@@ -1,11 +1,16 @@
 """cumm's array type, as a wrapper around a NumPy array."""
 
+import types
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Tensor", "from_numpy"]
+from open3dlike.compat.cumm.core_cc.tensorview_bind import Activation
+
+__all__ = ["Tensor", "from_numpy", "gemm"]
+
+gemm = types.SimpleNamespace(Activation=Activation)
 
 
 class Tensor:

@@ -39,7 +39,7 @@ def _search_arguments(
     nsample: int, xyz: Tensor, offset: Tensor, new_xyz: Tensor | None, new_offset: Tensor | None
 ) -> dict[str, Any]:
     points, splits = _cloud("xyz", xyz, "offset", offset, "B")
-    if new_offset is None and new_xyz is not None and new_xyz is not xyz:
+    if new_offset is None and new_xyz is not None and not (new_xyz is xyz or new_xyz.equal(xyz)):
         raise ValueError("new_xyz needs new_offset")
     if new_xyz is None or new_offset is None or (new_xyz is xyz and new_offset is offset):
         queries, query_splits = points, splits
@@ -92,7 +92,7 @@ def ball_query(
     new_xyz: Tensor | None = None,
     new_offset: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """As `knn_query`, among the points between the radii. Of too many: evenly spaced ranks."""
+    """As `knn_query`, among the points between the radii. Rows have the original's order."""
     given = _search_arguments(nsample, xyz, offset, new_xyz, new_offset)
     return _padded(ops.search_shell, given, **_shell(max_radius, min_radius))
 
@@ -109,8 +109,8 @@ def random_ball_query(
 ) -> tuple[Tensor, Tensor]:
     """The first points between the radii, in one random order of the item."""
     given = _search_arguments(nsample, xyz, offset, new_xyz, new_offset)
-    order = torch.randperm(len(xyz), device="cpu")
-    return _padded(ops.search_shell, given, **_shell(max_radius, min_radius), priorities=order)
+    seed = torch.randint(2**62, (), device="cpu")
+    return _padded(ops.search_shell, given, **_shell(max_radius, min_radius), seed=seed)
 
 
 @on_cpu

@@ -1,6 +1,5 @@
 """Defines the operators in `torch.ops.pyg`. They are torch_cluster's, with row splits."""
 
-import torch
 from torch import Tensor
 
 from open3dlike.compat import _flat_clouds
@@ -12,7 +11,7 @@ from open3dlike.compat._torch import scriptable
 @scriptable("pyg", exact=True)
 def fps(src: Tensor, ptr: Tensor, ratio: float = 0.5, random_start: bool = True) -> Tensor:
     """The indices of ceil(n * ratio) points of each item, each the furthest from those before."""
-    ratios = torch.tensor(ratio, dtype=torch.float32, device="cpu")
+    ratios = _flat_clouds.ratio_like(src, ratio)
     return _flat_clouds.fps(src, check_splits("ptr", ptr, len(src)), ratios, random_start)
 
 

@@ -42,11 +42,11 @@ def fps(
     `ratio` is 0.5 by default, and may have a value for each item. `ptr` overrides `batch`.
     """
     if ratio is None:
-        ratios = torch.tensor(0.5)
+        ratios = _flat_clouds.ratio_like(src, 0.5)
     elif isinstance(ratio, Tensor):
         ratios = ratio
     else:
-        ratios = torch.tensor(ratio, dtype=torch.float32)
+        ratios = _flat_clouds.ratio_like(src, ratio)
     if ptr is None:
         return fps_of_tensors(src, batch, ratios, random_start, batch_size, None)
     splits = ptr if isinstance(ptr, Tensor) else torch.tensor(ptr)

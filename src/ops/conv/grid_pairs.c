@@ -40,9 +40,8 @@ static int read_kernel(o3l_call *call, struct sites *sites)
 
 static int64_t limit_of(const o3l_call *call, int64_t column)
 {
-    struct grid_pairs_args args = grid_pairs_args(call);
-    return column ? size_at(args.shape, column - 1, 1, INT32_MAX)
-                  : smaller(args.batch_size->integer, (int64_t)1 << 31);
+    return column ? INT32_MAX
+                  : smaller(grid_pairs_args(call).batch_size->integer, (int64_t)1 << 31);
 }
 
 INLINED int read_each(int dims, o3l_call *call, int32_t *cells, int64_t begin, int64_t end)
@@ -55,9 +54,9 @@ INLINED int read_each(int dims, o3l_call *call, int32_t *cells, int64_t begin, i
         for (int column = 0; column < dims; column++) {
             int32_t value = indices[row * dims + column];
             if ((uint32_t)value >= limits[column])
-                return o3l_fail(
-                    call, O3L_BAD_VALUE, "indices[%" PRId64 ", %d] is %d, but %s allows [0, %u)",
-                    row, column, value, column ? "spatial_shape" : "batch_size", limits[column]);
+                return o3l_fail(call, O3L_BAD_VALUE,
+                                "indices[%" PRId64 ", %d] is %d, but %s allows [0, %u)", row,
+                                column, value, column ? "a grid" : "batch_size", limits[column]);
             cells[row * dims + dims - 1 - column] = value;
         }
     return O3L_OK;
@@ -67,6 +66,37 @@ static int read_sites(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct sites *sites = context;
     return WITH_CONSTANT_DIMS(sites->dims, read_each, call, sites->cells, begin, end);
+}
+
+/* Published models pass their highest index as the shape. In spconv, two sites then meet only if
+ * the later one, in C order, is within the shape. */
+static int drop_pairs_beyond(o3l_call *call, const struct sites *sites, struct pair_results *pairs)
+{
+    bool *is_beyond = o3l_scratch_zeroed(call, sites->count, sizeof(bool)), any = false;
+    if (!is_beyond)
+        return O3L_FAILED;
+    for (int axis = 0, column = sites->dims - 2; column >= 0; axis++, column--) {
+        int64_t size = size_at(grid_pairs_args(call).shape, column, 0, INT32_MAX);
+        for (int64_t site = 0; site < sites->count; site++)
+            if (sites->cells[site * sites->dims + axis] >= size)
+                any = is_beyond[site] = true;
+    }
+    if (!any)
+        return O3L_OK;
+    int64_t centre = kernel_cell_count(sites) / 2, kept = 0, pair = 0;
+    for (int64_t site = 0; site < sites->count; site++) {
+        for (; pair < pairs->row_splits[site + 1]; pair++) {
+            int32_t input = pairs->index[pair], cell = pairs->kernel_index[pair];
+            pairs->index[kept] = input;
+            pairs->kernel_index[kept] = cell;
+            kept += cell == centre || !is_beyond[cell > centre ? input : site];
+        }
+        pairs->row_splits[site + 1] = kept;
+        if (o3l_poll_step(call, site) != O3L_OK)
+            return O3L_FAILED;
+    }
+    return o3l_shrink(call, pairs->index_array, kept) ||
+           o3l_shrink(call, pairs->kernel_index_array, kept);
 }
 
 static int grid_pairs(o3l_call *call)
@@ -88,7 +118,8 @@ static int grid_pairs(o3l_call *call)
     if (!o3l_output(call, outputs.number, O3L_I32, 2, (int64_t[]){0, sites.dims}) ||
         sort_sites(call, &sites, &sorted))
         return O3L_FAILED;
-    return submanifold_pairs(call, &sites, &sorted, &pairs);
+    return submanifold_pairs(call, &sites, &sorted, &pairs) ||
+           drop_pairs_beyond(call, &sites, &pairs);
 }
 
 const o3l_op grid_pairs_op = {
@@ -97,15 +128,15 @@ const o3l_op grid_pairs_op = {
                  "int batch_size, str kind) -> "
                  "(Tensor out_indices, Tensor index, Tensor kernel_index, Tensor row_splits)",
     .contract = "internal\n"
+                "kind: 'submanifold' | 'strided' | 'transposed'\n"
                 "indices: i32[N, 1 + D]\n"
-                "shape: i64[D] in [1, 2147483648)\n"
-                "out_shape: i64[D] in [1, 2147483648)\n"
+                "shape: i64[D] in [0, 2147483648)\n"
+                "out_shape: i64[D] in [1, 2147483648) unless kind == 'submanifold'\n"
                 "kernel_size: i64[D] in [1, 32768)\n"
                 "stride: i64[D] in [1, 2147483648)\n"
                 "padding: i64[D] in [0, 2147483648)\n"
                 "dilation: i64[D] in [1, 2147483648)\n"
                 "batch_size: >= 1\n"
-                "kind: 'submanifold' | 'strided' | 'transposed'\n"
                 "require D >= 1 and D <= 4\n" GROUPING_LIMIT "-> out_indices: i32[*New, 1 + D]\n"
                 "-> index: i32[*E] in [0, N)\n"
                 "-> kernel_index: i32[E] >= 0\n"
@@ -116,7 +147,8 @@ const o3l_op grid_pairs_op = {
            "and 'transposed' swaps the two. A 'submanifold' kernel is centred on each input, and "
            "ignores out_shape, stride and padding.\n"
            "@param indices The batch item of each input, then its coordinates. Rows may repeat.\n"
-           "@param shape The size of the inputs' grid.\n"
+           "@param shape The size of the inputs' grid. Inputs may lie beyond it, but two meet in a "
+           "'submanifold' kernel only if the later, in C order, does not.\n"
            "@param out_shape The size of the outputs' grid.\n"
            "@param kernel_size How many cells the kernel has on each axis.\n"
            "@param stride The step of the kernel.\n"

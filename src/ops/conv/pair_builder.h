@@ -43,6 +43,7 @@ struct pair_results {
     int32_t index_result, kernel_index_result, row_splits_result;
     int32_t *index, *kernel_index;
     int64_t *row_splits;
+    o3l_array *index_array, *kernel_index_array;
 };
 
 static inline int output_pairs(o3l_call *call, struct pair_results *results, int64_t count)
@@ -51,6 +52,8 @@ static inline int output_pairs(o3l_call *call, struct pair_results *results, int
     o3l_array *cells = o3l_output_1d(call, results->kernel_index_result, O3L_I32, count);
     if (!index || !cells)
         return O3L_FAILED;
+    results->index_array = index;
+    results->kernel_index_array = cells;
     results->index = index->data;
     results->kernel_index = cells->data;
     return O3L_OK;

@@ -1,18 +1,18 @@
-/* A sample of the points between two radii. */
+/* A sample of the points between two radii, as pointops draws it. */
 #ifndef FIND_SHELL_H
 #define FIND_SHELL_H
 
-#include "core/neighbors/output.h"
+#include "core/neighbors/first_within.h"
 
-struct shell {
-    /* A point counts if min_radius <= d < max_radius, or if d <= core_radius. */
-    double min_radius, max_radius, core_radius;
-    const int64_t *priorities; /* One for each point, or NULL for evenly spaced ranks. */
+struct shell_sample {
+    struct first_within shell; /* Its rows and counts are unset. Its k is that of the sample. */
+    bool is_random;
+    uint64_t seed;
+    int64_t *indices; /* (Q, k), as are the distances */
+    void *distances;
 };
 
-/* Fills padded rows. The search's closed ball must hold all points that count. */
-typedef int shell_kernel(o3l_call *call, const struct search *search, const struct shell *shell,
-                         struct search_output *output);
+typedef int shell_kernel(o3l_call *call, const struct shell_sample *sample);
 DECLARE_VARIANTS(shell_kernel, find_shell);
 
 #endif

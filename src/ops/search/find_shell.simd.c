@@ -1,147 +1,167 @@
-/* The balls are counted first. A ball is then that many nearest points, which arrive sorted, so the
- * core and the shell are two ranges of it. Only the sample is stored. */
+/* A random sample is the lowest indices of a shuffled copy of the points, so its cost does not grow
+ * with the ball. The other sample needs the whole ball, in the order of its indices. */
 #include "find_shell.h"
 
-#include "core/neighbors/nearest_rows.h"
-#include "core/neighbors/within_rows.h"
+#include "core/integers.h"
+#include "core/random.h"
+#include "core/simd/simd.h"
 
-enum { PADDING_PER_TASK = 1 << 16 };
+/* The original's buffer holds so many. A larger ball gets a random sample. */
+enum { MOST_CANDIDATES = 2048, ENTRIES_PER_TASK = 1 << 15 };
 
-struct shell_search {
-    const struct trees *trees;
-    const struct shell *shell;
-    const int64_t *ball_sizes;
-    const struct search_output *output;
+struct candidate {
+    real distance;
+    int32_t index;
 };
 
-/* The points of a row that count: the first `core` of it, and more after a gap. */
-struct members {
-    struct row row;
-    int64_t core, gap, count;
-    const int64_t *priorities;
+struct sampler {
+    const struct shell_sample *sample;
+    int32_t *ball_sizes; /* up to MOST_CANDIDATES + 1; NULL in a random sample */
+    struct first_within shuffled;
+    int32_t *origins; /* the row that each shuffled point came from */
 };
 
-ALWAYS_INLINE int64_t place_of(const struct members *members, int64_t rank)
+ALWAYS_INLINE struct candidate measure(const struct shell_sample *sample, int64_t query,
+                                       int32_t index)
 {
-    return (rank < members->core ? rank : rank + members->gap) * members->row.step;
+    const real *from = (const real *)sample->shell.queries->data + 3 * query;
+    const real *to = (const real *)sample->shell.points->data + 3 * (int64_t)index;
+    real x = to[0] - from[0], y = to[1] - from[1], z = to[2] - from[2];
+    return (struct candidate){x * x + y * y + z * z, index};
 }
 
-/* How many distances of the row are under the radius, or with `closed` at most that. */
-static int64_t count_closer(struct row row, double radius, bool closed)
+ALWAYS_INLINE void set_entry(const struct shell_sample *sample, int64_t place,
+                             struct candidate candidate)
 {
-    real limit = (real)radius * (real)radius;
-    int64_t low = 0, high = row.count;
-    while (low < high) {
-        int64_t middle = (low + high) / 2;
-        real distance = row.distances[middle * row.step];
-        if (closed ? distance <= limit : distance < limit)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    sample->indices[place] = candidate.index;
+    ((real *)sample->distances)[place] = candidate.distance;
 }
 
-static bool comes_before(const struct members *members, int64_t a, int64_t b)
+/* The second half of a heapsort, on a list that is no heap. So it does not sort, but trained models
+ * have seen the order that it leaves. */
+static void unstack(struct candidate *list, int64_t count)
 {
-    int64_t first = members->priorities[members->row.indices[place_of(members, a)]];
-    int64_t second = members->priorities[members->row.indices[place_of(members, b)]];
-    return first != second ? first < second : a < b;
-}
-
-/* Puts `rank` in the place of heap[hole], in a heap whose root comes last of all. */
-static void sift_down(const struct members *members, int64_t *heap, int64_t size, int64_t hole,
-                      int64_t rank)
-{
-    for (int64_t child; (child = 2 * hole + 1) < size; hole = child) {
-        child += child + 1 < size && comes_before(members, heap[child], heap[child + 1]);
-        if (!comes_before(members, rank, heap[child]))
-            break;
-        heap[hole] = heap[child];
-    }
-    heap[hole] = rank;
-}
-
-/* Heap selection of the `size` members that come first, then a heap sort of them. */
-static void select_by_priority(const struct members *members, int64_t *ranks, int64_t size)
-{
-    for (int64_t i = size - 1; i >= 0; i--)
-        sift_down(members, ranks, size, i, i);
-    for (int64_t rank = size; rank < members->count; rank++)
-        if (comes_before(members, rank, ranks[0]))
-            sift_down(members, ranks, size, 0, rank);
-    for (int64_t end = size - 1; end > 0; end--) {
-        int64_t last = ranks[0];
-        sift_down(members, ranks, end, 0, ranks[end]);
-        ranks[end] = last;
+    for (int64_t end = count - 1; end > 0; end--) {
+        struct candidate sinking = list[end];
+        list[end] = list[0];
+        int64_t hole = 0;
+        for (int64_t child = 1; child < end; hole = child, child = 2 * child + 1) {
+            child += child + 1 < end && list[child + 1].distance > list[child].distance;
+            if (sinking.distance > list[child].distance)
+                break;
+            list[hole] = list[child];
+        }
+        list[hole] = sinking;
     }
 }
 
-static void sample_row(void *context, struct row row)
+static void sample_evenly(const void *context, int64_t query, const int32_t *ball, int64_t count)
 {
-    const struct shell_search *job = context;
-    const struct search *search = job->trees->search;
-    const struct search_output *output = job->output;
-    int64_t core = count_closer(row, job->shell->core_radius, true);
-    int64_t begin = larger(core, count_closer(row, job->shell->min_radius, false));
-    int64_t end = larger(begin, count_closer(row, job->shell->max_radius, false));
-    struct members members = {row, core, begin - core, core + end - begin, job->shell->priorities};
-    int64_t size = smaller(search->request.k, members.count);
-    int64_t *indices = (int64_t *)output->indices->data + row.query * search->request.k;
-    real *distances = (real *)output->distances->data + row.query * search->request.k;
-    if (members.priorities && size)
-        select_by_priority(&members, indices, size);
-    for (int64_t i = 0; i < size; i++) {
-        int64_t rank = members.priorities ? indices[i] : i * members.count / size;
-        indices[i] = row.indices[place_of(&members, rank)];
-        distances[i] = row.distances[place_of(&members, rank)];
-    }
+    const struct shell_sample *sample = context;
+    if (count > MOST_CANDIDATES)
+        return;
+    struct candidate list[MOST_CANDIDATES];
+    for (int64_t i = 0; i < count; i++)
+        list[i] = measure(sample, query, ball[i]);
+    unstack(list, count);
+    int64_t k = sample->shell.k, size = smaller(k, count);
+    for (int64_t i = 0; i < size; i++)
+        set_entry(sample, query * k + i, list[i * count / size]);
 }
 
-static int64_t ball_size(void *context, int64_t query)
+static int pad_entries(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    return ((const struct shell_search *)context)->ball_sizes[query];
-}
-
-static int sample_run(o3l_call *call, void *context, struct run run)
-{
-    const struct shell_search *job = context;
-    return nearest_rows(call, job->trees, run,
-                        (struct nearest_visitor){ball_size, sample_row, context});
-}
-
-static void copy_sample(void *context, int64_t from, int64_t to)
-{
-    const struct shell_search *job = context;
-    int64_t k = job->trees->search->request.k;
-    copy_entries(job->output, from * k, to * k, k);
-}
-
-static int pad_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
-{
-    const struct search_output *output = context;
     (void)call;
-    for (int64_t i = begin; i < end; i++) {
-        ((int64_t *)output->indices->data)[i] = -1;
-        ((real *)output->distances->data)[i] = INFINITY;
+    for (int64_t place = begin; place < end; place++)
+        set_entry(((struct sampler *)context)->sample, place, (struct candidate){INFINITY, -1});
+    return O3L_OK;
+}
+
+/* Fisher and Yates's shuffle of each item. */
+static int shuffle_items(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct sampler *sampler = context;
+    const struct first_within *shell = &sampler->sample->shell;
+    const real *points = shell->points->data;
+    real *shuffled = sampler->shuffled.points->data;
+    int32_t *origins = sampler->origins;
+    uint64_t stream = mix_bits(sampler->sample->seed);
+    for (int64_t item = begin; item < end; item++) {
+        int64_t first = shell->point_splits[item], stop = shell->point_splits[item + 1];
+        for (int64_t row = first; row < stop; row++) {
+            uint64_t bits = mix_bits(stream + (uint64_t)row) >> 32;
+            int64_t other = first + (int64_t)(bits * (uint64_t)(row - first + 1) >> 32);
+            origins[row] = (int32_t)row;
+            origins[row] = origins[other];
+            origins[other] = (int32_t)row;
+            if (o3l_poll_step(call, row) != O3L_OK)
+                return O3L_FAILED;
+        }
+        for (int64_t row = first; row < stop; row++)
+            memcpy(shuffled + 3 * row, points + 3 * (int64_t)origins[row], 3 * sizeof(real));
     }
     return O3L_OK;
 }
 
-int VARIANT(find_shell)(o3l_call *call, const struct search *search, const struct shell *shell,
-                        struct search_output *output)
+static int store_shuffled(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    struct trees trees;
-    int64_t query_count = search->layout.queries.count, pairs = 0;
-    int64_t *ball_sizes = o3l_scratch_zeroed(call, query_count, sizeof *ball_sizes);
-    if (!ball_sizes ||
-        o3l_parallel_for(call, output->indices->size, PADDING_PER_TASK, pad_rows, output) ||
-        VARIANT(trees_build)(call, &trees, search) ||
-        VARIANT(count_within)(call, &trees, INT64_MAX, ball_sizes))
+    (void)call;
+    const struct sampler *sampler = context;
+    const struct shell_sample *sample = sampler->sample;
+    for (int64_t query = begin; query < end; query++) {
+        if (sampler->ball_sizes && sampler->ball_sizes[query] <= MOST_CANDIDATES)
+            continue;
+        const int32_t *row = sampler->shuffled.rows + query * sampler->shuffled.k;
+        for (int64_t i = 0; i < sampler->shuffled.counts[query]; i++)
+            set_entry(sample, query * sample->shell.k + i,
+                      measure(sample, query, sampler->origins[row[i]]));
+    }
+    return O3L_OK;
+}
+
+static int sample_randomly(o3l_call *call, struct sampler *sampler)
+{
+    struct first_within *shuffled = &sampler->shuffled;
+    *shuffled = sampler->sample->shell;
+    o3l_array points = *shuffled->points;
+    int64_t point_count = points.shape[0], query_count = shuffled->queries->shape[0];
+    shuffled->points = &points;
+    shuffled->k = smaller(shuffled->k, point_count);
+    return !(points.data = o3l_scratch(call, points.size, sizeof(real))) ||
+           !(sampler->origins = o3l_scratch(call, point_count, sizeof(int32_t))) ||
+           !(shuffled->counts = o3l_scratch(call, query_count, sizeof(int32_t))) ||
+           !(shuffled->rows = o3l_scratch(call, query_count * shuffled->k, sizeof(int32_t))) ||
+           o3l_parallel_for(call, shuffled->item_count,
+                            ENTRIES_PER_TASK * shuffled->item_count / point_count + 1,
+                            shuffle_items, sampler) ||
+           VARIANT(find_first_within)(call, shuffled) ||
+           o3l_parallel_for(call, query_count, ENTRIES_PER_TASK / shuffled->k + 1, store_shuffled,
+                            sampler);
+}
+
+int VARIANT(find_shell)(o3l_call *call, const struct shell_sample *sample)
+{
+    struct sampler sampler = {.sample = sample};
+    struct first_within balls = sample->shell;
+    int64_t query_count = balls.queries->shape[0];
+    if (!query_count || !balls.k)
+        return O3L_OK;
+    if (o3l_parallel_for(call, query_count * balls.k, ENTRIES_PER_TASK, pad_entries, &sampler))
+        return O3L_FAILED;
+    if (!balls.points->size)
+        return O3L_OK;
+    if (sample->is_random)
+        return sample_randomly(call, &sampler);
+
+    balls.k = MOST_CANDIDATES + 1;
+    balls.visit = sample_evenly;
+    balls.context = sample;
+    if (!(balls.counts = sampler.ball_sizes = o3l_scratch(call, query_count, sizeof(int32_t))) ||
+        !(balls.rows = o3l_scratch(call, call->worker_count * balls.k, sizeof(int32_t))) ||
+        VARIANT(find_first_within)(call, &balls))
         return O3L_FAILED;
     for (int64_t query = 0; query < query_count; query++)
-        pairs += ball_sizes[query];
-    return VARIANT(for_each_distinct_run)(
-        call, &trees, grain_for_rows(pairs / (query_count + 1)), sample_run, copy_sample,
-        &(struct shell_search){&trees, shell, ball_sizes, output});
+        if (balls.counts[query] > MOST_CANDIDATES)
+            return sample_randomly(call, &sampler);
+    return O3L_OK;
 }

@@ -27,14 +27,14 @@ def plain_strided(indices, out_shape, size, stride, padding, dilation, transpose
     return np.array(sites, "i4").reshape(-1, indices.shape[1]), *as_lists([found[s] for s in sites])
 
 
-def plain_submanifold(indices, size, dilation):
+def plain_submanifold(indices, size, dilation, shape=np.inf):
     sites, cells = list(map(tuple, indices.tolist())), list(np.ndindex(*size))
     first = {site: row for row, site in reversed(list(enumerate(sites)))}
     rows = [[(row, len(cells) // 2)] for row in range(len(sites))]
     for number, cell in enumerate(cells[: len(cells) // 2]):
         targets = indices - np.append(0, (cell - size // 2) * dilation)
         for row, target in enumerate(map(first.get, map(tuple, targets.tolist()))):
-            if target is not None:
+            if target is not None and (indices[target, 1:] < shape).all():
                 rows[target].append((row, number))
                 rows[row].append((target, len(cells) - 1 - number))
     return indices[:0], *as_lists([sorted(row, key=lambda pair: pair[::-1]) for row in rows])
@@ -55,6 +55,9 @@ def test_submanifold(dims, copies):
         indices = random_sites(rng, shape, count, copies)
         got = grid_pairs(indices, shape, shape, size, shape, shape, dilation, 3, "submanifold")
         assert_same(got, plain_submanifold(indices, size, dilation))
+        shape -= 1  # Now some sites lie beyond it.
+        got = grid_pairs(indices, shape, shape, size, size, size, dilation, 3, "submanifold")
+        assert_same(got, plain_submanifold(indices, size, dilation, shape))
 
 
 @pytest.mark.parametrize("dims", [1, 2, 3, 4])
@@ -115,8 +118,7 @@ def test_planes_that_span_pieces():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"indices": [[0, 1, 5]]}, r"indices\[0, 2\] is 5, but spatial_shape allows \[0, 5\)"),
-        ({"indices": [[0, -1, 0]]}, r"indices\[0, 1\] is -1, but spatial_shape allows \[0, 4\)"),
+        ({"indices": [[0, -1, 0]]}, r"indices\[0, 1\] is -1, but a grid allows \[0, "),
         ({"indices": [[2, 0, 0]]}, r"indices\[0, 0\] is 2, but batch_size allows \[0, 2\)"),
         ({"kernel_size": [3, 2]}, "kernel_size must be odd"),
         ({"kernel_size": [4097, 4097]}, "kernel_size must have at most"),

@@ -19,7 +19,7 @@ def results(dtype):
     yield ops.neighbor_graph(features, 5, row_splits=[0, 300, 700])
     yield ops._internal.search_edges(points[:3000], queries[:500], 9, 2, keep="first")
     yield from ops._internal.search_padded(features, features[:50], 4, metric="L1")
-    for order in None, rng.permutation(3000):
-        yield from ops._internal.search_shell(queries, queries, 5, 1, 2, priorities=order)
+    for seed in None, 7:
+        yield from ops._internal.search_shell(queries, queries, 5, 1, 2, seed=seed)
     yield from ops.build_spatial_hash_table(points, 1, None, 30)
     yield ops.reduce_subarrays_sum(rng.random(10**6).astype(dtype), [0, 5, 900000, 10**6])

@@ -32,11 +32,14 @@ from open3dlike.compat.spconv.pytorch.conv import (
 from open3dlike.compat.spconv.pytorch.core import SparseConvTensor
 from open3dlike.compat.spconv.pytorch.identity import Identity
 from open3dlike.compat.spconv.pytorch.modules import (
+    RemoveGrid,
     SparseBatchNorm,
+    SparseIdentity,
     SparseModule,
     SparseReLU,
     SparseSequential,
     ToDense,
+    assign_name_for_sparse_modules,
 )
 from open3dlike.compat.spconv.pytorch.pool import (
     SparseAvgPool1d,
@@ -57,6 +60,7 @@ __all__ = [
     "ConvAlgo",
     "Identity",
     "JoinTable",
+    "RemoveGrid",
     "SparseAvgPool1d",
     "SparseAvgPool2d",
     "SparseAvgPool3d",
@@ -72,6 +76,7 @@ __all__ = [
     "SparseConvTranspose4d",
     "SparseGlobalAvgPool",
     "SparseGlobalMaxPool",
+    "SparseIdentity",
     "SparseInverseConv1d",
     "SparseInverseConv2d",
     "SparseInverseConv3d",
@@ -88,6 +93,7 @@ __all__ = [
     "SubMConv3d",
     "SubMConv4d",
     "ToDense",
+    "assign_name_for_sparse_modules",
     "conv",
     "core",
     "functional",

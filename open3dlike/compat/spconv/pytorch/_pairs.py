@@ -30,20 +30,22 @@ def find_pairs(
 ) -> IndiceData:
     """`kernel` is the size, the stride, the padding and the dilation."""
     shape = [int(size) for size in x.spatial_shape]
-    if min(*shape, *out_shape) < 1:
+    is_subm = kind == "submanifold"
+    if min(out_shape) < 1 and not is_subm:
         raise ValueError(
             f"{caller}: spatial_shape {shape} gives the empty output shape {out_shape}"
         )
     try:
-        out_indices, *pairs = ops.grid_pairs(
-            x.indices.cpu(),
-            *torch.tensor([shape, out_shape, *kernel], device="cpu"),
-            int(x.batch_size),
-            kind,
-        )
+        # A later layer may reuse the pairs and save them for its backward pass.
+        with torch.inference_mode(False):
+            out_indices, *pairs = ops.grid_pairs(
+                x.indices.cpu(),
+                *torch.tensor([shape, out_shape, *kernel], device="cpu"),
+                int(x.batch_size),
+                kind,
+            )
     except OpError as error:
         raise ValueError(f"{caller}: {str(error).removeprefix('grid_pairs: ')}") from None
-    is_subm = kind == "submanifold"
     out_indices = x.indices if is_subm else out_indices.to(x.indices.device)
     size, stride, padding, dilation = kernel
     return IndiceData(
@@ -64,6 +66,7 @@ class KernelLayer(SparseModule):
     """A layer whose outputs each read the inputs under a kernel."""
 
     max_num_voxels_during_training: Tensor
+    record_voxel_count = False  # Models that spconv 2.1 pickled lack it.
 
     def __init__(
         self,

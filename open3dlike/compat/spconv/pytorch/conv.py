@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from open3dlike.compat._arguments import check_shape
 from open3dlike.compat._torch import on_cpu, ops
+from open3dlike.compat.cumm.core_cc.tensorview_bind import Activation
 from open3dlike.compat.spconv import constants
 from open3dlike.compat.spconv.core import ConvAlgo
 from open3dlike.compat.spconv.pytorch._pairs import KernelLayer, Size, sizes_of
@@ -35,12 +37,30 @@ def _convert_saved_weight(layer: nn.Module, state: dict[str, Tensor], prefix: st
     layout, key = constants.SAVED_WEIGHT_LAYOUT, prefix + "weight"
     if layout not in ("", "KRSC", "RSKC", "RSCK"):
         raise ValueError(f"SPCONV_SAVED_WEIGHT_LAYOUT must be KRSC, RSKC or RSCK, got {layout!r}")
-    if key in state and layout.startswith("RS"):
-        state[key] = state[key].movedim(-2 if layout == "RSKC" else -1, 0)
+    if key not in state or not layout.startswith("RS"):
+        return
+    moved = state[key].movedim(-2 if layout == "RSKC" else -1, 0)
+    # Every version has read the memory of a one-cell layer as [in, out], so that must not move.
+    state[key] = state[key].reshape(moved.shape) if layer.conv1x1 else moved
+
+
+def _activate(features: Tensor, act_type: Activation, slope: float) -> Tensor:
+    kind = int(act_type)
+    if kind == int(Activation.ReLU):
+        return features.relu()
+    if kind == int(Activation.Sigmoid):
+        return features.sigmoid()
+    if kind == int(Activation.LeakyReLU):
+        return nn.functional.leaky_relu(features, slope)
+    return features
 
 
 class SparseConvolution(KernelLayer):
     """The base of all convolutions. `weight` is `[out_channels, *kernel_size, in_channels]`."""
+
+    # Also for pickled layers that lack them.
+    act_type = Activation.None_
+    act_alpha = 0.0
 
     def __init__(
         self,
@@ -61,7 +81,9 @@ class SparseConvolution(KernelLayer):
         algo: ConvAlgo | None = None,
         fp32_accum: bool | None = None,
         record_voxel_count: bool = False,
-        *,
+        act_type: Activation = Activation.None_,
+        act_alpha: float = 0,
+        act_beta: float = 0,
         large_kernel_fast_algo: bool = False,
         name: str | None = None,
         device: torch.device | str | None = None,
@@ -76,6 +98,7 @@ class SparseConvolution(KernelLayer):
         self.subm, self.transposed, self.inverse = subm, transposed, inverse
         self.output_padding = sizes_of("output_padding", output_padding, ndim, 0)
         self.fp32_accum = fp32_accum
+        self.act_type, self.act_alpha, self.act_beta = act_type, act_alpha, act_beta
         self.conv1x1 = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
         _require(
             subm or not (self.conv1x1 and any(self.padding)),
@@ -92,6 +115,10 @@ class SparseConvolution(KernelLayer):
             self.register_load_state_dict_pre_hook(_convert_saved_weight)  # type: ignore[no-untyped-call]
 
     bias: Tensor | None
+
+    def _load_weight_different_layout(self, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+        """The hook that layers pickled under the original name."""
+        _convert_saved_weight(self, state, prefix)
 
     def reset_parameters(self) -> None:
         """Draws the weight, and then the bias, as PyTorch's own convolutions do."""
@@ -168,7 +195,10 @@ class SparseConvolution(KernelLayer):
         kernel = self.kernel_size, self.stride, self.padding, self.dilation, self.output_padding
         return self._find_pairs(x, "transposed", get_deconv_output_size(x.spatial_shape, *kernel))
 
-    def forward(self, input: SparseConvTensor) -> SparseConvTensor:
+    def forward(
+        self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
+    ) -> SparseConvTensor:
+        """The features of `add_input` are added to the result's, row by row."""
         self._check_input(input)
         features, caller = input.features, type(self).__name__
         _require(
@@ -187,7 +217,10 @@ class SparseConvolution(KernelLayer):
             out = _convolve(self.weight.flatten(1, -2), features, entry.pairs)
         if self.bias is not None:
             out += self.bias
-        out = out.to(_result_dtype(features))
+        if add_input is not None:
+            check_shape(f"{caller}: add_input.features", add_input.features, *out.shape)
+            out = out + add_input.features
+        out = _activate(out, self.act_type, self.act_alpha).to(_result_dtype(features))
         return input.replace_feature(out) if entry is None else self._output(input, out, entry)
 
 

@@ -70,7 +70,7 @@ class SparseConvTensor:
         self.indices = indices
         self.batch_size = batch_size
         self.indice_dict = {} if indice_dict is None else indice_dict
-        self.grid = torch.empty(0) if grid is None else grid
+        self.grid: Tensor | None = torch.empty(0) if grid is None else grid
         self.voxel_num = voxel_num
         self.benchmark = benchmark
         self.benchmark_record: dict[str, Any] = {}

@@ -34,9 +34,8 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
         features, torch.cat([each.indices for each in tens]), shape, batch_size
     )
     ones, zeros = [1] * len(shape), [0] * len(shape)
-    union = find_pairs(
-        "sparse_add", joined, "strided", joined.spatial_shape, ones, ones, zeros, ones
-    )
+    unbounded = [torch.iinfo(torch.int32).max] * len(shape)  # Sites may lie beyond the shape.
+    union = find_pairs("sparse_add", joined, "strided", unbounded, ones, ones, zeros, ones)
     # Stored pairs hold only for the rows that they were found for.
     kept = [each.indice_dict for each in tens if torch.equal(each.indices, union.out_indices)]
     total = _reduce_inputs(features, union.pairs, "sum")

@@ -14,24 +14,39 @@ class SparseModule(nn.Module):
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
         self.name = name
+        self._sparse_unique_name = ""
 
 
-class SparseBatchNorm(nn.BatchNorm1d):
+def assign_name_for_sparse_modules(module: nn.Module) -> None:
+    """Gives each `SparseModule` in the module its path, as `_sparse_unique_name`."""
+    for name, each in module.named_modules():
+        if isinstance(each, SparseModule):
+            each._sparse_unique_name = name
+
+
+class _OnFeatures(nn.Module):
+    """Lets the layer that follows it among the base classes take a sparse tensor too."""
+
+    def forward(self, input: Any) -> Any:
+        if isinstance(input, SparseConvTensor):
+            return input.replace_feature(super().forward(input.features))
+        return super().forward(input)
+
+
+class SparseBatchNorm(_OnFeatures, nn.BatchNorm1d):
     """`BatchNorm1d` for a sparse or a plain tensor."""
 
-    def forward(self, input: Any) -> Any:
-        if isinstance(input, SparseConvTensor):
-            return input.replace_feature(super().forward(input.features))
-        return super().forward(input)
+
+class SparseSyncBatchNorm(_OnFeatures, nn.SyncBatchNorm):
+    """`SyncBatchNorm` for a sparse or a plain tensor."""
 
 
-class SparseReLU(nn.ReLU):
+class SparseReLU(_OnFeatures, nn.ReLU):
     """`ReLU` for a sparse or a plain tensor."""
 
-    def forward(self, input: Any) -> Any:
-        if isinstance(input, SparseConvTensor):
-            return input.replace_feature(super().forward(input.features))
-        return super().forward(input)
+
+class SparseIdentity(_OnFeatures, nn.Identity):
+    """`Identity` for a sparse or a plain tensor."""
 
 
 def is_spconv_module(module: object) -> bool:
@@ -76,3 +91,11 @@ class ToDense(SparseModule):
 
     def forward(self, x: SparseConvTensor) -> Tensor:
         return x.dense()
+
+
+class RemoveGrid(SparseModule):
+    """Drops the tensor's `grid`, which no layer reads."""
+
+    def forward(self, x: SparseConvTensor) -> SparseConvTensor:
+        x.grid = None
+        return x

@@ -14,11 +14,17 @@ struct first_within {
     double radius;
     int64_t k;
     bool skip_same_index; /* Query i does not find point i. */
+    /* A shell lacks the points closer than min_radius, but has all up to core_radius. */
+    bool is_shell;
+    double min_radius, core_radius;
 
     int32_t *counts; /* Set for each query. */
     /* Gets rows of `points`, ascending. NULL only counts, and fails once the rows cannot fit. */
     int32_t *rows;
     const int64_t *row_splits; /* The room of each query in `rows`. NULL is k each. */
+    /* If given, `rows` has room for k for each worker, and this gets each row that is not empty. */
+    void (*visit)(const void *context, int64_t query, const int32_t *row, int64_t count);
+    const void *context;
 };
 
 typedef int first_within_kernel(o3l_call *call, const struct first_within *search);

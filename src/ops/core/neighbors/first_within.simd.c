@@ -32,6 +32,7 @@ struct plan {
     const struct first_within *search;
     struct forest queries;
     real limit;     /* the greatest squared distance that counts */
+    real hole[2];   /* Those from the first up to the second do not. A ball has two zeros. */
     int64_t enough; /* So many points that are near a query give it a full row. */
     /* Row splits over the items. An item of few points or queries has no shared chunks. */
     int64_t *subtree_splits, *chunk_splits, *share_splits;
@@ -68,7 +69,7 @@ static int64_t subtree_size(const struct first_within *search, int64_t item)
 }
 
 ALWAYS_INLINE int64_t scan_list(const struct descent *descent, struct point_list list,
-                                int64_t position, int64_t wanted, int64_t dims)
+                                int64_t position, int64_t wanted, bool has_hole, int64_t dims)
 {
     const struct plan *plan = descent->plan;
     const real *restrict query = plan->queries.columns + position;
@@ -85,6 +86,8 @@ ALWAYS_INLINE int64_t scan_list(const struct descent *descent, struct point_list
                 sum = axis ? sum + step * step : step * step;
             }
             lane_set inside = lanes_at_most(sum, limit) & ~lanes_of((ivec)indices == own);
+            if (has_hole)
+                inside &= ~lanes_of((sum >= plan->hole[0]) & (sum < plan->hole[1]));
             store_packed(hits + count, indices, inside);
             count += lane_count(inside);
         }
@@ -106,7 +109,7 @@ static int search_leaf(o3l_call *call, struct descent *descent, const struct nod
     for (int64_t position = leaf->begin; position < end; position++) {
         int64_t query = plan->queries.indices[position];
         __builtin_prefetch(search->counts + query, 1);
-        if (search->rows)
+        if (search->rows && !search->visit)
             __builtin_prefetch(search->rows + row_start(search, query), 1);
     }
     for (int64_t position = leaf->begin; position < end; position++) {
@@ -115,16 +118,21 @@ static int search_leaf(o3l_call *call, struct descent *descent, const struct nod
             wanted = smaller(wanted, length_of(search->row_splits, query));
         int64_t found = search->counts[query];
         wanted -= found;
-        int64_t count = dims == DIMS ? scan_list(descent, list, position, wanted, DIMS)
-                                     : scan_list(descent, list, position, wanted, dims);
+        int64_t count = plan->hole[1] > 0 ? scan_list(descent, list, position, wanted, true, dims)
+                        : dims == DIMS    ? scan_list(descent, list, position, wanted, false, DIMS)
+                                          : scan_list(descent, list, position, wanted, false, dims);
         search->counts[query] = (int32_t)(found + count);
         descent->full_rows += count && count == wanted;
         total += count;
         if (search->rows) {
-            int32_t *restrict row = search->rows + row_start(search, query) + found;
+            int32_t *restrict row =
+                search->rows +
+                (search->visit ? call->worker * search->k : row_start(search, query) + found);
             const lane_int *restrict hits = descent->hits;
             for (int64_t i = 0; i < count; i++)
                 row[i] = (int32_t)hits[i];
+            if (search->visit && count)
+                search->visit(search->context, query, row, count);
         }
         if (o3l_poll_after(call, &descent->work, list.count * dims / 16) != O3L_OK)
             return O3L_FAILED;
@@ -153,11 +161,11 @@ static void filter(const struct descent *descent, struct point_list *kept, struc
     for (int64_t axis = 0; axis < dims; axis++)
         squared_diagonal += (box[dims + axis] - box[axis]) * (box[dims + axis] - box[axis]);
     if (dims != DIMS)
-        list_filter(kept, from, box, plan->limit, enough, dims);
+        list_filter(kept, from, box, plan->limit, plan->hole[1], enough, dims);
     else if (squared_diagonal / 4 <= plan->limit)
-        list_filter(kept, from, box, plan->limit, enough, DIMS);
+        list_filter(kept, from, box, plan->limit, plan->hole[1], enough, DIMS);
     else /* No point is near all of so large a box. */
-        list_filter(kept, from, box, plan->limit, 0, DIMS);
+        list_filter(kept, from, box, plan->limit, 0, 0, DIMS);
     int64_t pile = kept->count > LONG_LIST + 2 * enough ? list_find_pile(kept, dims) : -1;
     if (pile >= 0)
         list_thin_pile(kept, pile, enough, descent->point, dims);
@@ -313,8 +321,10 @@ static int divide_work(o3l_call *call, struct plan *plan)
     for (int64_t item = 0; item < items; item++) {
         int64_t subtrees = list_subtrees(plan, item, NULL);
         int64_t points = length_of(plan->search->point_splits, item);
+        /* Shared chunks are joined in one list, which gives a visitor its rows whole. */
+        bool shares = subtrees > 1 || (subtrees == 1 && plan->search->visit);
         int64_t chunks =
-            subtrees > 1 && points > POINTS_PER_CHUNK ? (points - 1) / POINTS_PER_CHUNK + 1 : 0;
+            shares && points > POINTS_PER_CHUNK ? (points - 1) / POINTS_PER_CHUNK + 1 : 0;
         plan->subtree_splits[item + 1] = plan->subtree_splits[item] + subtrees;
         plan->chunk_splits[item + 1] = plan->chunk_splits[item] + chunks;
         plan->share_splits[item + 1] = plan->share_splits[item] + chunks * subtrees;
@@ -339,6 +349,14 @@ int VARIANT(find_first_within)(o3l_call *call, const struct first_within *search
                         .limit = next_real(radius * radius, -1),
                         .enough = smaller(search->k, point_count) + search->skip_same_index,
                         .size = {.entry_bytes = sizeof(int32_t) + 2 * sizeof(int64_t)}};
+    if (search->is_shell) {
+        real core = (real)search->core_radius, inner = (real)search->min_radius;
+        plan.limit = core * core > plan.limit ? core * core : plan.limit;
+        if (inner > core) {
+            plan.hole[0] = next_real(core * core, INFINITY);
+            plan.hole[1] = inner * inner;
+        }
+    }
     struct cloud queries = {search->queries->data, search->query_splits, search->queries->shape[1],
                             items};
     if (o3l_zero(call, search->counts, query_count * (int64_t)sizeof(int32_t)) != O3L_OK ||

@@ -58,10 +58,11 @@ ALWAYS_INLINE void copy_lanes(struct point_list to, int64_t place, struct point_
 }
 
 /* Keeps the points within `limit`, a squared distance, of some place in the box. With `enough`
- * above 0, it stops after that many are within the limit of all places. Rounding is monotonic, so
- * both tests are exact bounds on the distance of a query in the box. */
+ * above 0, it stops after that many are between `least` and the limit from all places. Rounding
+ * is monotonic, so the tests are exact bounds on the distance of a query in the box. */
 ALWAYS_INLINE void list_filter(struct point_list *kept, struct point_list from,
-                               const real *restrict box, real limit, int64_t enough, int64_t dims)
+                               const real *restrict box, real limit, real least, int64_t enough,
+                               int64_t dims)
 {
     struct point_list to = *kept;
     int64_t count = 0, certain = 0;
@@ -78,7 +79,8 @@ ALWAYS_INLINE void list_filter(struct point_list *kept, struct point_list from,
         copy_lanes(to, count, from, i, near, dims);
         count += lane_count(near);
         if (enough)
-            certain += lane_count(near & lanes_at_most(furthest, splat(limit)));
+            certain += lane_count(near & lanes_at_most(furthest, splat(limit)) &
+                                  lanes_at_most(splat(least), nearest));
     }
     list_end(kept, count, dims);
 }
