@@ -16,6 +16,8 @@ from open3dlike._io import arrays, las_read, las_write, pcd, ply, table_read, ta
 from open3dlike._io.cloud import Cloud, as_attribute
 from open3dlike._runtime.files import unknown
 
+READING = "read, and may be cut short or damaged"
+
 
 class FileError(ValueError):
     """A file holds no cloud, or cannot hold this one."""
@@ -171,7 +173,7 @@ def read(
         if not names or not all(isinstance(name, str) and name for name in names):
             raise TypeError(f"read: columns must be a list of names, got {columns!r}")
         columns = names
-    with naming(path, "read, and may be cut short or damaged"):
+    with naming(path, READING):
         name = format_of(path, format)
         if columns and not _FORMATS[name].takes_columns:
             raise ValueError(f"a .{name} file names its own columns, so leave out `columns`")

@@ -110,6 +110,13 @@ def crs_in(vlrs: list[Any]) -> str | None:
     return f"EPSG:{code}+{vertical}"
 
 
+def is_same_crs(first: str, second: str) -> bool:
+    """One system has many spellings."""
+    if first == second or records.CUSTOM_CRS in (first, second):
+        return first == second
+    return bool(records.library("pyproj").CRS(first).equals(second, ignore_axis_order=True))
+
+
 def open_checked(file: BinaryIO) -> tuple[Any, dict[str, Any]]:
     """laspy's reader, and the metadata. That has the records as bytes, so it pickles plainly."""
     laspy = records.library("laspy")

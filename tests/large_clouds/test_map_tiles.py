@@ -53,7 +53,7 @@ def compute(arrays):
     ],
 )
 def test_the_result_is_that_of_the_whole_cloud(kind, dtype, tile_size, chunks, monkeypatch):
-    monkeypatch.setattr("open3dlike.dask._BLOCK_ROWS", 450)
+    monkeypatch.setattr("open3dlike.dask._tiles._BLOCK_ROWS", 450)
     cloud = labelled_cloud(kind, 3000, dtype)
     points = da.from_array(cloud, chunks)
     result = map_tiles(local_shape, points, tile_size, halo=2)
@@ -89,7 +89,7 @@ def test_no_points():
 
 
 def test_a_partition_sends_to_few_others_however_many_there_are(monkeypatch):
-    monkeypatch.setattr("open3dlike.dask._BLOCK_ROWS", 100)
+    monkeypatch.setattr("open3dlike.dask._tiles._BLOCK_ROWS", 100)
     monkeypatch.setattr("open3dlike.dask._shuffle._MAX_FAN_OUT", 3)
     monkeypatch.setattr("open3dlike.dask._shuffle._address", address_and_count)
     cloud = labelled_cloud("uniform", 1100, np.float32)
@@ -124,6 +124,22 @@ def test_a_data_frame_gets_its_results_as_columns(dtype):
     assert_same(got, np.insert(local_shape(np.delete(cloud, 7, 0)).counts, 7, 0))
 
 
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64", "int64[pyarrow]"])
+@pytest.mark.parametrize("beside", ["float32", "float64", "uint64"])
+def test_integers_beside_other_columns_are_exact_or_an_error(dtype, beside):
+    def last_column(stamps):
+        frame = pd.DataFrame({"x": np.ones(2, beside), "t": pd.array(stamps, dtype)})
+        result = map_tiles(lambda rows: rows[:, 1], dd.from_pandas(frame, npartitions=2), [4], 0)
+        return [int(each) for each in result.compute(scheduler="synchronous")]
+
+    assert last_column([2**53 - 1, 2**60]) == [2**53 - 1, 2**60]
+    if dtype == beside:
+        assert last_column([2**60, 2**60 + 1]) == [2**60, 2**60 + 1]
+    else:
+        with pytest.raises(OpError, match="rounds the integers of column 't'"):
+            last_column([2**60, 2**60 + 1])
+
+
 def test_a_data_frame_with_text_is_refused():
     with pytest.raises(OpError, match="in column 'name'"):
         map_tiles(local_shape, dd.from_pandas(pd.DataFrame({"x": [1], "name": ["a"]})), 4, 2)
@@ -131,7 +147,7 @@ def test_a_data_frame_with_text_is_refused():
 
 @pytest.mark.parametrize(("fill_value", "filled"), [(None, (0, np.nan)), ((-1, 9), (-1, 9))])
 def test_rows_that_are_not_finite_are_omitted(fill_value, filled, monkeypatch):
-    monkeypatch.setattr("open3dlike.dask._BLOCK_ROWS", 200)
+    monkeypatch.setattr("open3dlike.dask._tiles._BLOCK_ROWS", 200)
     cloud = labelled_cloud("uniform", 600, np.float32)
     cloud[:200, 0], cloud[300, 2], cloud[599, 1] = np.nan, np.nan, np.inf
     finite = np.isfinite(cloud).all(axis=1)
@@ -172,6 +188,8 @@ POINTS = da.ones((8, 3), chunks=4)
         ((local_shape, POINTS, [1] * 4, 0), "tile_size has invalid shape"),
         ((local_shape, POINTS, 4, 5), "halo must be in"),
         ((local_shape, POINTS, 4, np.nan), "halo must be in"),
+        ((lambda rows: ops.dbscan(rows, 1), POINTS, 4, 2), "use open3dlike.dask.dbscan"),
+        ((lambda rows: pd.DataFrame(rows).assign(t=2**60 + 1), POINTS, 4, 2), "of column 't'"),
         ((len, POINTS, 4, 2), "func must return arrays"),
         ((lambda rows: (rows[:1],), POINTS, 4, 2), "func must return dtypes and shapes"),
     ],
@@ -191,7 +209,7 @@ def die_once(flag, rows):
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_cluster_survives_a_killed_worker(tmp_path, monkeypatch):
-    monkeypatch.setattr("open3dlike.dask._BLOCK_ROWS", 4000)
+    monkeypatch.setattr("open3dlike.dask._tiles._BLOCK_ROWS", 4000)
     monkeypatch.setattr("open3dlike.dask._shuffle._MAX_FAN_OUT", 3)
     distributed = pytest.importorskip("distributed")
     cloud, flag = labelled_cloud("far", 20_000, np.float64), tmp_path / "kill"
