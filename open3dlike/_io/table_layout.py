@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from open3dlike._io import columns
 from open3dlike._io.cloud import AXES
 
-COMMENT = ("#", "//")
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+#: An empty cell, as programs write it, or a spreadsheet's error such as #DIV/0!.
+_MISSING = re.compile(r"|n/?a|nan|null|none|#n/a|#[a-z/0]+[!?]", re.I)
+_COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
 #: In order of preference. None stands for any run of spaces and tabs.
 _DELIMITERS = (";", "\t", ",", "|", None)
 #: A number as any language writes it.
@@ -53,8 +54,12 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def is_missing(cell: str) -> bool:
+    return _MISSING.fullmatch(cell) is not None
+
+
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith(COMMENT) and not line.startswith("#N/A")
+    return _COMMENT.match(line) is not None
 
 
 def _count_numbers(cells: list[str]) -> int:

@@ -16,7 +16,14 @@ from numpy.typing import NDArray
 
 from open3dlike._io import columns, records
 from open3dlike._io.cloud import AXES, Cloud
-from open3dlike._io.table_layout import MISSING, Layout, find_layout, is_comment, is_number, split
+from open3dlike._io.table_layout import (
+    Layout,
+    find_layout,
+    is_comment,
+    is_missing,
+    is_number,
+    split,
+)
 from open3dlike._io.table_write import PTS_COLUMNS
 
 _HEAD_LINES = 200
@@ -44,6 +51,12 @@ def _decimal_mark(cells: Iterable[str], delimiter: str | None) -> tuple[str | No
     return "," if "," in (telling or marked[0]) else ".", False
 
 
+def _is_text(cells: list[str]) -> bool:
+    """Among measurements a word is a mistake, but a few whole numbers may be among names."""
+    numbers = list(filter(is_number, cells))
+    return 2 * len(numbers) <= len(cells) > 0 and all(map(_INTEGER.fullmatch, numbers))
+
+
 class _Rows:
     """Turns blocks of lines into columns."""
 
@@ -52,14 +65,19 @@ class _Rows:
         self.announced = layout.count
         self.mark: str | None = None
         self.is_grouped = False
-        self.texts, self.integers = set(), set()
-        for place, name in enumerate(layout.names):
-            cells = [row[place] for row in layout.sample if row[place].lower() not in MISSING]
-            if not name or (name not in AXES and not all(map(is_number, cells))):
-                self.texts.add(place)
-            elif name not in AXES and cells and all(map(_INTEGER.fullmatch, cells)):
-                self.integers.add(place)
+        samples = {
+            place: [row[place] for row in layout.sample if not is_missing(row[place])]
+            for place, name in enumerate(layout.names)
+            if name not in AXES
+        }
+        self.texts = {i for i, cells in samples.items() if not layout.names[i] or _is_text(cells)}
         self._learn_mark(layout.sample)
+        has_fraction = re.compile(f"[{self.mark or '.'}a-z]", re.I).search
+        self.integers = {
+            place
+            for place, cells in samples.items()
+            if cells and place not in self.texts and not any(map(has_fraction, cells))
+        }
 
     def _learn_mark(self, rows: list[list[str]]) -> None:
         cells = (cell for row in rows for i, cell in enumerate(row) if i not in self.texts)
@@ -121,7 +139,7 @@ class _Rows:
         return rows
 
     def _number(self, cell: str) -> int | float:
-        if cell.lower() in MISSING:
+        if is_missing(cell):
             return np.nan
         cell = cell.replace("\u2212", "-")
         mark = self.mark or "."

@@ -90,6 +90,12 @@ def test_gaps_text_and_long_integers(table):
     assert_same_cloud(cloud, Cloud(wanted, kind=["oak, old", "ash"]))
 
 
+def test_a_spreadsheets_error_is_a_gap_and_no_comment(table):
+    cloud = table("x;y;z;n\n#DIV/0!;2;3;1.200\n1.234,5;#N/A;6;34\n7;8;9;5\n")
+    points = [[np.nan, 2, 3], [1234.5, np.nan, 6], [7, 8, 9]]
+    assert_same_cloud(cloud, Cloud(points, n=np.int64([1200, 34, 5])))
+
+
 def test_what_shows_only_after_the_first_rows(table):
     head = "x;y;z;w\n" + "1;2;3;4\n" * 300
     cloud = table(head + "1,5;2;3;4,5\n")
@@ -112,6 +118,7 @@ def test_what_shows_only_after_the_first_rows(table):
         (CLEAN + "1,2,3,", "cut short"),
         ("1,2\n" + ROWS, "line 1 has 2 cells"),
         ("1,two,3,4\n" + ROWS, "line 1: 'two' in 'y' is not a number"),
+        ("x,y,z,w\n1,2,3,(0.5)\n1,2,3,0.5\n", r"line 2: '\(0.5\)' in 'w' is not a number"),
         ("4\n" + ROWS, "announces 4 points, but holds 3"),
         ("a,b,c,d\n" + ROWS, "has no x and y; name the columns"),
         ("x,y,h,i\n" + ROWS, "no z"),
