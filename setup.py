@@ -53,6 +53,7 @@ FLAGS += ["-Werror"] * is_on("WERROR")
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * is_on("SANITIZE")
 CHECKED = [*SANITIZE, "-O0", "-g1", "-DARENA_SEPARATE_PIECES", "-DO3L_NO_UNROLLING"]
 FLAGS += CHECKED if SANITIZE else ["-g0"]
+os.environ.setdefault("MACOSX_DEPLOYMENT_TARGET", "11.0")  # Else it is the building machine's.
 RUNTIME = files("src/runtime", "*.c")
 
 Job = tuple[str, tuple[str, ...]]  # A source and its flags.

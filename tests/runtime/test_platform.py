@@ -4,12 +4,13 @@
 import doctest
 import multiprocessing
 import shutil
+import subprocess
 import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ALL_OPS, assert_same, interrupt, run_python
+from support import ALL_OPS, QEMU, ROOT, TESTS, assert_same, compile_c, interrupt, needs_linux, run_python
 from support.sweep import sweep
 from support.toolchain import ANSWER, command, write
 
@@ -118,3 +119,19 @@ def test_a_built_library_is_replaced_while_it_is_in_use(tmp_path, monkeypatch):
     assert (first.answer(), loaded.answer(), second.answer()) == (1, 1, 2)
     code = "import open3dlike, sys; print(open3dlike.load_library(sys.argv[1]).answer())"
     assert run_python(code, output).stdout.split() == ["2"]
+
+
+@needs_linux
+def test_macos_built_for_made_up_chips_counts_all_but_efficiency_cores(tmp_path):
+    for header in "pthread/qos.h", "sys/sysctl.h":
+        write(tmp_path / header, "")
+    folders = f"-I{tmp_path}", f"-I{ROOT / 'src/runtime'}"
+    program = compile_c(tmp_path / "cores", TESTS / "native/mac_cores.c", *folders)
+    for levels, count in [
+        (["Performance", "8", "Efficiency", "2"], 8),
+        (["Super", "4", "Efficiency", "6"], 4),
+        (["Super", "6", "Performance", "12"], 18),
+        (["", "8", "", "2"], 8),
+        ([], 99),  # All that are online.
+    ]:
+        assert int(subprocess.check_output([*QEMU, program, *levels])) == count

@@ -1,5 +1,7 @@
 #ifdef __APPLE__
 #include <pthread/qos.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/sysctl.h>
 #include <unistd.h>
 
@@ -31,14 +33,26 @@ bool platform_on_main_thread(void)
     return pthread_main_np();
 }
 
-/* The performance cores alone: a piece on an efficiency core would keep the others waiting. */
+static bool read_level(int level, const char *field, void *value, size_t bytes)
+{
+    char key[48];
+    (void)snprintf(key, sizeof key, "hw.perflevel%d.%s", level, field);
+    return sysctlbyname(key, value, &bytes, NULL, 0) == 0;
+}
+
+/* All but the efficiency cores, since a piece on one of those would keep the others waiting. Level
+ * 0 is the fastest. What follows it is "Efficiency" on most chips, but "Performance" on those whose
+ * level 0 is "Super". */
 int platform_cpu_count(void)
 {
-    int count = 0;
-    size_t bytes = sizeof count;
-    if (sysctlbyname("hw.perflevel0.logicalcpu", &count, &bytes, NULL, 0) == 0 && count > 0)
-        return count;
-    return (int)sysconf(_SC_NPROCESSORS_ONLN);
+    int total = 0, count;
+    for (int level = 0; read_level(level, "logicalcpu", &count, sizeof count); level++) {
+        char name[64] = "";
+        bool is_named = read_level(level, "name", name, sizeof name - 1);
+        if (level == 0 || (is_named && strcmp(name, "Efficiency") != 0))
+            total += count;
+    }
+    return total > 0 ? total : (int)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
 /* Swap grows on demand, so no limit is fixed. The system ends a process at a few times the

@@ -46,6 +46,37 @@ void platform_wake_all(enum condition condition)
     WakeAllConditionVariable(&conditions[condition]);
 }
 
+/* The affinity mask if someone has narrowed it, else 0. A mask covers one group of up to 64
+ * processors, so a full one does not mean that the other groups are forbidden. */
+static DWORD_PTR narrowed_mask(void)
+{
+    DWORD_PTR allowed = 0, present = 0;
+    GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present);
+    return allowed == present ? 0 : allowed;
+}
+
+/* Before Windows 11, a thread stays in the group of the one that made it. So new threads fill that
+ * group, where their maker has the first place, and then each of the others. */
+static void choose_group(HANDLE thread)
+{
+    static atomic_uint started;
+    WORD groups = GetActiveProcessorGroupCount();
+    GROUP_AFFINITY own;
+    if (groups < 2 || narrowed_mask() || !GetThreadGroupAffinity(GetCurrentThread(), &own))
+        return;
+    DWORD place = ++started % GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+    for (WORD step = 0; step < groups; step++) {
+        WORD group = (WORD)((own.Group + step) % groups);
+        DWORD count = GetActiveProcessorCount(group);
+        if (place < count) {
+            GROUP_AFFINITY chosen = {.Mask = ~(KAFFINITY)0 >> (64 - count), .Group = group};
+            SetThreadGroupAffinity(thread, &chosen, NULL);
+            return;
+        }
+        place -= count;
+    }
+}
+
 static unsigned __stdcall run_thread(void *function)
 {
     ((void (*)(void))function)();
@@ -56,9 +87,11 @@ bool platform_start_thread(void (*function)(void))
 {
     uintptr_t thread = _beginthreadex(NULL, STACK_BYTES, run_thread, (void *)function,
                                       STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
-    if (thread)
-        CloseHandle((HANDLE)thread);
-    return thread != 0;
+    if (!thread)
+        return false;
+    choose_group((HANDLE)thread);
+    CloseHandle((HANDLE)thread);
+    return true;
 }
 
 void platform_yield(void)
@@ -108,13 +141,10 @@ int64_t platform_thread_nanoseconds(void)
     return platform_nanoseconds();
 }
 
-/* Both masks are 0 for a process that spans several groups of 64 processors. */
 int platform_cpu_count(void)
 {
-    DWORD_PTR allowed = 0, present = 0;
-    GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present);
-    return allowed ? __builtin_popcountll(allowed)
-                   : (int)GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+    DWORD_PTR mask = narrowed_mask();
+    return mask ? __builtin_popcountll(mask) : (int)GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
 }
 
 /* The commit limit: memory and page file, within the limit of a job object. */
