@@ -13,6 +13,7 @@ from types import ModuleType
 import open3dlike
 from open3dlike import LibraryError
 from open3dlike._build.flags import split_command
+from open3dlike._runtime.files import refuse_to_overwrite, require_extra
 from open3dlike._runtime.modules import LIBRARY_SUFFIX, OWN_LIBRARY
 from open3dlike._scans import demo
 
@@ -42,11 +43,13 @@ def _list(given: argparse.Namespace) -> None:
 
 def _build(given: argparse.Namespace) -> None:
     from open3dlike._build.cache import build_cached
-    from open3dlike._build.compiler import install
+    from open3dlike._build.compiler import install, linked_files
 
     built = build_cached(given.sources, given.flags)
+    output = given.output or Path(Path(given.sources[0]).name).with_suffix(LIBRARY_SUFFIX)
+    refuse_to_overwrite(output, [*given.sources, *linked_files(given.flags)])
     open3dlike.load_library(built)  # A bad declaration should fail here, and not at first use.
-    install(built, given.output or Path(Path(given.sources[0]).name).with_suffix(LIBRARY_SUFFIX))
+    install(built, output)
 
 
 def _flags(_: argparse.Namespace) -> None:
@@ -59,8 +62,6 @@ def _flags(_: argparse.Namespace) -> None:
 
 
 def _gen(given: argparse.Namespace) -> int:
-    from open3dlike._runtime.files import require_extra
-
     if given.template and given.library is None:
         given.library = given.target
     elif bool(given.template) == bool(given.target):
@@ -73,13 +74,17 @@ def _gen(given: argparse.Namespace) -> int:
     only = [name for names in given.only for name in names.replace(",", " ").split() or [""]]
     module = _load(given.library, given.overlay)
     context = generate.make_context(module, given.library, given.output, only, given.name)
+    templates: set[str] = set()
     if given.template:
-        files = generate.render_template(given.template, context)
+        files = generate.render_template(given.template, context, templates)
     else:
         files = generate.render_target(given.target, context)
     if given.header:
         files = generate.add_header(files, given.header)
     if not given.check:
+        inputs = [given.library, module.__file__, given.header, *given.overlay, *templates]
+        for name in files:
+            refuse_to_overwrite(given.output / name, inputs)
         generate.write_files(files, given.output)
         return 0
     stale = generate.stale_files(files, given.output)
@@ -100,6 +105,7 @@ def _describe(given: argparse.Namespace) -> int:
     write = catalogue.to_pbtxt if given.format == "pbtxt" else catalogue.to_json
     content = write(description.ops).encode(errors="backslashreplace")
     if given.output:
+        refuse_to_overwrite(given.output, [*description.files_read, *given.overlay])
         given.output.write_bytes(content)
     else:
         sys.stdout.buffer.write(content)

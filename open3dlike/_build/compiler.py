@@ -25,6 +25,8 @@ COMPILE_FLAGS += [f"-Werror={warning}" for warning in _FATAL]
 # Linking with fast math adds start-up code that flushes denormals in the whole process. These come
 # last, so they undo it wherever it was asked for: in CC, among the flags or in a response file.
 _NO_FAST_MATH = ["-O3", "-fno-fast-math", "-fno-unsafe-math-optimizations"]
+# The vector layer lies beside the binaries, which a checkout may take from elsewhere.
+_INCLUDE_FLAGS = [f"-I{Path(LIBRARY_DIR, 'include')}", f"-I{INCLUDE_DIR}"]
 _LIBRARY_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ")  # Linux, macOS, Windows
 
 Sources = Sequence[str | os.PathLike[str]]
@@ -90,6 +92,30 @@ def _split_flags(flags: Sequence[str]) -> list[str]:
     return kept
 
 
+def linked_files(flags: Sequence[str]) -> list[str]:
+    """What the flags may name, outright or through -L and -l. Not all of it exists."""
+    joined = re.findall(r"(?:^|\0)-([lL])\0?([^\0]+)", "\0".join(flags))
+    folders = [value for letter, value in joined if letter == "L"]
+    names = [f"lib{value}{usual.HOST.suffix}" for letter, value in joined if letter == "l"]
+    return [*flags, *(os.path.join(folder, name) for folder in folders for name in names)]
+
+
+def _variants_of(path: Path) -> list[list[str]]:
+    return usual.variants(usual.LEVELS) if path.name.endswith(".simd.c") else [[]]
+
+
+def preprocess(source: str) -> bytes:
+    """With no -I flags to go by, the folders above the file stand for the search path."""
+    read_bytes(source)
+    path = Path(source).absolute()
+    folders = [word for folder in path.resolve().parents for word in ("-iquote", str(folder))]
+    flags = ["-std=gnu11", *_INCLUDE_FLAGS, *folders, *_variants_of(path)[0]]
+    status, code, errors = run_tool([*find_compiler(), *flags, "-E", "-x", "c", str(path)])
+    if status:
+        raise LibraryError(f"{source}: does not compile:\n{errors.decode(errors='replace').strip()}")
+    return code
+
+
 def compile_object(command: list[str], source: Path, target: Path) -> str:
     """Returns the compiler's warnings."""
     return _run([*command, "-c", str(source), "-o", str(target)], f"{source}: does not compile")
@@ -102,15 +128,9 @@ def compile_library(
     make_object: Callable[[list[str], Path, Path], str] = compile_object,
 ) -> None:
     paths, compiler = check_sources(sources, flags), find_compiler()
-    # The vector layer lies beside the binaries, which a checkout may take from elsewhere.
-    include = Path(LIBRARY_DIR, "include")
-    jobs = [
-        (path, variant)
-        for path in paths
-        for variant in (usual.variants(usual.LEVELS) if path.name.endswith(".simd.c") else [[]])
-    ]
+    jobs = [(path, variant) for path in paths for variant in _variants_of(path)]
     for_compiling, for_linking = _system_flags(compiler)
-    common = [*compiler, *COMPILE_FLAGS, *for_compiling, f"-I{include}", f"-I{INCLUDE_DIR}"]
+    common = [*compiler, *COMPILE_FLAGS, *for_compiling, *_INCLUDE_FLAGS]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = [Path(folder, f"{number}.o") for number in range(len(jobs))]
 

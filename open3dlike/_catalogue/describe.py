@@ -21,11 +21,11 @@ def _weight(path: str) -> int:
     return _WEIGHTS.get(Path(path).suffix.lower(), _LIBRARY)
 
 
-def _read(path: str, overlay: Overlays) -> list[Entry]:
+def _read(path: str, overlay: Overlays, files_read: set[str]) -> list[Entry]:
     if _weight(path) == _C:
-        return [from_schema(schema) for schema in scan_c(path)]
+        return [from_schema(schema) for schema in scan_c(path, files_read)]
     if _weight(path) != _LIBRARY:
-        return scan_stub(path) if _weight(path) == _STUB else read_catalogue(path)
+        return scan_stub(path, files_read) if _weight(path) == _STUB else read_catalogue(path)
     if path.endswith(".pbtxt"):
         raise LibraryError(f"{path}: pbtxt leaves too much out to be read back: use the JSON")
     return [from_schema(op.schema) for op in load_library(path, overlay=overlay)._ops]
@@ -46,6 +46,7 @@ def _namesake(entry: Entry, among: Sequence[Entry], rivals: Sequence[Entry]) -> 
 class Description:
     ops: list[Entry] = field(default_factory=list)
     disagreements: list[str] = field(default_factory=list)
+    files_read: set[str] = field(default_factory=set)
     _origins: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, ops: list[Entry], path: str) -> None:
@@ -110,9 +111,9 @@ class Description:
 def describe(sources: Sequence[str], overlay: Overlays = None) -> Description:
     if overlay and all(_weight(path) != _LIBRARY for path in sources):
         raise LibraryError("an overlay applies to built libraries, and no source is one")
-    description = Description()
+    description = Description(files_read=set(sources))
     for path in sorted(sources, key=_weight):
-        description.add(_read(path, overlay), path)
+        description.add(_read(path, overlay, description.files_read), path)
     if not description.ops and any(_weight(path) in (_C, _STUB) for path in sources):
         raise LibraryError(f"{', '.join(sources)}: found no ops")
     description.finish()

@@ -63,9 +63,10 @@ def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
 
 
 class _Stub:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, files_read: set[str]) -> None:
         self.path, self.tree = path, _parse(path)
         beside = path.with_stem("return_types")
+        files_read.add(str(beside))
         trees = [_parse(beside)] if beside.is_file() else []
         self.classes = {
             node.name: node
@@ -198,6 +199,6 @@ class _Stub:
                 yield self._op(name, functions[0], internal)
 
 
-def scan_stub(path: str) -> list[Entry]:
-    stub = _Stub(Path(path))
+def scan_stub(path: str, files_read: set[str]) -> list[Entry]:
+    stub = _Stub(Path(path), files_read)
     return list(stub.ops(stub.tree.body))

@@ -1,4 +1,4 @@
-"""Reading users' files, and the errors that name them."""
+"""Reading and guarding users' files, and the errors that name them."""
 
 import difflib
 import importlib
@@ -26,6 +26,22 @@ def read_text(path: str | os.PathLike[str], errors: str = "strict") -> str:
     if "\0" in text:
         raise LibraryError(f"{path}: is not UTF-8 text (it has zero bytes)")
     return text
+
+
+def refuse_to_overwrite(
+    output: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str] | None]
+) -> None:
+    """Raises FileExistsError if `output` is one of the inputs, by any link or spelling.
+
+    An input that is None or names no file is passed over.
+    """
+    # A folder that is missing from "new/../a.c" may be made before the file is written.
+    target = os.path.realpath(output)
+    if not os.path.isfile(target):
+        return
+    for each in inputs:
+        if each and os.path.isfile(each) and os.path.samefile(each, target):
+            raise FileExistsError(f"{output}: would overwrite the input {each}; choose another name")
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

@@ -154,13 +154,14 @@ def make_context(
     }
 
 
-def _render(template: Path, context: dict[str, Any]) -> str:
+def _render(template: Path, context: dict[str, Any], loaded: set[str]) -> str:
+    """Adds the files that it reads to `loaded`."""
+
     def load(name: str) -> tuple[str, str, None] | None:
         found = [path for path in (template.parent / name, _TEMPLATES / name) if path.is_file()]
         loaded.update(map(str, found))
         return (read_text(found[0]), str(found[0]), None) if found else None
 
-    loaded: set[str] = set()
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(load),
         undefined=jinja2.StrictUndefined,
@@ -190,14 +191,14 @@ def _render(template: Path, context: dict[str, Any]) -> str:
 def render_target(target: str, context: dict[str, Any]) -> dict[str, str]:
     if target not in TARGETS:
         raise LibraryError(unknown("target", target, TARGETS))
-    return {name: _render(_TEMPLATES / f"{name}.j2", context) for name in TARGETS[target]}
+    return {name: _render(_TEMPLATES / f"{name}.j2", context, set()) for name in TARGETS[target]}
 
 
-def render_template(template: Path, context: dict[str, Any]) -> dict[str, str]:
+def render_template(template: Path, context: dict[str, Any], files_read: set[str]) -> dict[str, str]:
     read_text(template)
     if template.suffix.lower() != ".j2":
         raise LibraryError(f"{template}: a template is named after its output, with .j2 added")
-    return {template.stem: _render(template, context)}
+    return {template.stem: _render(template, context, files_read)}
 
 
 def add_header(files: dict[str, str], header: str) -> dict[str, str]:

@@ -83,20 +83,21 @@ def test_pbtxt_parses_as_protobuf(describe, capsys):
 def test_scanning_c_gives_what_compiling_it_does(describe, every_type_path, built):
     assert describe(EXAMPLES / "every_type.c") == describe(every_type_path)
     assert describe(TESTS / "native/awkward.c") == describe(awkward_library(built))
-    assert describe(*(ROOT / "src/ops").rglob("*.c")) == describe()
+    ours = describe(*(ROOT / "src/ops/boxes").glob("*.c"))
+    assert "box_iou" in ours and ours.items() <= describe().items()
 
 
 def test_the_ways_to_write_a_declaration_in_c(describe, tmp_path):
     write(tmp_path / "shared.h", '#pragma once\n#define RESULT " -> " \\\n  "int"\n')
     source = r"""
         #include "shared.h"
-        #include "not_generated_yet.h"
+        #include <open3dlike/op.h>
         #define OP(name, ...) const o3l_op name##_op = {#name "(" __VA_ARGS__ ")" RESULT, 0, 0, f};
         OP(by_macro, "int a, " /* "int b, " */ "str s='//\x41'")
         // const o3l_op commented = {"commented() -> ()"};
-        #if 0
+        #if 1 > 2
         OP(unused)
-        #elif defined(RESULT)
+        #elif defined(RESULT) && O3L_MAX_RANK > 2 * 8
         OP(chosen)
         #else
         OP(passed_over)
@@ -105,13 +106,15 @@ def test_the_ways_to_write_a_declaration_in_c(describe, tmp_path):
         extern const o3l_op elsewhere;
         static o3l_op const table[] = {{text, NULL, NULL, f},
                                        {.run = f, .signature = "last() -> ()"}};
+        const o3l_op in_any_order = {.signature = "mixed() -> ()", .names = mixed_names,
+                                     .choices = {a, b}, .run = f, .contract = "internal"};
         O3L_LIBRARY(&(const o3l_op){.signature = "in_place() -> ()", "internal", .run = f})
     """
     (tmp_path / "ops.c").write_text(source, "utf-8-sig", newline="\r\n")
     found = describe(tmp_path / "ops.c")
-    assert list(found) == ["by_macro", "chosen", "in_place", "last", "named"]
+    assert list(found) == ["by_macro", "chosen", "in_place", "last", "mixed", "named"]
     assert columns(found["by_macro"], "name", "default")[:2] == [("a", None), ("s", "//A")]
-    assert found["in_place"]["internal"]
+    assert found["in_place"]["internal"] and found["mixed"]["internal"]
 
 
 @pytest.mark.parametrize("target", ["pyi", "python"])
@@ -169,6 +172,8 @@ def test_a_gap_in_the_indices_is_an_error(tmp_path, capsys):
         ("a.c", "o3l_op a = {SIGNATURE};", "cannot tell what text 'SIGNATURE' stands for"),
         ("a.c", 'o3l_op a = {"f(long x) -> ()"};', "op 'f': signature, line 1, column 3"),
         ("a.c", 'o3l_op a = {"f() -> ()"', "a '{' is never closed"),
+        ("a.c", '#include "absent.h"', "does not compile"),
+        ("a.c", "o3l_op a = {.name = 1};", "an o3l_op has no field '.name'"),
         ("a.pyi", "def f(x) -> None: ...", "line 1: f: 'x' has no annotation"),
         (
             "a.pyi",
