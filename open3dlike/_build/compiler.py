@@ -112,7 +112,8 @@ def preprocess(source: str) -> bytes:
     flags = ["-std=gnu11", *_INCLUDE_FLAGS, *folders, *_variants_of(path)[0]]
     status, code, errors = run_tool([*find_compiler(), *flags, "-E", "-x", "c", str(path)])
     if status:
-        raise LibraryError(f"{source}: does not compile:\n{errors.decode(errors='replace').strip()}")
+        said = errors.decode(errors="replace").strip()
+        raise LibraryError(f"{source}: does not compile:\n{said}")
     return code
 
 

@@ -41,7 +41,7 @@ def refuse_to_overwrite(
         return
     for each in inputs:
         if each and os.path.isfile(each) and os.path.samefile(each, target):
-            raise FileExistsError(f"{output}: would overwrite the input {each}; choose another name")
+            raise FileExistsError(f"{output}: would overwrite the input {each}")
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

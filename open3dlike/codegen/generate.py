@@ -194,7 +194,9 @@ def render_target(target: str, context: dict[str, Any]) -> dict[str, str]:
     return {name: _render(_TEMPLATES / f"{name}.j2", context, set()) for name in TARGETS[target]}
 
 
-def render_template(template: Path, context: dict[str, Any], files_read: set[str]) -> dict[str, str]:
+def render_template(
+    template: Path, context: dict[str, Any], files_read: set[str]
+) -> dict[str, str]:
     read_text(template)
     if template.suffix.lower() != ".j2":
         raise LibraryError(f"{template}: a template is named after its output, with .j2 added")

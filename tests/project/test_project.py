@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, run_python
+from support import ROOT, compile_library, run_python
 
 import open3dlike
 
@@ -63,11 +63,22 @@ def test_the_headline_figures_are_those_of_the_benchmark():
         assert page.read_text("utf-8") == text, "Run benchmarks/summary.py."
 
 
-def test_the_listing_is_the_example_file():
-    [listing] = re.findall(
-        r"```c\n(.*?)```", (ROOT / "docs/writing-ops.md").read_text("utf-8"), re.S
-    )
-    assert listing in (ROOT / "examples/scale.c").read_text()
+def test_the_listings_are_from_the_example_files():
+    page = (ROOT / "docs/writing-ops.md").read_text("utf-8")
+    first, *others = re.findall(r"```c\n(.*?)```", page, re.S)
+    assert first in (ROOT / "examples/scale.c").read_text()
+    assert others and all(each in (ROOT / "examples/normalize.c").read_text() for each in others)
+
+
+def test_the_example_with_a_gradient(tmp_path):
+    torch = pytest.importorskip("torch")
+    library = compile_library(tmp_path / "normalize.so", ROOT / "examples/normalize.c", "-lm")
+    normalize = open3dlike.load_library(library).normalize
+    x = torch.tensor([[3.0, 0, 4], [1, -2, 2]])
+    torch.testing.assert_close(normalize(x), torch.nn.functional.normalize(x))
+    assert torch.autograd.gradcheck(normalize, x.double().requires_grad_())
+    with pytest.raises(open3dlike.OpError, match=r"normalize: x\[1\] has no direction"):
+        normalize([[1, 0, 0], [0, 0, 0]])
 
 
 def test_a_checkout_with_nothing_built_uses_the_installed_binaries(tmp_path, monkeypatch):

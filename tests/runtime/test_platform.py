@@ -10,7 +10,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ALL_OPS, QEMU, ROOT, TESTS, assert_same, compile_c, interrupt, needs_linux, run_python
+from support import (
+    ALL_OPS,
+    QEMU,
+    ROOT,
+    TESTS,
+    assert_same,
+    compile_c,
+    interrupt,
+    needs_linux,
+    run_python,
+)
 from support.sweep import sweep
 from support.toolchain import ANSWER, command, write
 

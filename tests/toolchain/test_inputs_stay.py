@@ -43,7 +43,9 @@ def test_any_spelling(check_refused):
 def test_all_that_describe_reads(check_refused, every_type_path):
     pytest.importorskip("yaml")
     check_refused("a.h", "describe", "a.c", "-o", "a.h")
-    library, overlay = (shutil.copy(each, ".") for each in (every_type_path, EXAMPLES / "every_type.yaml"))
+    library, overlay = (
+        shutil.copy(each, ".") for each in (every_type_path, EXAMPLES / "every_type.yaml")
+    )
     check_refused(library, "describe", library, "-o", library)
     check_refused(overlay, "describe", library, "--overlay", overlay, "-o", overlay)
     write(Path("ops.pyi"), "def f(x: int) -> None: ...")
