@@ -22,10 +22,9 @@ def install(*names: str, cuda_on_cpu: bool = False) -> None:
     Parameters
     ----------
     *names : str
-        The packages to supply, even if the real ones are installed: "cumm", "flash_attn",
-        "open3d", "pcdet" (OpenPCDet's compiled modules), "pointnet2_ops", "pointops", "pyg_lib",
-        "pytorch3d", "spconv", "torch_cluster" or "torch_scatter". By default, each of them that is
-        not installed, except "open3d".
+        The packages to supply, even if the real ones are installed, such as "spconv" or
+        "torch_cluster". `open3dlike run --help` lists them all. By default, each that is not
+        installed, except "flash_attn" and "open3d".
     cuda_on_cpu : bool
         Also make `.cuda()` and the like leave tensors on the CPU, for programs that assume a GPU.
 

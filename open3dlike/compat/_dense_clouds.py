@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from open3dlike.compat._arguments import coordinates
+from open3dlike.compat._arguments import coordinates, in_range
 from open3dlike.compat._torch import ops
 
 
@@ -61,3 +61,12 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
     firsts = torch.arange(items, device=indices.device) * (width + 1) + 1
     rows = indices.flatten(1) + firsts[:, None]
     return padded.index_select(0, rows.flatten()).view(*indices.shape, channels)
+
+
+def interpolate(features: Tensor, idx: Tensor, weights: Tensor) -> Tensor:
+    """`(B, C, N)`: weighted sums of the columns of `features` that `idx`, `(B, N, 3)`, names."""
+    if features.is_cpu:
+        sums: Tensor = ops.three_interpolate(features, idx, weights)
+        return sums
+    rows = gather(features.mT, in_range("idx", idx, 0, features.shape[2] - 1))
+    return (rows * weights[..., None]).sum(dim=2).mT.contiguous()

@@ -1,47 +1,35 @@
 """The import hook that gives our stand-ins the names of the originals.
 
-A stand-in is the ordinary module `open3dlike.compat.NAME`. The hook enters that same object in
-`sys.modules` under NAME too, so its code runs once, whichever name imports it.
+A stand-in is an ordinary module under `open3dlike.compat`. The hook enters that same object in
+`sys.modules` under the original's name too, so its code runs once, whichever name imports it.
 """
 
 import importlib
 import importlib.util
+import os
 import sys
+import threading
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, all_suffixes
 from types import ModuleType
 
-_HOME = "open3dlike.compat."
-NAMES = (
-    "cumm",
-    "flash_attn",
-    "open3d",
-    "pcdet",
-    "pointnet2_ops",
-    "pointops",
-    "pyg_lib",
-    "pytorch3d",
-    "spconv",
-    "torch_cluster",
-    "torch_scatter",
-)
-_ONLY_BY_NAME = {"open3d"}
-# The stand-in for spconv exchanges cumm's tensors with its callers.
-_COMPANIONS = {"spconv": ["cumm"]}
+from open3dlike.compat import _importer, _names
+from open3dlike.compat._left_out import NAMED, RestLeftOut, stays_absent
+from open3dlike.compat._names import MODULES
 
 Path = Sequence[str] | None
 
+# Held from the import of a stand-in until it is published, so that no thread gets half of one.
+_loading = threading.RLock()
+
+
+def _package_of(name: str) -> str:
+    return name.partition(".")[0]
+
 
 def _is_ours(module: ModuleType | None) -> bool:
-    return getattr(module, "__name__", "").startswith("open3dlike.")
-
-
-def _stand_ins(package: str) -> dict[str, str]:
-    """The modules that we replace, each with ours. Of pcdet, we replace only some members."""
-    if package == "pcdet":
-        members: dict[str, str] = importlib.import_module(_HOME + "openpcdet").MODULES
-        return members
-    return {package: _HOME + package}
+    is_left_out = isinstance(getattr(module, "__dict__", {}).get("__getattr__"), RestLeftOut)
+    return is_left_out or getattr(module, "__name__", "").startswith("open3dlike.")
 
 
 def _publish(package: str) -> None:
@@ -50,13 +38,15 @@ def _publish(package: str) -> None:
     Pickles then name the original's classes. And a later `import package.x` finds x loaded, so it
     does not replace a function `package.x` with the module of the same name.
     """
-    for name, module in sys.modules.copy().items():
-        if f"{name}.".startswith(f"{_HOME}{package}."):
-            original = name.removeprefix(_HOME)
-            sys.modules[original] = module
+    ours = MODULES[package]
+    # A package comes after its modules, since other threads may use it at once.
+    for name, module in sorted(sys.modules.copy().items(), reverse=True):
+        if f"{name}.".startswith(f"{ours}."):
+            original = package + name.removeprefix(ours)
             for value in list(vars(module).values()):
                 if isinstance(value, type) and value.__module__ == name:
                     value.__module__ = original
+            sys.modules[original] = module
 
 
 class _Alias:
@@ -65,40 +55,70 @@ class _Alias:
     def __init__(self, target: str) -> None:
         self.target = target
 
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        """A thread that waits for this import gets the object that is returned here."""
+        with _loading:
+            module = importlib.import_module(self.target)
+            self.own_spec = module.__spec__
+            package = _package_of(spec.name)
+            if package in MODULES:
+                _publish(package)
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__spec__ = self.own_spec  # The import system has just replaced it.
+
+
+class _LeftOut:
+    """Loads a package in which everything is left out."""
+
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        # The import system returns what it finds in sys.modules after this call.
-        sys.modules[module.__name__] = importlib.import_module(self.target)
-        _publish(module.__name__.partition(".")[0])
+        vars(module)["__getattr__"] = RestLeftOut(module.__name__)
+
+
+def _is_left_out(name: str) -> bool:
+    parent = sys.modules.get(name.rpartition(".")[0])
+    rest = getattr(parent, "__dict__", {}).get("__getattr__")
+    return name in _names.LEFT_OUT or isinstance(rest, RestLeftOut)
+
+
+def _holds_modules(location: str) -> bool:
+    """The sources of an extension that was never built hold none."""
+    if not os.path.isdir(location):  # an archive, or the hook of an editable install
+        return True
+    files = (name for _, _, names in os.walk(location) for name in names)
+    return any(name.endswith(tuple(all_suffixes())) and name != "setup.py" for name in files)
 
 
 def _patch_torch() -> None:
-    importlib.import_module(_HOME + "_cuda_on_cpu").patch(sys.modules["torch"])
+    importlib.import_module("open3dlike.compat._cuda_on_cpu").patch()
 
 
 class Finder:
     """Stands first in `sys.meta_path`."""
 
     def __init__(self) -> None:
-        self.named: set[str] = set()
         self.where_missing: set[str] = set()
         self.cuda_on_cpu = False
 
     def add(self, names: Sequence[str], cuda_on_cpu: bool) -> None:
         for name in names:
-            if name not in NAMES:
-                raise ValueError(f"install: unknown package {name!r}; expected {', '.join(NAMES)}")
-        named = [*names, *(each for name in names for each in _COMPANIONS.get(name, []))]
-        for module in (each for name in named for each in _stand_ins(name)):
-            if sys.modules.get(module) and not _is_ours(sys.modules[module]):
+            if name not in _names.NAMES:
+                known = ", ".join(_names.NAMES)
+                raise ValueError(f"install: unknown package {name!r}; expected {known}")
+        named = {*names, *(each for name in names for each in _names.COMPANIONS.get(name, []))}
+        for name in (*MODULES, *_names.LEFT_OUT):
+            module = sys.modules.get(name)
+            if _package_of(name) in named and module and not _is_ours(module):
                 raise RuntimeError(
-                    f"install: the real {module} has been imported already; call install() first"
+                    f"install: the real {name} has been imported already; call install() first"
                 )
-        self.named.update(named)
+        NAMED.update(named)
         if not names:
-            self.where_missing = set(NAMES) - _ONLY_BY_NAME
+            self.where_missing = set(_names.NAMES) - _names.ONLY_BY_NAME
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
         if cuda_on_cpu and not self.cuda_on_cpu:
@@ -111,32 +131,50 @@ class Finder:
     ) -> ModuleSpec | None:
         if name == "torch" and self.cuda_on_cpu:
             return self._find_torch()
+        # PyTorch Geometric 2.8 looks for it only to warn that it is no longer needed.
+        if name == "torch_cluster" and _importer.is_only_probed_by("torch_geometric.typing"):
+            return None
         return self.find_stand_in(name, path)
 
     def find_stand_in(self, name: str, path: Path = None) -> ModuleSpec | None:
-        package = name.partition(".")[0]
-        if package not in self.named and package not in self.where_missing:
+        package = _package_of(name)
+        if package not in NAMED and package not in self.where_missing:
             return None
-        ours = _stand_ins(package).get(name)
-        if ours and package not in self.named and self._is_installed(name, path):
-            return None
-        if not ours and _is_ours(sys.modules.get(package)):
-            ours = _HOME + name
-        found = importlib.util.find_spec(ours) if ours else None
-        if found is None:
-            return None
-        spec = ModuleSpec(name, _Alias(found.name), origin=found.origin)  # type: ignore[arg-type]
-        spec.submodule_search_locations = found.submodule_search_locations
-        return spec
+        if name in MODULES or (name == package and name in _names.LEFT_OUT):
+            if package not in NAMED and self._is_installed(name, path):
+                return None
+            return self._find_ours(name, MODULES.get(name))
+        if _is_ours(sys.modules.get(package)):
+            ours = MODULES.get(package)
+            return self._find_ours(name, ours and ours + name.removeprefix(package))
+        if package in _names.EMPTY_IF_ABSENT and not self._find_real(name, path):
+            # Only on the way to a member, or it would hide the program's own from a later import.
+            members = _importer.wanted_modules().intersection(MODULES)
+            if any(each.startswith(f"{name}.") for each in members):
+                return ModuleSpec(name, None, is_package=True)
+        return None
+
+    def _find_ours(self, name: str, ours: str | None) -> ModuleSpec | None:
+        parent = sys.modules.get(name.rpartition(".")[0])
+        is_below_left_out = isinstance(getattr(parent, "__loader__", None), _LeftOut)
+        if ours and not is_below_left_out and (found := importlib.util.find_spec(ours)):
+            spec = ModuleSpec(name, _Alias(ours), origin=found.origin)  # type: ignore[arg-type]
+            spec.submodule_search_locations = found.submodule_search_locations
+            return spec
+        if _is_left_out(name) and not stays_absent(name):
+            return ModuleSpec(name, _LeftOut(), is_package=True)  # type: ignore[arg-type]
+        return None
 
     def _find_real(self, name: str, path: Path) -> ModuleSpec | None:
         others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
         return next(filter(None, (each.find_spec(name, path) for each in others)), None)
 
     def _is_installed(self, name: str, path: Path) -> bool:
-        """A bare folder of that name, which Python takes for a namespace package, is not."""
+        """Python takes any folder of that name for a namespace package, so look into it."""
         real = self._find_real(name, path)
-        return real is not None and real.origin is not None
+        if real is None or real.loader is not None:
+            return real is not None
+        return any(map(_holds_modules, real.submodule_search_locations or ()))
 
     def _find_torch(self) -> ModuleSpec | None:
         """PyTorch's own spec, with a loader that patches it once it has run."""

@@ -1,14 +1,19 @@
 """`open3dlike run`: a script or a module, as Python would run it, with the stand-ins installed."""
 
 import argparse
+import builtins
 import multiprocessing
 import os
+import pkgutil
 import runpy
 import sys
 from collections.abc import Sequence
+from importlib.machinery import SourceFileLoader, SourcelessFileLoader
+from types import ModuleType
 
+import open3dlike
 from open3dlike.compat import install
-from open3dlike.compat._finder import NAMES
+from open3dlike.compat._names import NAMES
 
 
 def _make_parser() -> argparse.ArgumentParser:
@@ -33,6 +38,37 @@ def _make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _start_main_module() -> ModuleType:
+    """A new `__main__` that stays, since pools, threads and `atexit` outlast the last line."""
+    module = ModuleType("__main__")
+    vars(module).update(__builtins__=builtins, __annotations__={})
+    # Results from spawned processes name their classes by the second.
+    sys.modules["__main__"] = sys.modules["__mp_main__"] = module
+    return module
+
+
+def _lead_path_with(folder: str) -> None:
+    """In the place of what Python put first for our own command."""
+    if not sys.flags.safe_path:
+        first = sys.path.pop(0)
+        if os.path.join(os.path.abspath(first), "open3dlike") in open3dlike.__path__:
+            sys.path.append(first)  # Spawned processes must still find us.
+    sys.path.insert(0, folder)
+
+
+def _run_script(path: str, module: ModuleType) -> None:
+    # As in Python itself, __file__ is absolute, so that it holds after a change of folder.
+    path = os.path.abspath(path)
+    if path.endswith(".pyc"):
+        loader: SourceFileLoader | SourcelessFileLoader = SourcelessFileLoader("__main__", path)
+        code = loader.get_code("__main__")
+    else:
+        loader = SourceFileLoader("__main__", path)
+        code = compile(loader.get_data(path), path, "exec", dont_inherit=True)
+    vars(module).update(__file__=path, __cached__=None, __loader__=loader)
+    exec(code, vars(module))  # type: ignore[arg-type]
+
+
 def main(words: Sequence[str]) -> int:
     parser = _make_parser()
     given = parser.parse_args(words)
@@ -48,11 +84,16 @@ def main(words: Sequence[str]) -> int:
         # The server would import the main module, and has no stand-ins. Its children do.
         multiprocessing.set_forkserver_preload([])
     sys.argv[:] = arguments
+    module = _start_main_module()
+    # What Python itself calls. The public functions of runpy drop the module when they return.
+    run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
     if given.is_module:
-        sys.path.insert(0, os.getcwd())
-        runpy.run_module(program, run_name="__main__", alter_sys=True)
+        _lead_path_with(os.getcwd())
+        run_module(program)
+    elif pkgutil.get_importer(program):  # a folder or an archive
+        _lead_path_with(os.path.abspath(program))
+        run_module("__main__", alter_argv=False)
     else:
-        sys.path.insert(0, os.path.dirname(os.path.realpath(program)))
-        # As in Python itself, __file__ is absolute, so that it holds after a change of folder.
-        runpy.run_path(os.path.abspath(program), run_name="__main__")
+        _lead_path_with(os.path.dirname(os.path.realpath(program)))
+        _run_script(program, module)
     return 0

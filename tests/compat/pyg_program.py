@@ -7,6 +7,8 @@ import pytest
 import torch
 import torch_geometric.typing as flags
 from torch_geometric import nn, utils
+from torch_geometric.data import Data
+from torch_geometric.loader import NeighborLoader
 
 torch.manual_seed(0)
 pos = torch.from_numpy(np.load(sys.argv[1])[:, :3]).float() if sys.argv[1:] else torch.rand(200, 3)
@@ -46,9 +48,15 @@ for result, source in [
 assert torch.equal(torch.jit.script(nn.knn_graph)(pos, 6, batch, True), edges)
 
 # All else is as it is without pyg_lib.
-assert not (flags.WITH_PYG_LIB or flags.WITH_SEGMM or flags.WITH_INDEX_SORT or flags.WITH_METIS)
+assert flags.WITH_PYG_LIB
+assert not (flags.WITH_SEGMM or flags.WITH_INDEX_SORT or flags.WITH_METIS)
 assert utils.softmax(torch.zeros(3), ptr=torch.tensor([0, 2, 3])).tolist() == [0.5, 0.5, 1]
 assert nn.HeteroLinear(4, 2, 2)(x, batch).shape == (count, 2)
 with pytest.raises(ImportError, match="pyg-lib"):
     nn.Node2Vec(edges, 4, 2, 2)
+with pytest.raises(ImportError, match="pyg-lib"):
+    utils.dropout_path(edges)
+loader = NeighborLoader(Data(x=x, edge_index=edges), [2])
+with pytest.raises(ImportError, match="requires either 'pyg-lib' or 'torch-sparse'"):
+    next(iter(loader))
 print("done")

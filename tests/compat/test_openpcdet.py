@@ -6,11 +6,11 @@ from support import assert_same, run_python
 from support.box_reference import depth_inside, greedy, iou, make_boxes
 
 from open3dlike import OpError
+from open3dlike.compat._names import MODULES
 
 torch = pytest.importorskip("torch")
 
 from open3dlike.compat.openpcdet import (  # noqa: E402
-    MODULES,
     iou3d_nms,
     roiaware_pool3d,
     roipoint_pool3d,
@@ -362,20 +362,20 @@ def test_bad_input(function, arguments, message):
 
 
 def test_the_modules_are_members_of_the_real_package(tmp_path):
-    for name in MODULES:
+    members = {name: ours for name, ours in MODULES.items() if name.startswith("pcdet.")}
+    for name in members:
         folders = name.split(".")[:-1]
         for depth in range(1, len(folders) + 1):
             tmp_path.joinpath(*folders[:depth]).mkdir(exist_ok=True)
             tmp_path.joinpath(*folders[:depth], "__init__.py").touch()
     (tmp_path / "pcdet/__init__.py").write_text("from .version import __version__")
-    code = """
+    code = f"""
         import importlib, sys, pytest, open3dlike.compat
-        from open3dlike.compat.openpcdet import MODULES
         sys.path.insert(0, sys.argv[1])
         open3dlike.compat.install()
         import pcdet
         assert "torch" not in sys.modules
-        for name, ours in MODULES.items():
+        for name, ours in {members}.items():
             assert importlib.import_module(name).__name__ == ours
         from pcdet.ops.ingroup_inds import ingroup_inds_cuda
         with pytest.raises(NotImplementedError):

@@ -181,5 +181,5 @@ def test_errors_name_the_callers_argument(function, options, message):
 
 
 def test_what_is_left_out():
-    with pytest.raises(NotImplementedError, match="Pointclouds is left out"):
-        stand_in("pytorch3d.structures").Pointclouds(POINTS)
+    with pytest.raises(NotImplementedError, match="box3d_overlap is left out"):
+        ops.box3d_overlap(POINTS)

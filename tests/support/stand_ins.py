@@ -8,6 +8,9 @@ import pytest
 
 from support import run_python
 
+#: Code that is the command `open3dlike`.
+COMMAND = "import sys, open3dlike.cli; sys.exit(open3dlike.cli.main())"
+
 
 def stand_in(name):
     """Our module for `name`, such as "spconv.pytorch". Skips where PyTorch is absent."""

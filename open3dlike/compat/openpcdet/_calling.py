@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from open3dlike import OpError
-from open3dlike.compat._torch import _warn_once
+from open3dlike.compat._torch import _warn_once, other_device
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -17,8 +17,25 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 MARGIN = 1e-5
 
 
+def _plain(value: Any) -> Any:
+    """Callers may pass a size as a tensor without axes."""
+    if not isinstance(value, Tensor):
+        return value
+    return value.detach() if value.ndim else value.item()
+
+
+def detached(function: _Function) -> _Function:
+    """The function gets tensors without autograd, which it may fill in place on their device."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any) -> Any:
+        return function(*map(_plain, args))
+
+    return cast(_Function, wrapper)
+
+
 def writes(*results: str) -> Callable[[_Function], _Function]:
-    """The function gets CPU tensors without autograd, and fills the named ones in place."""
+    """As `detached`, but the function gets CPU tensors, of which it fills the named ones."""
 
     def decorate(function: _Function) -> _Function:
         names = list(inspect.signature(function).parameters)
@@ -26,15 +43,16 @@ def writes(*results: str) -> Callable[[_Function], _Function]:
 
         @functools.wraps(function)
         def wrapper(*args: Any) -> Any:
-            on_cpu = [each.detach().cpu() if isinstance(each, Tensor) else each for each in args]
+            if other_device(args) is None:
+                return function(*args)
+            _warn_once()
+            on_cpu = [each.cpu() if isinstance(each, Tensor) else each for each in args]
             returned = function(*on_cpu)
             for place in places:
-                if not args[place].is_cpu:
-                    _warn_once()
-                    args[place].detach().copy_(on_cpu[place])
+                args[place].copy_(on_cpu[place])
             return returned
 
-        return cast(_Function, wrapper)
+        return detached(cast(_Function, wrapper))
 
     return decorate
 

@@ -3,8 +3,15 @@
 import torch
 from torch import Tensor
 
+from open3dlike.compat._dense_clouds import interpolate
 from open3dlike.compat._torch import ops
-from open3dlike.compat.openpcdet._calling import check_shape, checked_indices, fill, writes
+from open3dlike.compat.openpcdet._calling import (
+    check_shape,
+    checked_indices,
+    detached,
+    fill,
+    writes,
+)
 
 
 @writes("idx")
@@ -30,7 +37,7 @@ def _for_each_channel(idx: Tensor, c: int, n: int) -> Tensor:
     return checked_indices(idx, n).flatten(1)[:, None].expand(-1, c, -1)
 
 
-@writes("out")
+@detached
 def gather_points_wrapper(
     b: int, c: int, n: int, m: int, features: Tensor, idx: Tensor, out: Tensor
 ) -> None:
@@ -40,7 +47,7 @@ def gather_points_wrapper(
     torch.gather(features, 2, _for_each_channel(idx, c, n), out=out)
 
 
-@writes("grad")
+@detached
 def gather_points_grad_wrapper(
     b: int, c: int, n: int, m: int, grad_out: Tensor, idx: Tensor, grad: Tensor
 ) -> None:
@@ -50,12 +57,16 @@ def gather_points_grad_wrapper(
     grad.scatter_add_(2, _for_each_channel(idx, c, n), grad_out)
 
 
+@detached
 def group_points_wrapper(
     b: int, c: int, n: int, m: int, s: int, features: Tensor, idx: Tensor, out: Tensor
 ) -> None:
     check_shape("idx", idx, b, m, s)
     check_shape("out", out, b, c, m, s)
-    gather_points_wrapper(b, c, n, m * s, features, idx.flatten(1), out.view(b, c, m * s))
+    flat = out.flatten(2)
+    gather_points_wrapper(b, c, n, m * s, features, idx.flatten(1), flat)
+    if not out.is_contiguous():  # Then `flat` may be a copy.
+        out.copy_(flat.reshape(out.shape))
 
 
 def group_points_grad_wrapper(
@@ -84,19 +95,23 @@ def three_nn_wrapper(
     fill("idx", idx, (rows.view(b, q, 3) - items[:-1, None, None] * k).clamp(min=0))
 
 
-@writes("out")
+@detached
 def three_interpolate_wrapper(
     b: int, c: int, k: int, q: int, features: Tensor, idx: Tensor, weights: Tensor, out: Tensor
 ) -> None:
     check_shape("features", features, b, c, k)
     check_shape("idx", idx, b, q, 3)
-    fill("out", out, ops.three_interpolate(features, idx, weights))
+    fill("out", out, interpolate(features, idx, weights))
 
 
-@writes("grad")
+@detached
 def three_interpolate_grad_wrapper(
     b: int, c: int, q: int, k: int, grad_out: Tensor, idx: Tensor, weights: Tensor, grad: Tensor
 ) -> None:
     check_shape("grad_out", grad_out, b, c, q)
     check_shape("grad", grad, b, c, k)
-    grad += ops.three_interpolate_grad(grad_out, idx, weights, k)
+    if grad.is_cpu:
+        grad += ops.three_interpolate_grad(grad_out, idx, weights, k)
+    else:
+        shares = grad_out[..., None] * weights[:, None]
+        group_points_grad_wrapper(b, c, k, q, 3, shares, idx, grad)

@@ -12,6 +12,7 @@ from open3dlike.compat.openpcdet import pointnet2_batch
 from open3dlike.compat.openpcdet._calling import (
     check_shape,
     checked_indices,
+    detached,
     fill,
     splits_of,
     writes,
@@ -110,7 +111,7 @@ def _stack_rows(b: int, idx: Tensor, idx_cnt: Tensor, features_cnt: Tensor, n: i
     return checked_indices(idx, limits) + _for_each_row(origins, splits)
 
 
-@writes("out")
+@detached
 def group_points_wrapper(
     b: int,
     m: int,
@@ -132,7 +133,7 @@ def group_points_wrapper(
         out.zero_()
 
 
-@writes("grad")
+@detached
 def group_points_grad_wrapper(
     b: int,
     m: int,
@@ -149,8 +150,11 @@ def group_points_grad_wrapper(
     check_shape("idx", idx, m, s)
     check_shape("grad", grad, n, c)
     rows = _stack_rows(b, idx, idx_cnt, features_cnt, n)
-    if n:
-        grad += ops.scatter_reduce(grad_out.transpose(1, 2).flatten(0, 1), rows.view(-1), n)[0]
+    shares = grad_out.transpose(1, 2).flatten(0, 1)
+    if n and grad.is_cpu:
+        grad += ops.scatter_reduce(shares, rows.flatten(), n)[0]
+    elif n:
+        grad.index_add_(0, rows.flatten(), shares)
 
 
 @writes("dist2", "idx")
@@ -173,7 +177,7 @@ def three_nn_wrapper(
     fill("idx", idx, rows.maximum(_for_each_row(splits[:-1], query_splits)))
 
 
-@writes("out")
+@detached
 def three_interpolate_wrapper(features: Tensor, idx: Tensor, weights: Tensor, out: Tensor) -> None:
     check_shape("features", features, None, None)
     check_shape("idx", idx, None, 3)
@@ -186,7 +190,7 @@ def three_interpolate_wrapper(features: Tensor, idx: Tensor, weights: Tensor, ou
     )
 
 
-@writes("grad")
+@detached
 def three_interpolate_grad_wrapper(
     grad_out: Tensor, idx: Tensor, weights: Tensor, grad: Tensor
 ) -> None:

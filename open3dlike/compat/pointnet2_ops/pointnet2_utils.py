@@ -61,23 +61,26 @@ def grouping_operation(features: Tensor, idx: Tensor) -> Tensor:
 
 
 @on_cpu
-def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
-    """The distances and indices of the three nearest of `known`. Spare places hold inf and 0."""
+def _three_nearest(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     check_shape("unknown", unknown, "B", "N", 3)
     check_shape("known", known, len(unknown), "M", 3)
     indices, squared = _dense_clouds.search(known, unknown, 3)
-    return squared.sqrt(), indices.clamp(min=0).int()
+    return squared, indices.clamp(min=0).int()
 
 
-@on_cpu
+def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+    """The distances and indices of the three nearest of `known`. Spare places hold inf and 0."""
+    squared, indices = _three_nearest(unknown, known)
+    return squared.sqrt(), indices
+
+
 def three_interpolate(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
     """`(B, C, N)`: weighted sums of three columns of `features`, which alone gets a gradient."""
     check_shape("features", features, "B", "C", "M")
     check_shape("idx", idx, len(features), "N", 3)
     check_shape("weight", weight, *idx.shape)
     columns = in_range("idx", idx, 0, features.shape[2] - 1).int()
-    sums: Tensor = ops.three_interpolate(features, columns, weight.detach())
-    return sums.to(features.dtype)
+    return _dense_clouds.interpolate(features, columns, weight.detach()).to(features.dtype)
 
 
 def _with_features(offsets: Tensor, features: Tensor | None, use_xyz: bool) -> Tensor:

@@ -100,13 +100,17 @@ def subtraction(input1: Tensor, input2: Tensor, idx: Tensor) -> Tensor:
     return input1[:, None] - grouped
 
 
+def _shared_weights(weight: Tensor, channels: int) -> Tensor:
+    """The channel of `weight` that each channel uses."""
+    if channels and not weight.shape[2]:
+        raise ValueError("weight has no channels")
+    return torch.arange(channels, device=weight.device) % weight.shape[2]
+
+
 def aggregation(input: Tensor, position: Tensor, weight: Tensor, idx: Tensor) -> Tensor:
     """The sum over neighbours of `(input[idx] + position) * weight`, whose channels repeat."""
     grouped = _rows("input", input, idx)
     check_shape("position", position, *grouped.shape)
     check_shape("weight", weight, *idx.shape, "W")
-    channels = grouped.shape[2]
-    if channels and not weight.shape[2]:
-        raise ValueError("weight has no channels")
-    shared = torch.arange(channels, device=weight.device) % weight.shape[2]
-    return ((grouped + position) * weight.index_select(2, shared)).sum(dim=1)
+    columns = _shared_weights(weight, grouped.shape[2])
+    return ((grouped + position) * weight.index_select(2, columns)).sum(dim=1)

@@ -1,16 +1,13 @@
 """No samplers, but the one name that PyTorch Geometric inspects when it is imported."""
 
-import sys
 from typing import Any
 
 from open3dlike.compat._left_out import left_out
+from open3dlike.compat.pyg_lib._flags import set_flags
 
 
 def __getattr__(name: str) -> Any:
     if name != "neighbor_sample":
         raise AttributeError(f"module 'pyg_lib.sampler' has no attribute '{name}'")
-    # PyTorch Geometric asks for this after it has set WITH_PYG_LIB. That flag would send its
-    # samplers and random walks to operators that we lack, so clear it.
-    if flags := sys.modules.get("torch_geometric.typing"):
-        vars(flags)["WITH_PYG_LIB"] = False
+    set_flags()  # PyTorch Geometric asks for this just after it has set them.
     return left_out("pyg_lib.sampler.neighbor_sample")

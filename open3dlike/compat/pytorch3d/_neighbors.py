@@ -41,11 +41,12 @@ def search(
     *,
     norm: int = 2,
     radius: float | None = None,
+    keep: str = "nearest",
 ) -> tuple[Tensor, Tensor]:
     """Differentiable distances, padded with 0, and indices, padded with -1."""
     if norm not in (1, 2):
         raise ValueError(f"norm must be 1 or 2, got {norm!r}")
-    options = {"metric": f"L{int(norm)}", "keep": "nearest" if radius is None else "first"}
+    options = {"metric": f"L{int(norm)}", "keep": keep}
     indices, distances = _dense_clouds.search(
         p2, p1, k, radius, lengths=lengths2, query_lengths=lengths1, **options
     )

@@ -28,6 +28,6 @@ def ball_query(
     check_cloud("p2", p2, p1)
     lengths = check_lengths("lengths1", lengths1, p1), check_lengths("lengths2", lengths2, p2)
     dists, idx = search(
-        p1, p2, *lengths, check_count("K", K), radius=check_radius("radius", radius)
+        p1, p2, *lengths, check_count("K", K), radius=check_radius("radius", radius), keep="first"
     )
     return _KNN(dists, idx, gather(p2, idx) if return_nn else None)

@@ -2,9 +2,12 @@
 
 import torch
 
+from open3dlike.compat._left_out import RestLeftOut
 from open3dlike.compat._torch import on_cpu, ops
 from open3dlike.compat.spconv.pytorch._pairs import find_pairs
 from open3dlike.compat.spconv.pytorch.core import Pairs, SparseConvTensor, _require
+
+__getattr__ = RestLeftOut(__name__)
 
 
 @on_cpu

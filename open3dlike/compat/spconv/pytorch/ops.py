@@ -2,6 +2,10 @@
 
 from collections.abc import Sequence
 
+from open3dlike.compat._left_out import RestLeftOut
+from open3dlike.compat.spconv.core import ConvAlgo as ConvAlgo
+
+__getattr__ = RestLeftOut(__name__)
 _Sizes = Sequence[int]
 
 
