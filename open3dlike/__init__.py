@@ -38,7 +38,7 @@ if _typing.TYPE_CHECKING:
     from open3dlike._scans.align import align
     from open3dlike._scans.index import Index
     from open3dlike._scans.simulate import simulate_sweep
-    from open3dlike._scans.view import view
+    from open3dlike._view.figure import view
 
 __version__ = "0.2.0"
 __all__ = [
@@ -78,7 +78,7 @@ _LAZY_NAMES = {
     "progress": "_runtime.progress",
     "read": "_io.files",
     "simulate_sweep": "_scans.simulate",
-    "view": "_scans.view",
+    "view": "_view.figure",
     "write": "_io.files",
 }
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from open3dlike._scans.view import CLASS_COLORS, box_outlines, class_numbers
+from open3dlike._view.colors import CLASS_COLORS, class_numbers
+from open3dlike._view.scene import box_outlines
 
 _GROUND_COLOR = "#cfc6b0"
 #: The camera: turned about z, and then raised, in radians.

@@ -1,0 +1,1 @@
+"""`view`: an interactive figure of point clouds, on Plotly."""
