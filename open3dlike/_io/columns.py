@@ -94,10 +94,13 @@ class Collector:
         self.count = rows.stop
 
     def _array_for(self, name: str, columns: list[NDArray[Any]]) -> NDArray[Any]:
-        dtype = np.result_type(*columns).newbyteorder("=")
         array = self._arrays.get(name)
+        if array is not None and all(each.dtype == array.dtype for each in columns):
+            return array
+        dtype = np.result_type(*columns).newbyteorder("=")
         if array is None and not name:
-            array = np.zeros((self._room, 3), coordinate_dtype(dtype))
+            allocate = np.empty if len(columns) == 3 else np.zeros  # A flat scan has z = 0.
+            array = allocate((self._room, 3), coordinate_dtype(dtype))
         elif array is None:
             is_stacked = len(columns) > 1 or self._parts[name] == [f"{name}[0]"]
             shape = (len(columns),) if is_stacked else columns[0].shape[1:]

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from open3dlike._io.cloud import AXES, Cloud
 from open3dlike._io.columns import cannot_hold, collect, require_count
 
-#: A block of this many rows stays in the CPU's cache while it is taken apart.
+#: A block of this many rows, or lines of text, stays in the CPU's cache while it is taken apart.
 BLOCK_ROWS = 1 << 14
+BLOCK_LINES = 1 << 12
 #: How the "crs" of a LAS file begins if it has neither a code nor a text.
 CUSTOM_CRS = "custom GeoTIFF keys"
 _LONGEST_HEADER = 1 << 20
@@ -90,8 +91,8 @@ def read_binary(file: BinaryIO, dtype: np.dtype[Any], count: int, names: list[st
 
 def _blocks_of_text(lines: Iterator[bytes], dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
     yield np.empty(0, dtype)
-    for start in itertools.count(0, BLOCK_ROWS):
-        if not (block := list(itertools.islice(lines, BLOCK_ROWS))):
+    for start in itertools.count(0, BLOCK_LINES):
+        if not (block := list(itertools.islice(lines, BLOCK_LINES))):
             return
         try:
             yield np.loadtxt(block, dtype, comments=None, ndmin=1)

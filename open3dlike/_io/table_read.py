@@ -193,7 +193,7 @@ def _read_lines(text: io.TextIOWrapper, given: Sequence[str] | None, is_pts: boo
     while lines:
         collector.add(rows.read(lines, number))
         number, last = number + len(lines), lines[-1]
-        lines = list(itertools.islice(text, records.BLOCK_ROWS))
+        lines = list(itertools.islice(text, records.BLOCK_LINES))
     if not collector.count:
         raise ValueError("it has no rows of two or more numbers")
     ends_early = layout.delimiter and last.rstrip(" ").endswith(layout.delimiter)

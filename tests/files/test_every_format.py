@@ -26,8 +26,9 @@ def each_of(suffixes):
 
 
 @each_of(WITH_ATTRIBUTES)
-def test_attributes_and_map_coordinates_survive(tmp_path, suffix):
-    cloud = rich_cloud(17_000)
+def test_attributes_and_map_coordinates_survive(tmp_path, suffix, monkeypatch):
+    monkeypatch.setattr("open3dlike._io.records.BLOCK_ROWS", 128)
+    cloud = rich_cloud()
     write(tmp_path / f"a.{suffix.upper()}", cloud)
     back = read(tmp_path / f"a.{suffix.upper()}")
     np.testing.assert_allclose(back.points, cloud.points, rtol=0, atol=1e-9)
@@ -111,7 +112,7 @@ def test_a_link_and_the_mode_stay(tmp_path):
 @each_of("las ply pcd bin xyz npy")
 def test_reading_takes_less_than_twice_the_result(tmp_path, suffix):
     path = tmp_path / f"a.{suffix}"
-    write(path, survey_points(250_000) % 64)
+    write(path, survey_points(100_000) % 64)
     read(path)
     tracemalloc.start()
     cloud = read(path)

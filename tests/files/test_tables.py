@@ -17,7 +17,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 @pytest.fixture(params=[2, 200], ids=["in blocks", "at once"])
 def table(request, tmp_path, monkeypatch):
-    monkeypatch.setattr("open3dlike._io.records.BLOCK_ROWS", request.param)
+    monkeypatch.setattr("open3dlike._io.records.BLOCK_LINES", request.param)
 
     def read_table(content, suffix="csv", **options):
         path = tmp_path / f"a.{suffix}"
