@@ -76,6 +76,21 @@ def test_pointnet2_ext_features_and_their_gradients():
         assert_close(getattr(ext, f"{name}_grad")(grad, *arguments, 6), gradient)
 
 
+def test_a_result_of_a_callers_function_can_be_changed_in_place():
+    class Call(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, function, x: function(x))
+
+    x, idx = torch.rand(1, 3, 3, requires_grad=True), torch.zeros(1, 3, 3).int()
+    for function in [
+        lambda x: ext.group_points(x, idx),
+        lambda x: ext.gather_points(x, idx[0, :1]),
+        lambda x: ext.three_interpolate(x, idx, x),
+        lambda x: ext.three_nn(x, x)[0],
+        lambda x: chamfer.forward(x, x)[0],
+    ]:
+        assert Call.apply(function, x).mul_(2).requires_grad
+
+
 def test_pointnet2_batch_cuda_skips_no_point_and_fills_strided_results():
     xyz, idx = on_a_line(9, 0, 7)[None], indices(1, 2)
     batch_cuda.furthest_point_sampling_wrapper(1, 3, tensor(2), xyz, strided(1, 3), idx)

@@ -1,6 +1,7 @@
 """The compiled module of PointNet++, which VoteNet and Mask3D import as `pointnet2._ext`.
 
-Its functions return new tensors, without autograd.
+Its functions return new tensors, without autograd. None may count as a view: callers return them
+from an `autograd.Function` and then change them in place. A final `detach` sees to that.
 """
 
 import torch
@@ -20,20 +21,20 @@ def ball_query(new_xyz: Tensor, xyz: Tensor, radius: float, nsample: int) -> Ten
 
 
 def gather_points(points: Tensor, idx: Tensor) -> Tensor:
-    return pointnet2_utils.gather_operation(points.detach(), idx)
+    return pointnet2_utils.gather_operation(points.detach(), idx).detach()
 
 
 def group_points(points: Tensor, idx: Tensor) -> Tensor:
-    return pointnet2_utils.grouping_operation(points.detach(), idx)
+    return pointnet2_utils.grouping_operation(points.detach(), idx).detach()
 
 
 def three_nn(unknown: Tensor, known: Tensor) -> list[Tensor]:
     """Squared distances, and indices."""
-    return list(pointnet2_utils._three_nearest(unknown, known))
+    return [each.detach() for each in pointnet2_utils._three_nearest(unknown, known)]
 
 
 def three_interpolate(points: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
-    return pointnet2_utils.three_interpolate(points.detach(), idx, weight)
+    return pointnet2_utils.three_interpolate(points.detach(), idx, weight).detach()
 
 
 def _zero_gradient(grad_out: Tensor, n: int, *axes: str) -> Tensor:
