@@ -113,17 +113,17 @@ def _spell(annotation: Any) -> tuple[str, str]:
     return f"Optional[{script}]", f"{schema}?"
 
 
-def scriptable(package: str, *, exact: bool = False) -> Callable[[_Function], _Function]:
+def scriptable(package: str, *, exact: bool = False, copies: bool = True) -> Callable[[_Function], _Function]:
     """Lets TorchScript call an annotated function whose body it could not compile.
 
     The body becomes the kernel of an operator, above autograd, and TorchScript is given a function
     that only calls the operator. The operator is `torch.ops.PACKAGE.NAME` if `exact`, and else in a
-    namespace of ours. This includes `on_cpu`.
+    namespace of ours. This includes `on_cpu` if it `copies`.
     """
     namespace = package if exact else f"open3dlike_{package}"
 
     def decorate(body: _Function) -> _Function:
-        function, name = on_cpu(body), body.__name__
+        function, name = on_cpu(body) if copies else body, body.__name__
         parameters = inspect.signature(body).parameters
         spelled = {key: _spell(each) for key, each in typing.get_type_hints(body).items()}
         in_script, in_schema = [], []

@@ -46,7 +46,7 @@ class _Convolution(torch.nn.Module):
         """`arguments` are the constructor's. Each becomes an attribute, as in Open3D."""
         super().__init__()
         for name, value in arguments.items():
-            if name not in ("self", "__class__", "offset", "dtype", "kwargs"):
+            if name not in ("self", "__class__", "offset", "dtype"):
                 setattr(self, name, value)
         sides = list(self.kernel_size) if hasattr(self.kernel_size, "__len__") else []
         if len(sides) != 3 or min(sides) < 1 or (is_sparse and min(sides) != max(sides)):
@@ -152,7 +152,6 @@ class ContinuousConv(_Convolution):
         allow_tf32: bool = False,
         *,
         dtype: torch.dtype | None = None,
-        **kwargs: Any,
     ) -> None:
         super().__init__(locals(), is_sparse=False)
         windowed = window_function is not None
@@ -251,7 +250,6 @@ class _SparseConvolution(_Convolution):
         allow_tf32: bool = False,
         *,
         dtype: torch.dtype | None = None,
-        **kwargs: Any,
     ) -> None:
         super().__init__(locals(), is_sparse=True)
         self.fixed_radius_search = FixedRadiusSearch(metric="Linf")

@@ -48,7 +48,6 @@ class FixedRadiusSearch(_Search):
         return_distances: bool = False,
         max_hash_table_size: int = 33554432,
         index_dtype: torch.dtype = torch.int32,
-        **kwargs: Any,
     ) -> None:
         super().__init__(metric, ignore_query_point, return_distances, index_dtype)
         self.max_hash_table_size = max_hash_table_size
@@ -83,7 +82,6 @@ class RadiusSearch(_Search):
         return_distances: bool = False,
         normalize_distances: bool = False,
         index_dtype: torch.dtype = torch.int32,
-        **kwargs: Any,
     ) -> None:
         super().__init__(metric, ignore_query_point, return_distances, index_dtype)
         self.normalize_distances = normalize_distances
@@ -117,7 +115,6 @@ class KNNSearch(_Search):
         ignore_query_point: bool = False,
         return_distances: bool = False,
         index_dtype: torch.dtype = torch.int32,
-        **kwargs: Any,
     ) -> None:
         super().__init__(metric, ignore_query_point, return_distances, index_dtype)
 
@@ -138,7 +135,7 @@ class KNNSearch(_Search):
 class VoxelPooling(torch.nn.Module):
     """Pools the points of each voxel: see `ops.voxel_pooling`, whose defaults differ."""
 
-    def __init__(self, position_fn: str = "center", feature_fn: str = "max", **kwargs: Any) -> None:
+    def __init__(self, position_fn: str = "center", feature_fn: str = "max") -> None:
         super().__init__()
         self.position_fn = position_fn
         self.feature_fn = feature_fn

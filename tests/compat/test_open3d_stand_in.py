@@ -70,3 +70,19 @@ def test_what_open3d_ml_imports():
         """,
         "open3d",
     )
+
+
+def test_layers_ignore_unknown_keywords_and_keep_open3ds_constants():
+    layers, torch = stand_in("open3d.ml.torch.layers"), pytest.importorskip("torch")
+    points, features, importance, extent = (
+        torch.tensor(each, requires_grad=True) for each in (POINTS, POINTS, POINTS[:, 0], 0.9)
+    )
+    window = torch.nn.PReLU()
+    layer = layers.ContinuousConv(3, 2, [3, 3, 3], window_function=window, name="first")
+    loss = layer(features, points, points, extent, inp_importance=importance).sum()
+    loss += sum(each.sum() for each in layers.VoxelPooling("average")(points, features, 0.5))
+    loss += layers.KNNSearch(return_distances=True)(points, points, 3).neighbors_distance.sum()
+    loss += stand_in("open3d.ml.torch.ops").voxel_pooling(points, features, 0.5)[0].sum()
+    loss.backward()
+    assert features.grad.any() and layer.kernel.grad.any()
+    assert all(each.grad is None for each in (points, importance, extent, window.weight))

@@ -10,6 +10,7 @@ from support.stand_ins import run_installed, stand_in
 
 torch = pytest.importorskip("torch")
 ts = stand_in("torch_scatter")
+_rows = pytest.importorskip("open3dlike.compat.torch_scatter._rows")
 REDUCERS = ["sum", "mean", "min", "max"]
 each_reducer = pytest.mark.parametrize("reduce", REDUCERS)
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -35,9 +36,13 @@ def whole_numbers(shape, dtype=torch.float64):
     return torch.randint(-4 if dtype.is_signed else 0, 5, shape).to(dtype)
 
 
-@pytest.fixture(autouse=True)
-def _seed():
+@pytest.fixture(autouse=True, params=["our ops", "PyTorch's ops"])
+def _route(request, monkeypatch):
+    """The route for other devices must give the same, so it is run on the CPU too."""
     torch.manual_seed(0)
+    if request.param == "PyTorch's ops":
+        monkeypatch.setattr(_rows, "suits_our_ops", lambda _: False)
+        monkeypatch.setattr(_rows, "ops", None)
 
 
 def members(src, index, dim, size):
@@ -220,7 +225,38 @@ def test_ties_and_zero_factors():
         torch.autograd.grad(ts.scatter(src, index, reduce=each).sum(), src)[0]
         for each in ("max", "mul")
     ]
-    assert [each.tolist() for each in gradients] == [[1, 0, 0, 1], [2, 2, 0, 0]]
+    assert [each.tolist() for each in gradients] == [[1, 0, 0, 1], [2, 2, 3, 0]]
+    for values, wanted in ([0.0, 3, 5], [15, 0, 0]), ([0.0, 0, 5], [0, 0, 0]):
+        src = T(values, requires_grad=True)
+        assert torch.autograd.grad(ts.scatter_mul(src, T([0, 0, 0])), src)[0].tolist() == wanted
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_equal_values_have_a_deviation_with_no_gradient(dtype):
+    src = T([0.1, 0.1, 0.1, 7, 1, 3], dtype=dtype, requires_grad=True)
+    ts.scatter_std(src, T([0, 0, 0, 1, 3, 3])).sum().backward()
+    torch.testing.assert_close(src.grad.float(), T([0, 0, 0, 0, -(0.5**0.5), 0.5**0.5]))
+
+
+@pytest.mark.parametrize("name", [each for each in ts.__all__ if each != "utils"])
+@pytest.mark.parametrize("shape", [(3,), (3, 2)])
+def test_results_can_be_changed_in_place(name, shape):
+    src = torch.randn(shape, requires_grad=True)
+    index = T([0, 1, 1, 3]) if name.endswith("csr") else T([0, 0, 2])
+    options, gradients = {"dim": 0} if name.startswith("scatter") else {}, []
+    for square in torch.square, torch.square_:
+        result = getattr(ts, name)(src, index, **options)
+        result = result[0] if isinstance(result, tuple) else result
+        gradients += torch.autograd.grad(square(result).sum(), src)
+    torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("reduce", [*REDUCERS, "mul"])
+def test_a_tensor_stays_on_its_device(reduce):
+    """A meta tensor has no data to copy to the CPU, nor any to wait for."""
+    src, index = torch.ones(5, 2, device="meta"), torch.zeros(5, dtype=torch.int64, device="meta")
+    result = ts.scatter(src, index, 0, dim_size=3, reduce=reduce)
+    assert result.is_meta and result.shape == (3, 2)
 
 
 @each_reducer
@@ -275,6 +311,7 @@ X = torch.ones(3, 2)
             r"^index must be in \[0, 2\), got 2",
         ),
         (lambda: ts.scatter_sum(X, T([0, -1, 2]), 0), "^index must be in .* got -1"),
+        (lambda: ts.scatter_max(X, T([0, -1, 2]), 0, dim_size=3), "^index must be in .* got -1"),
         (lambda: ts.scatter_mul(X, T([0, -1, 2]), 0), "^index must be in"),
         (lambda: ts.scatter_sum(X, T([0, 5]), 1, X.clone()), "^index must be in"),
         (lambda: ts.scatter_min(X, T([[0, 1], [2, 0], [0, 0]]), 1, None, 2), "^index must be in"),

@@ -30,6 +30,9 @@ def voxels(count, side=5):
 
 
 def make(cls, side=3, **options):
+    if cls in SPARSE:
+        options.pop("window_function", None)
+        options.pop("use_dense_layer_for_center", None)
     return cls(2, 3, [side] * 3, bias_initializer=torch.nn.init.normal_, **options)
 
 
@@ -43,7 +46,7 @@ def test_search_and_pooling_layers_return_what_their_ops_do():
         (layers.FixedRadiusSearch, ml3d.ops.fixed_radius_search, torch.tensor(0.5)),
     ]:
         layer, wanted = (
-            cls(**options, name="ignored"),
+            cls(**options),
             op(points, queries, size, *splits, **options),
         )
         assert_close(layer(points, queries, size, *splits), wanted)
@@ -312,3 +315,13 @@ def test_arithmetic_of_ragged_tensors(name):
     for operand in RaggedTensor.from_row_splits(others, [0, 2, 3]), "1", torch.ones(4, 3, 2):
         with pytest.raises(ValueError, match=r"operand|row_splits"):
             apply(rows, operand)
+
+
+@pytest.mark.parametrize("name", layers.__all__)
+@pytest.mark.parametrize("keyword", ["bias", "stride", "normalise"])
+def test_an_unknown_keyword_is_refused(name, keyword):
+    arguments = (1, 1, [3, 3, 3]) if "Conv" in name else ()
+    with pytest.raises(TypeError, match=f"unexpected keyword argument '{keyword}'"):
+        getattr(layers, name)(*arguments, **{keyword: False})
+    if "Conv" in name:
+        assert getattr(layers, name)(*arguments, allow_tf32=True).allow_tf32

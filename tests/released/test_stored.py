@@ -51,6 +51,14 @@ def test_an_overlay():
 
 #: What `diff` flags, though no old call is refused and no right result changes.
 CORRECTIONS = [
+    # Features may now have any number of axes, or be None.
+    'voxel_pooling: argument features: shapes went from ["[N, C]"] to ["[N, ...]"]',
+    'voxel_pooling: result pooled_features: condition went from nothing to "given(features)"',
+    'voxel_pooling: result pooled_features: shapes went from ["[M, C]"] to ["[M, ...]", "[M, 0]"]',
+    'voxel_pooling_grad: argument features: shapes went from ["[N, C]"] to ["[N, ...]"]',
+    'voxel_pooling_grad: argument pooled_features_gradient: shapes went from ["[M, C]"] to '
+    '["[M, ...]"]',
+    'voxel_pooling_grad: result out: shapes went from ["[N, C]"] to ["[N, ...]"]',
     # The size is no longer rounded to float32, which put points into other cells.
     'voxel_sample: argument voxel_size: dtype_from went from "T" to nothing',
     # -1 occurs only with the new nan_policy="omit".

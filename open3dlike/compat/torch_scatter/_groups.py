@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from open3dlike import OpError
 from open3dlike.compat._torch import ops
+from open3dlike.compat.torch_scatter import _rows
 
 
 def reducer(reduce: str, *further: str) -> str:
@@ -86,10 +88,12 @@ class Groups:
         self.length = src.shape[dim]
         #: Whether `src` and the index suit the ops as they are.
         self.is_plain = dim == 0 and index.ndim == 1 and index.shape[0] == self.length
+        self._has_no_negatives = False
         if out is not None:
             self.size = check_out(out, src, dim)
         elif dim_size is None:
-            self.size = max(int(index.max()) + 1, 0) if index.numel() else 0
+            lowest, highest = torch.stack(index.aminmax()).tolist() if index.numel() else (0, -1)
+            self.size, self._has_no_negatives = max(highest + 1, 0), lowest >= 0
         elif dim_size >= 0:
             self.size = dim_size
         else:
@@ -171,17 +175,27 @@ class Groups:
         back = [self._order.index(at) for at in range(len(shape))]
         return rows.reshape([shape[at] for at in self._order]).permute(back).contiguous()
 
+    def _reduce_rows(
+        self, rows: Tensor, index: Tensor, size: int, reduce: str
+    ) -> tuple[Tensor, Tensor]:
+        if not self._has_no_negatives and _rows.suits_our_ops(rows) and not is_compiling():
+            if index.numel() and int(index.min()) < 0:
+                check_range(self.index, self.size)
+            self._has_no_negatives = True
+        results: tuple[Tensor, Tensor] = self.checked(_rows.by_index, rows, index, size, reduce)
+        return results
+
     def reduce(self, src: Tensor, reduce: str) -> Tensor:
-        """The sum or the mean. That of integers is cut toward zero."""
+        """The sum, or the mean of floats."""
         if reduce == "sum" and self.moves_axes:
             return self.scatter(src.new_zeros(self.shape).scatter_add_, src)
-        values, _ = self.checked(ops.lenient_scatter_reduce, *self._as_rows(src), reduce)
+        values, _ = self._reduce_rows(*self._as_rows(src), reduce)
         return self._from_rows(in_dtype(values, src.dtype), self.shape)
 
     def extreme(self, src: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
         """The minimum or the maximum, and where along `dim` it is."""
         rows, index, size = self._as_rows(src)
-        values, arg = self.checked(ops.lenient_scatter_reduce, rows, index, size, reduce)
+        values, arg = self._reduce_rows(rows, index, size, reduce)
         if rows.shape[0] > self.length:
             arg = torch.where(arg == rows.shape[0], self.length, arg % self.length)
         values = in_dtype(values, src.dtype)
@@ -189,4 +203,6 @@ class Groups:
 
     def softmax(self, src: Tensor) -> Tensor:
         weights = self.checked(ops.scatter_softmax, *self._as_rows(src))
+        if weights.requires_grad:  # The op keeps its result, which callers may change in place.
+            weights = weights.clone()
         return self._from_rows(weights, self._shape)

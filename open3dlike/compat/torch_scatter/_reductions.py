@@ -13,10 +13,11 @@ def total(src: Tensor, index: Tensor, dim: int, out: Tensor | None, size: int | 
 
 def product(src: Tensor, index: Tensor, dim: int, out: Tensor | None, size: int | None) -> Tensor:
     groups = Groups(src, index, dim, out, size)
-    if src.requires_grad:  # A factor of zero gets no gradient.
-        src = torch.where(src == 0, src.detach(), src)
     products = groups.scatter(src.new_ones(groups.shape).scatter_reduce_, src, "prod")
-    return products if out is None else out.mul_(products)
+    if out is not None:
+        return out.mul_(products)
+    # PyTorch keeps the products for their gradient, and callers may change them in place.
+    return products.clone() if products.requires_grad else products
 
 
 def mean(
@@ -24,7 +25,7 @@ def mean(
 ) -> Tensor:
     """`rounding` is that of integers: "floor" or "trunc"."""
     groups, is_float = Groups(src, index, dim, out, size), src.is_floating_point()
-    if out is None and not groups.moves_axes and (is_float or rounding == "trunc"):
+    if out is None and not groups.moves_axes and is_float:
         return groups.reduce(src, "mean")
     wide = torch.promote_types(src.dtype, torch.float32 if is_float else torch.int64)
     sums = groups.reduce(in_dtype(src, wide), "sum")

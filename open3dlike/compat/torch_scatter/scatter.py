@@ -7,7 +7,7 @@ from open3dlike.compat.torch_scatter import _reductions
 from open3dlike.compat.torch_scatter._groups import reducer
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter(
     src: Tensor,
     index: Tensor,
@@ -20,7 +20,7 @@ def scatter(
     return _reductions.by_name(src, index, dim, out, dim_size, reducer(reduce, "mul"), "floor")
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter_sum(
     src: Tensor,
     index: Tensor,
@@ -32,7 +32,7 @@ def scatter_sum(
     return _reductions.total(src, index, dim, out, dim_size)
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter_add(
     src: Tensor,
     index: Tensor,
@@ -44,7 +44,7 @@ def scatter_add(
     return _reductions.total(src, index, dim, out, dim_size)
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter_mul(
     src: Tensor,
     index: Tensor,
@@ -56,7 +56,7 @@ def scatter_mul(
     return _reductions.product(src, index, dim, out, dim_size)
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter_mean(
     src: Tensor,
     index: Tensor,
@@ -68,7 +68,7 @@ def scatter_mean(
     return _reductions.mean(src, index, dim, out, dim_size, "floor")
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter_min(
     src: Tensor,
     index: Tensor,
@@ -80,7 +80,7 @@ def scatter_min(
     return _reductions.extreme(src, index, dim, out, dim_size, "min")
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter_max(
     src: Tensor,
     index: Tensor,

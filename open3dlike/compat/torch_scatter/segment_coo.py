@@ -14,7 +14,7 @@ def _last_axis(index: Tensor, src: Tensor) -> int:
     return index.ndim - 1
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_coo(
     src: Tensor,
     index: Tensor,
@@ -28,7 +28,7 @@ def segment_coo(
     )
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_sum_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -36,7 +36,7 @@ def segment_sum_coo(
     return _reductions.total(src, index, _last_axis(index, src), out, dim_size)
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_add_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -44,7 +44,7 @@ def segment_add_coo(
     return _reductions.total(src, index, _last_axis(index, src), out, dim_size)
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_mean_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -52,7 +52,7 @@ def segment_mean_coo(
     return _reductions.mean(src, index, _last_axis(index, src), out, dim_size, "trunc")
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_min_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -60,7 +60,7 @@ def segment_min_coo(
     return _reductions.extreme(src, index, _last_axis(index, src), out, dim_size, "min")
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_max_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -68,7 +68,7 @@ def segment_max_coo(
     return _reductions.extreme(src, index, _last_axis(index, src), out, dim_size, "max")
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     """For each index, that row of `src`."""
     dim = _last_axis(index, src)

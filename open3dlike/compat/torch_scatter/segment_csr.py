@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from open3dlike import OpError
-from open3dlike.compat._torch import ops, scriptable
+from open3dlike.compat._torch import scriptable
+from open3dlike.compat.torch_scatter import _rows
 from open3dlike.compat.torch_scatter._groups import check_integers, check_out, in_dtype, reducer
 
 
@@ -21,9 +22,13 @@ def _last_axis(indptr: Tensor, src: Tensor) -> int:
 
 
 def _check_pointers(indptr: Tensor, length: int) -> None:
-    if (indptr[..., 1:] < indptr[..., :-1]).any():
+    if not indptr.numel():
+        return
+    descents = (indptr[..., 1:] < indptr[..., :-1]).sum()
+    descent_count, *extremes = torch.stack([descents, *indptr.long().aminmax()]).tolist()
+    if descent_count:
         raise OpError("indptr must be sorted in ascending order") from None
-    for extreme in map(int, indptr.aminmax() if indptr.numel() else ()):
+    for extreme in extremes:
         if not 0 <= extreme <= length:
             raise OpError(f"indptr must be in [0, {length}], got {extreme}") from None
 
@@ -41,10 +46,9 @@ def _with_gaps(indptr: Tensor, leading: torch.Size, length: int) -> Tensor:
 def _reduce_all_rows(src: Tensor, indptr: Tensor, reduce: str) -> tuple[Tensor, Tensor] | None:
     """For the usual pointers, which run from the first row to the last. None for any others."""
     try:
-        values, arg = ops.lenient_segment_reduce(src, indptr, reduce)
+        return _rows.by_splits(src, indptr, reduce)
     except OpError:
         return None
-    return values, arg
 
 
 def _reduce_with_gaps(src: Tensor, indptr: Tensor, dim: int, reduce: str) -> tuple[Tensor, Tensor]:
@@ -54,7 +58,7 @@ def _reduce_with_gaps(src: Tensor, indptr: Tensor, dim: int, reduce: str) -> tup
     starts = torch.arange(outer, device=src.device)[:, None] * length
     flat_splits = torch.cat([splits.new_zeros(1), (splits[:, 1:] + starts).reshape(-1)])
     rows = src.reshape(outer * length, *trailing)
-    values, arg = ops.lenient_segment_reduce(rows, flat_splits, reduce)
+    values, arg = _rows.by_splits(rows, flat_splits, reduce)
 
     def without_gaps(results: Tensor) -> Tensor:
         return (
@@ -70,15 +74,21 @@ def _reduce_with_gaps(src: Tensor, indptr: Tensor, dim: int, reduce: str) -> tup
 
 def _reduce(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> tuple[Tensor, Tensor]:
     dim = _last_axis(indptr, src)
-    results = _reduce_all_rows(src, indptr, reduce) if dim == 0 else None
-    values, arg = results or _reduce_with_gaps(src, indptr, dim, reduce)
+    if reduce == "mean" and not src.is_floating_point():
+        sums, arg = _reduce(src.long(), indptr, None, "sum")
+        counts = indptr.diff().clamp(min=1)[(..., *[None] * (src.ndim - indptr.ndim))]
+        values = sums.div(counts, rounding_mode="trunc")
+    else:
+        is_plain = dim == 0 and _rows.suits_our_ops(src)
+        results = _reduce_all_rows(src, indptr, reduce) if is_plain else None
+        values, arg = results or _reduce_with_gaps(src, indptr, dim, reduce)
     if out is None:
         return in_dtype(values, src.dtype), arg
     check_out(out, src, dim, values.shape[dim])
     return out.copy_(values), arg
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
@@ -86,25 +96,25 @@ def segment_csr(
     return _reduce(src, indptr, out, reducer(reduce))[0]
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """The sum of each segment."""
     return _reduce(src, indptr, out, "sum")[0]
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_add_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Another name for `segment_sum_csr`."""
     return _reduce(src, indptr, out, "sum")[0]
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """The mean of each segment, or 0. That of integers is cut toward zero."""
     return _reduce(src, indptr, out, "mean")[0]
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -112,7 +122,7 @@ def segment_min_csr(
     return _reduce(src, indptr, out, "min")
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -120,7 +130,7 @@ def segment_max_csr(
     return _reduce(src, indptr, out, "max")
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Repeats each row of `src` for the members of its segment. Gaps get 0, or keep `out`."""
     dim = _last_axis(indptr, src)

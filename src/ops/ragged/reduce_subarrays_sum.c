@@ -4,10 +4,12 @@
 
 #include "core/arrays.h"
 #include "core/segments/compensated.h"
+#include "core/segments/reduction.h"
 #include "core/segments/row_work.h"
 #include "sum_rows.h"
 
 O3L_NAMES(reduce_subarrays_sum, (values, row_splits), (out));
+O3L_NAMES(reduce_subarrays_sum_grad, (out_gradient, row_splits, num_values), (out));
 
 enum { ROW_COST = 16, ROWS_PER_CHECK = 1 << 17, WORK_PER_TASK = 1 << 18 };
 
@@ -92,7 +94,7 @@ static int sum_all_rows(o3l_call *call, struct summation *summation)
 }
 
 /* A sum that is not finite may have overflowed only on the way. Scaled terms cannot. */
-static int redo_overflowed(o3l_call *call, void *context, int64_t begin, int64_t end)
+static int redo_floats(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct summation *summation = context;
     const struct row_work rows = work_of(summation);
@@ -114,6 +116,44 @@ static int redo_overflowed(o3l_call *call, void *context, int64_t begin, int64_t
     return O3L_OK;
 }
 
+static int redo_integers(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct summation *summation = context;
+    const struct row_work rows = work_of(summation);
+    const o3l_array values = {.data = (void *)summation->rows.values,
+                              .dtype = summation->rows.dtype};
+    for (int64_t row = begin, tally = 0; row < end; row++) {
+        __int128 sum = 0;
+        for (int64_t i = row_start(&rows, row), stop = row_start(&rows, row + 1); i < stop; i++) {
+            sum += integer_at(&values, i);
+            if (o3l_poll_after(call, &tally, 1))
+                return O3L_FAILED;
+        }
+        if (store_exact_sum(call, sum, values.dtype, false, row,
+                            (char *)summation->rows.sums + row * o3l_item_bytes(values.dtype)))
+            return O3L_FAILED;
+    }
+    return O3L_OK;
+}
+
+int sum_each_row(o3l_call *call, const o3l_array *values, const int64_t *splits, o3l_array *sums,
+                 bool wraps)
+{
+    atomic_bool has_overflowed = false;
+    struct summation summation = {{values->data, values->size, splits, sums->data, values->dtype},
+                                  sums->size,
+                                  PICK_VARIANT(sum_rows, call, values->dtype),
+                                  &has_overflowed};
+    if (sum_all_rows(call, &summation) != O3L_OK)
+        return O3L_FAILED;
+    if (!has_overflowed)
+        return O3L_OK;
+    if (values->dtype == O3L_F32 || values->dtype == O3L_F64)
+        return o3l_parallel_for(call, sums->size, ROWS_PER_CHECK, redo_floats, &summation);
+    /* In order, so that the error names the first row at fault. */
+    return wraps ? O3L_OK : serial_for(call, sums->size, ROWS_PER_CHECK, redo_integers, &summation);
+}
+
 static int reduce_subarrays_sum(o3l_call *call)
 {
     struct reduce_subarrays_sum_args args = reduce_subarrays_sum_args(call);
@@ -121,19 +161,37 @@ static int reduce_subarrays_sum(o3l_call *call)
     int64_t row_count = values->size ? splits->size - 1 : 0;
     o3l_array *sums =
         o3l_output_1d(call, O3L_RESULT(reduce_subarrays_sum, out), values->dtype, row_count);
-    if (!sums)
+    return sums ? sum_each_row(call, values, splits->data, sums, false) : O3L_FAILED;
+}
+
+static int spread_sums(o3l_call *call, const o3l_array *gradient, const int64_t *given,
+                       o3l_array *out)
+{
+    const struct row_work rows = {given, gradient->size, out->size, 0};
+    int64_t *splits = o3l_scratch(call, gradient->size + 1, sizeof *splits);
+    if (!splits)
         return O3L_FAILED;
-    atomic_bool has_overflowed = false;
-    struct summation summation = {
-        {values->data, values->size, splits->data, sums->data, values->dtype},
-        row_count,
-        PICK_VARIANT(sum_rows, call, values->dtype),
-        &has_overflowed};
-    if (sum_all_rows(call, &summation) != O3L_OK)
-        return O3L_FAILED;
-    return has_overflowed
-               ? o3l_parallel_for(call, row_count, ROWS_PER_CHECK, redo_overflowed, &summation)
-               : O3L_OK;
+    splits[0] = row_start(&rows, 0);
+    for (int64_t row = 1; row <= gradient->size; row++)
+        splits[row] = larger(splits[row - 1], row_start(&rows, row));
+    struct reduction backward = {.segments = {gradient->size, splits, NULL},
+                                 .reducer = REDUCE_SUM,
+                                 .dtype = out->dtype,
+                                 .channels = 1,
+                                 .values = out->data,
+                                 .results = gradient->data};
+    return spread_to_all_rows(call, &backward, out->size);
+}
+
+static int reduce_subarrays_sum_grad(o3l_call *call)
+{
+    struct reduce_subarrays_sum_grad_args args = reduce_subarrays_sum_grad_args(call);
+    const o3l_array *gradient = args.out_gradient->array;
+    o3l_array *out = o3l_output_1d(call, O3L_RESULT(reduce_subarrays_sum_grad, out),
+                                   gradient->dtype, args.num_values->integer);
+    if (!out || !out->size)
+        return out ? O3L_OK : O3L_FAILED;
+    return spread_sums(call, gradient, args.row_splits->array->data, out);
 }
 
 const o3l_op reduce_subarrays_sum_op = {
@@ -143,11 +201,14 @@ const o3l_op reduce_subarrays_sum_op = {
                 "promote values: bool | u8 | i8 | u16 | i16 -> i64\n"
                 "row_splits: splits[R] within V unless V == 0\n"
                 "-> out: T[R] if V > 0 else [0]\n"
+                "gradient values: reduce_subarrays_sum_grad(out_gradient=grad(out), num_values=V)\n"
+                "linear values\n"
                 "linear_time\n",
     .doc = "Sum each row of a ragged array.\n"
            "\n"
-           "An empty row gives 0, int32 and int64 wrap round, and narrower integers and booleans "
-           "are summed in int64. Without any values the result is empty "
+           "An empty row gives 0. Booleans and integers under 32 bits are summed in int64, and an "
+           "integer sum that does not fit its dtype is an error. Without any values the result is "
+           "empty "
            "too, whatever the splits say: Open3D's convolutions pass an empty array to mean none.\n"
            "@param values The rows, one after another.\n"
            "@param row_splits Row i runs from splits[i] up to splits[i + 1].\n"
@@ -159,4 +220,27 @@ const o3l_op reduce_subarrays_sum_op = {
            "array([6., 0., 4.])\n",
     .run = reduce_subarrays_sum,
     .names = reduce_subarrays_sum_names,
+};
+
+const o3l_op reduce_subarrays_sum_grad_op = {
+    .signature = "open3dlike::reduce_subarrays_sum_grad(Tensor out_gradient, Tensor row_splits, "
+                 "int num_values) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "out_gradient: T[G]\n"
+                "num_values: >= 0\n"
+                "row_splits: splits[R] within num_values unless num_values == 0\n"
+                "require G == R or num_values == 0\n"
+                "-> out: T[num_values]\n"
+                "internal\n",
+    .doc = "The gradient of reduce_subarrays_sum with respect to its values.\n"
+           "@param out_gradient The gradient of the sums.\n"
+           "@param row_splits As they were given to the op.\n"
+           "@param num_values How many values there were.\n"
+           "@return out The gradient of each value, or 0 for one that is in no row.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> ops._internal.reduce_subarrays_sum_grad([3.0, 1.0], [1, 3, 4], 4)\n"
+           "array([0., 3., 3., 1.])\n",
+    .run = reduce_subarrays_sum_grad,
+    .names = reduce_subarrays_sum_grad_names,
 };

@@ -4,7 +4,7 @@
 
 #include "core/segments/reduction.h"
 
-/* Lists the rows of each of `size` segments. `index` is i32 or i64. */
+/* Lists the rows of each of `size` segments. `index` is i32 or i64, and -1 leaves a row out. */
 int segments_of_index(o3l_call *call, struct segments *segments, const o3l_array *index,
                       int64_t size);
 

@@ -1,10 +1,33 @@
 /* segment_reduce, scatter_reduce and their gradients, which differ in how segments are given. */
-#include "reduce_ops.h"
+#include "scatter.h"
+#include "sum_rows.h"
 
-/* Sets all but the segments' members. Results come first, so that one too large is refused at once.
- */
-static int start_reduction(o3l_call *call, struct reduction *reduction, const o3l_array *values,
-                           int values_result, int arg_result)
+O3L_NAMES(segment_reduce, (values, row_splits, reduce, fill, lenient), (values, arg));
+O3L_NAMES(scatter_reduce, (values, index, size, reduce, fill, lenient), (values, arg));
+O3L_NAMES(segment_reduce_grad, (values_gradient, row_splits, arg, num_values, reduce), (out));
+O3L_NAMES(scatter_reduce_grad, (values_gradient, index, arg, reduce), (out));
+
+enum { SEGMENTS_PER_TASK = 1 << 17 };
+
+/* All but the results and the segments' members. */
+static struct reduction forward(const o3l_array *values, int64_t segments, int reducer,
+                                const o3l_array *fill, bool lenient)
+{
+    struct reduction reduction = {.segments.count = segments,
+                                  .reducer = (enum reducer)reducer,
+                                  .dtype = values->dtype,
+                                  .values = values->data,
+                                  .no_winner = lenient ? values->shape[0] : -1,
+                                  .starts_from_infinity = lenient,
+                                  .wraps = lenient};
+    reduction.fill.i64 = 0;
+    memcpy(&reduction.fill, fill->data, (size_t)o3l_item_bytes(fill->dtype));
+    return reduction;
+}
+
+/* Results come before any work, so that one too large is refused at once. NULL on failure. */
+static o3l_array *output_results(o3l_call *call, struct reduction *reduction,
+                                 const o3l_array *values, int values_result, int arg_result)
 {
     int64_t rows = reduction->segments.count;
     bool extreme = is_extreme(reduction->reducer);
@@ -12,50 +35,59 @@ static int start_reduction(o3l_call *call, struct reduction *reduction, const o3
     o3l_array *winners = extreme ? output_rows_like(call, arg_result, O3L_I64, values, rows)
                                  : o3l_output_1d(call, arg_result, O3L_I64, 0);
     if (!results || !winners)
-        return O3L_FAILED;
-    reduction->dtype = values->dtype;
+        return NULL;
     reduction->channels = rows ? results->size / rows : 0;
-    reduction->member_count = values->shape[0];
-    reduction->values = values->data;
     reduction->results = results->data;
     reduction->winners = extreme ? winners->data : NULL;
+    return results;
+}
+
+static int fill_empty_sums(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct reduction *reduction = context;
+    const int64_t *splits = reduction->segments.splits, item = o3l_item_bytes(reduction->dtype);
+    for (int64_t segment = begin; segment < end; segment++)
+        if (splits[segment] == splits[segment + 1])
+            memcpy((char *)reduction->results + segment * item, &reduction->fill, (size_t)item);
     return O3L_OK;
-}
-
-int run_segment_reduce(o3l_call *call, bool is_lenient)
-{
-    struct segment_reduce_args args = segment_reduce_args(call);
-    const o3l_array *values = args.values->array, *splits = args.row_splits->array;
-    struct reduction reduction = {.segments.count = splits->size - 1,
-                                  .reducer = (enum reducer)args.reduce->choice,
-                                  .is_lenient = is_lenient};
-    if (start_reduction(call, &reduction, values, O3L_RESULT(segment_reduce, values),
-                        O3L_RESULT(segment_reduce, arg)) ||
-        segments_of_splits(call, &reduction.segments, splits, values->shape[0]))
-        return O3L_FAILED;
-    return reduce_segments(call, &reduction);
-}
-
-int run_scatter_reduce(o3l_call *call, bool is_lenient)
-{
-    struct scatter_reduce_args args = scatter_reduce_args(call);
-    struct reduction reduction = {.segments.count = args.size->integer,
-                                  .reducer = (enum reducer)args.reduce->choice,
-                                  .is_lenient = is_lenient};
-    if (start_reduction(call, &reduction, args.values->array, O3L_RESULT(scatter_reduce, values),
-                        O3L_RESULT(scatter_reduce, arg)))
-        return O3L_FAILED;
-    return reduce_by_index(call, &reduction, args.index->array);
 }
 
 static int segment_reduce(o3l_call *call)
 {
-    return run_segment_reduce(call, false);
+    struct segment_reduce_args args = segment_reduce_args(call);
+    const o3l_array *values = args.values->array, *splits = args.row_splits->array;
+    struct reduction reduction = forward(values, splits->size - 1, args.reduce->choice,
+                                         args.fill->array, args.lenient->integer);
+    o3l_array *results =
+        output_results(call, &reduction, values, O3L_RESULT(segment_reduce, values),
+                       O3L_RESULT(segment_reduce, arg));
+    if (!results)
+        return O3L_FAILED;
+    if (reduction.channels == 1 && reduction.reducer == REDUCE_SUM) {
+        reduction.segments.splits = splits->data;
+        if (sum_each_row(call, values, splits->data, results, reduction.wraps) != O3L_OK)
+            return O3L_FAILED;
+        if (!reduction.fill.i64)
+            return O3L_OK;
+        return o3l_parallel_for(call, results->size, SEGMENTS_PER_TASK, fill_empty_sums,
+                                &reduction);
+    }
+    if (segments_of_splits(call, &reduction.segments, splits, values->shape[0]) != O3L_OK)
+        return O3L_FAILED;
+    return reduce_segments(call, &reduction);
 }
 
 static int scatter_reduce(o3l_call *call)
 {
-    return run_scatter_reduce(call, false);
+    struct scatter_reduce_args args = scatter_reduce_args(call);
+    const o3l_array *values = args.values->array;
+    struct reduction reduction = forward(values, args.size->integer, args.reduce->choice,
+                                         args.fill->array, args.lenient->integer);
+    if (!output_results(call, &reduction, values, O3L_RESULT(scatter_reduce, values),
+                        O3L_RESULT(scatter_reduce, arg)))
+        return O3L_FAILED;
+    return reduce_by_index(call, &reduction, args.index->array);
 }
 
 /* All but the segments. */
@@ -70,7 +102,7 @@ static struct reduction backward(const o3l_array *gradient, const o3l_array *win
                               .winners = winners ? winners->data : NULL};
 }
 
-int segment_reduce_grad(o3l_call *call)
+static int segment_reduce_grad(o3l_call *call)
 {
     struct segment_reduce_grad_args args = segment_reduce_grad_args(call);
     const o3l_array *gradient = args.values_gradient->array;
@@ -85,7 +117,7 @@ int segment_reduce_grad(o3l_call *call)
     return spread_segments(call, &reduction);
 }
 
-int scatter_reduce_grad(o3l_call *call)
+static int scatter_reduce_grad(o3l_call *call)
 {
     struct scatter_reduce_grad_args args = scatter_reduce_grad_args(call);
     const o3l_array *gradient = args.values_gradient->array, *index = args.index->array;
@@ -96,25 +128,38 @@ int scatter_reduce_grad(o3l_call *call)
     struct reduction reduction = backward(gradient, args.arg->array, result, args.reduce->choice);
     if (segments_of_index(call, &reduction.segments, index, gradient->shape[0]) != O3L_OK)
         return O3L_FAILED;
-    return spread_segments(call, &reduction);
+    return spread_to_all_rows(call, &reduction, index->size);
 }
 
 #define REDUCE_DOC                                                                                 \
-    "An empty segment gives 0, and NaN propagates. Booleans and integers under 32 bits are "       \
-    "summed in int64, and an integer sum that does not fit its dtype is an error. The mean of "    \
-    "booleans is float64, and that of integers is cut toward zero.\n" REDUCE_PARAMETERS            \
+    "NaN propagates. Booleans and integers under 32 bits are summed in int64, and an integer sum " \
+    "that does not fit its dtype is an error. The mean of booleans or integers is float64.\n"      \
+    "@param values A row of any shape for each member.\n"                                          \
+    "@param reduce What to make of the rows of a segment, channel by channel.\n"                   \
+    "@param fill The result of an empty segment.\n"                                                \
+    "@param lenient Lets integer sums wrap round, and starts an extreme from the infinity that "   \
+    "loses to every number, so that NaN never wins. Where nothing wins, the result is `fill`, "    \
+    "and `arg` is the number of rows.\n"                                                           \
+    "@return values A row for each segment.\n"                                                     \
     "@return arg For min and max, the lowest row of the input that holds the result, or -1 in an " \
     "empty segment. Otherwise empty.\n"
+#define GRADIENT_PARAMETERS                                                                        \
+    "@param values_gradient The gradient of the reduced values.\n"                                 \
+    "@param arg The op's other result. Only min and max need it.\n"                                \
+    "@param reduce As it was given to the op.\n"                                                   \
+    "@return out The gradient of each row of the values.\n"
 
 const o3l_op segment_reduce_op = {
-    .signature = "open3dlike::segment_reduce(Tensor values, Tensor row_splits, str reduce='sum') "
-                 "-> (Tensor values, Tensor arg)",
+    .signature = "open3dlike::segment_reduce(Tensor values, Tensor row_splits, str reduce='sum', "
+                 "*, Tensor fill=0, bool lenient=False) -> (Tensor values, Tensor arg)",
     .contract = "T: i32 | i64 | f32 | f64\n"
                 "values: T[V, ...]\n"
                 "row_splits: splits[R] of V\n"
                 "reduce: 'sum' | 'mean' | 'min' | 'max'\n"
                 "promote values: bool | u8 | i8 | u16 | i16 -> i64 if reduce == 'sum'\n"
-                "promote values: bool -> f64 if reduce == 'mean'\n"
+                "promote values: bool | u8 | i8 | u16 | i16 | u32 | i32 | u64 | i64 -> f64 "
+                "if reduce == 'mean'\n"
+                "fill: T[] setting\n"
                 "-> values: T[R, ...]\n"
                 "-> arg: i64[R, ...] if reduce == 'min' or reduce == 'max' else [0]\n"
                 "gradient values: segment_reduce_grad(values_gradient=grad(values), arg=arg, "
@@ -134,22 +179,26 @@ const o3l_op segment_reduce_op = {
 };
 
 const o3l_op scatter_reduce_op = {
-    .signature = "open3dlike::scatter_reduce(Tensor values, Tensor index, int size, str "
-                 "reduce='sum') -> (Tensor values, Tensor arg)",
+    .signature =
+        "open3dlike::scatter_reduce(Tensor values, Tensor index, int size, str "
+        "reduce='sum', *, Tensor fill=0, bool lenient=False) -> (Tensor values, Tensor arg)",
     .contract = "T: i32 | i64 | f32 | f64\n"
                 "values: T[V, ...]\n"
-                "index: i32 | i64 [V] in [0, size)\n"
+                "index: i32 | i64 [V] in [-1, size)\n"
                 "size: in [0, 2147483648)\n"
                 "reduce: 'sum' | 'mean' | 'min' | 'max'\n"
                 "require V < 2147483648\n"
                 "promote values: bool | u8 | i8 | u16 | i16 -> i64 if reduce == 'sum'\n"
-                "promote values: bool -> f64 if reduce == 'mean'\n"
+                "promote values: bool | u8 | i8 | u16 | i16 | u32 | i32 | u64 | i64 -> f64 "
+                "if reduce == 'mean'\n"
+                "fill: T[] setting\n"
                 "-> values: T[size, ...]\n"
                 "-> arg: i64[size, ...] if reduce == 'min' or reduce == 'max' else [0]\n"
                 "gradient values: scatter_reduce_grad(values_gradient=grad(values), arg=arg)\n"
                 "reduces values\n",
     .doc = "The sum, mean, minimum or maximum of the rows that have the same index.\n"
-           "\n" REDUCE_DOC "@param index The segment of each row, in any order.\n"
+           "\n" REDUCE_DOC "@param index The segment of each row, in any order. A row with -1 is "
+                           "left out, such as the noise of `dbscan`.\n"
            "@param size How many segments there are.\n"
            "@see segment_reduce, voxel_sample, voxel_pooling\n"
            "@example\n"
@@ -167,7 +216,7 @@ const o3l_op segment_reduce_grad_op = {
     .contract = "T: f32 | f64\n"
                 "values_gradient: T[R, ...]\n"
                 "row_splits: splits[R] of num_values\n"
-                "arg: i64[R, ...] | absent in [-1, num_values)\n"
+                "arg: i64[R, ...] | absent in [-1, num_values]\n"
                 "num_values: >= 0\n"
                 "reduce: 'sum' | 'mean' | 'min' | 'max'\n"
                 "require given(arg) or R == 0 or reduce == 'sum' or reduce == 'mean'\n"
@@ -189,8 +238,8 @@ const o3l_op scatter_reduce_grad_op = {
                  "arg, str reduce='sum') -> Tensor",
     .contract = "T: f32 | f64\n"
                 "values_gradient: T[R, ...]\n"
-                "index: i32 | i64 [V] in [0, R)\n"
-                "arg: i64[R, ...] | absent in [-1, V)\n"
+                "index: i32 | i64 [V] in [-1, R)\n"
+                "arg: i64[R, ...] | absent in [-1, V]\n"
                 "reduce: 'sum' | 'mean' | 'min' | 'max'\n"
                 "require given(arg) or R == 0 or reduce == 'sum' or reduce == 'mean'\n"
                 "require V < 2147483648 and R < 2147483648\n"

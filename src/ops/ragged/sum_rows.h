@@ -16,8 +16,13 @@ struct rows {
     o3l_dtype dtype;
 };
 
-/* Sets sums[begin] to sums[end - 1]; to 0 for a row that is too long. False if one is not finite.
- */
+/* Sets `sums` for each row of the splits, which may cover any part of the values. A sum of integers
+ * that does not fit is an error, unless it `wraps`. */
+int sum_each_row(o3l_call *call, const o3l_array *values, const int64_t *splits, o3l_array *sums,
+                 bool wraps);
+
+/* Sets sums[begin] to sums[end - 1]; to 0 for a row that is too long. False if one is not finite,
+ * or if integers wrapped round on the way. */
 typedef bool sum_rows_kernel(const struct rows *rows, int64_t begin, int64_t end);
 DECLARE_VARIANTS(sum_rows_kernel, sum_rows);
 

@@ -21,12 +21,17 @@ def by_index(values, reduce):
     return ops.scatter_reduce(values, np.ones(len(values), "i4"), 2, reduce).values[1]
 
 
+def by_subarrays(values, _):
+    return np.concatenate([ops.reduce_subarrays_sum(each, [0, len(each)]) for each in values.T])
+
+
 def by_voxel(values, reduce):
     assert reduce == "mean"
     return ops.voxel_pooling(np.zeros((len(values), 3)), values, 1).pooled_features[0]
 
 
 each_route = pytest.mark.parametrize("route", [by_splits, by_index])
+each_sum = pytest.mark.parametrize("route", [by_splits, by_index, by_subarrays])
 each_mean = pytest.mark.parametrize("route", [by_splits, by_index, by_voxel])
 
 
@@ -35,12 +40,12 @@ def extremes(rng, dtype, shape):
     return rng.choice(np.array([least, least + 1, 0, 1, most - 1, most], dtype), shape)
 
 
-@each_route
+@each_sum
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_integer_sums_are_right_or_refused(route, dtype):
     rng = np.random.default_rng(0)
     limits = np.iinfo("i4" if dtype == "i4" else "i8")
-    for shape in [(1, 1), (2, 1), (3, 1), (5, 1), (2, 2), (70, 1), (3, 70), (40000, 2)] * 6:
+    for shape in [(1, 1), (2, 1), (3, 1), (5, 1), (2, 2), (70, 1), (3, 70), (40000, 2), (70000, 1)] * 3:
         values = extremes(rng, dtype, shape)
         sums = values.astype(object).sum(axis=0)
         if all(limits.min <= each <= limits.max for each in sums):
@@ -50,23 +55,30 @@ def test_integer_sums_are_right_or_refused(route, dtype):
                 route(values, "sum")
 
 
-@each_route
+@each_sum
 @pytest.mark.parametrize("dtype", ["i4", "i8"])
-@pytest.mark.parametrize("half", [2, 3000])
-def test_only_the_total_must_fit(route, dtype, half):
+@pytest.mark.parametrize(("half", "channels"), [(2, 70), (3000, 70), (2, 1), (70000, 1)])
+def test_only_the_total_must_fit(route, dtype, half, channels):
     most = np.iinfo(dtype).max
     values = np.repeat(np.array([most, -most, 7], dtype), [half, half, 1])[:, None]
-    assert_same(route(np.tile(values, 70), "sum"), np.full(70, 7, dtype))
+    assert_same(route(np.tile(values, channels), "sum"), np.full(channels, 7, dtype))
 
 
 @each_mean
 @pytest.mark.parametrize("dtype", INTEGERS)
-def test_integer_means_are_exact(route, dtype):
+def test_the_mean_of_integers_has_its_fraction(route, dtype):
+    keeps_dtype = route is by_voxel and dtype in ("i4", "i8")  # as in Open3D
+    wanted = np.array([1], dtype) if keeps_dtype else np.array([1.5])
+    assert_same(route(np.array([[1], [2]], dtype), "mean"), wanted)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_a_voxels_integer_mean_is_exact(dtype):
     rng = np.random.default_rng(0)
     for shape in (1, 9), (2, 1), (3, 70), (5000, 3):
         values = extremes(rng, dtype, shape)
         wanted = [int(Fraction(each, len(values))) for each in values.astype(object).sum(axis=0)]
-        assert route(values, "mean").tolist() == wanted
+        assert by_voxel(values, "mean").tolist() == wanted
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u2", "i2"])
@@ -106,7 +118,7 @@ def test_a_long_float64_sum_stays_accurate(route, channels):
 @each_route
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("half", [2, 3000])
-@pytest.mark.parametrize("channels", [slice(None), slice(0, 2), slice(2, 6)])
+@pytest.mark.parametrize("channels", [slice(None), slice(0, 2), slice(2, 6), slice(0, 1), slice(1, 2)])
 def test_sums_overflow_only_if_the_true_one_does(route, dtype, half, channels):
     big, tiny = dtype(2.0 ** (np.finfo(dtype).maxexp - 1)), np.finfo(dtype).smallest_subnormal
     rows = np.array(
@@ -134,7 +146,7 @@ def test_an_index_with_more_segments_than_fit_the_cache(order):
         ops.scatter_reduce(values, index, size).values,
         np.bincount(index, values, size).astype("f4"),
     )
-    counts = ops._internal.lenient_scatter_reduce(np.ones(count, "i8"), index, size).values
+    counts = ops.scatter_reduce(np.ones(count, "i8"), index, size).values
     assert_same(counts, np.bincount(index, minlength=size))
     first = np.full(size, -1)
     first[index[::-1]] = np.arange(count)[::-1]
@@ -162,10 +174,8 @@ def test_lenient_extremes(dtype, channels, reduce):
         wanted[segment, won] = sign * rows.max(axis=0)[won]
         arg[segment, won] = splits[segment] + rows.argmax(axis=0)[won]
     index = np.repeat(np.arange(9), lengths)
-    assert_same(ops._internal.lenient_segment_reduce(sign * values, splits, reduce), (wanted, arg))
-    assert_same(
-        ops._internal.lenient_scatter_reduce(sign * values, index, 9, reduce), (wanted, arg)
-    )
+    assert_same(ops.segment_reduce(sign * values, splits, reduce, lenient=True), (wanted, arg))
+    assert_same(ops.scatter_reduce(sign * values, index, 9, reduce, lenient=True), (wanted, arg))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

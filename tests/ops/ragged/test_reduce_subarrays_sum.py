@@ -24,7 +24,7 @@ def check(values, splits):
 def random_values(rng, count, dtype):
     if np.dtype(dtype).kind == "f":
         return rng.normal(1, 2, count).astype(dtype)
-    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, count, dtype)
+    return rng.integers(np.iinfo(dtype).min >> 20, np.iinfo(dtype).max >> 20, count, dtype)
 
 
 @golden("reduce_subarrays_sum")

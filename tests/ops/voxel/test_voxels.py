@@ -265,7 +265,7 @@ NAN, INF = [0, np.nan, 0], [np.inf] * 3
         (ops.voxel_pooling, ([NAN], [[1]], 1), "positions must be finite"),
         (ops.voxel_pooling, (TWO, TWO, 1e-60), "voxel_size must be finite and > 0"),
         (ops.voxel_pooling, (-TWO, TWO, 1e-16), r"positions\[1\] .* beyond 2\^53"),
-        (ops.voxel_pooling, (TWO, TWO[..., None], 1), "features has invalid shape"),
+        (ops.voxel_pooling, (TWO, TWO[:1], 1), "features has invalid shape"),
         (ops.voxel_pooling, (TWO, TWO, 1, "max"), "position_fn must be one of"),
         (ops.voxel_pooling, (TWO, TWO, 1, "center", "center"), "feature_fn must be one of"),
         (ops.voxel_pooling_grad, (TWO, TWO, 1, TWO[:1], TWO[:1]), "1 rows for 2 cells"),
@@ -289,3 +289,24 @@ NAN, INF = [0, np.nan, 0], [np.inf] * 3
 def test_errors(op, arguments, message):
     with pytest.raises(OpError, match=message):
         op(*arguments)
+
+
+@pytest.mark.parametrize("position_fn", ["average", "nearest_neighbor", "center"])
+@pytest.mark.parametrize("feature_fn", ["average", "nearest_neighbor", "max"])
+@pytest.mark.parametrize("origin", [0, 1e10])
+def test_pooling_leaves_out_missing_points(position_fn, feature_fn, origin):
+    rng, options = np.random.default_rng(0), (position_fn, feature_fn)
+    points, values = rng.normal(origin, 2, (300, 3)), rng.normal(size=300)
+    kept = rng.random(300) < 0.8
+    points[~kept, rng.integers(0, 3, (~kept).sum())] = rng.choice([np.nan, np.inf], (~kept).sum())
+    clean = ops.voxel_pooling(points[kept], values[kept, None], 1, *options)
+    got = ops.voxel_pooling(points, values, 1, *options, nan_policy="omit")
+    assert_same(got, (clean[0], clean[1][:, 0]))
+    alone = ops.voxel_pooling(points, None, 1, *options, nan_policy="omit")
+    assert_same(alone, (clean[0], clean[1][:, :0]))
+
+    wanted = np.zeros(300)
+    wanted[kept] = ops.voxel_pooling_grad(points[kept], values[kept], 1, *got, *options)
+    assert_same(ops.voxel_pooling_grad(points, values, 1, *got, *options, nan_policy="omit"), wanted)
+    with pytest.raises(OpError, match="nan_policy"):
+        ops.voxel_pooling(points, values, 1)

@@ -17,16 +17,9 @@ def results(dtype):
         yield ops.scatter_reduce_grad(reduced.values, index[::2], reduced.arg, reduce)
         yield from ops.segment_reduce(values, [0, 3, 290000, 300000], reduce)
         yield ops.segment_reduce_grad(rows[:2], [0, 9, 140000], [[0, 1], [9, 99]], 140000, reduce)
-        lenient = ops._internal.lenient_scatter_reduce(rows, index[::2], 6000, reduce)
-        yield from lenient
-        yield ops._internal.lenient_scatter_reduce_grad(
-            lenient.values, index[::2], lenient.arg, reduce
-        )
-        lenient = ops._internal.lenient_segment_reduce(values, splits, reduce)
-        yield from lenient
-        yield ops._internal.lenient_segment_reduce_grad(
-            lenient.values, splits, lenient.arg, 300000, reduce
-        )
+        yield from ops.scatter_reduce(values, index - 1, 6000, reduce, fill=7, lenient=True)
+        yield from ops.segment_reduce(values, splits, reduce, fill=7, lenient=True)
+    yield ops._internal.reduce_subarrays_sum_grad(values[:2], [5, 9, 290000], 300000)
     yield ops.scatter_reduce(values, index, 5000).values
     some, groups = values[:40000], index[:40000]
     yield ops._internal.scatter_softmax(some, groups, 5000)

@@ -11,6 +11,7 @@ def results(dtype):
     pooled = ops.voxel_pooling(some, some, 3, "nearest_neighbor", "max")
     yield from pooled
     yield ops.voxel_pooling_grad(some, some, 3, *pooled, "nearest_neighbor", "max")
+    yield ops._internal.voxel_pooling_positions_grad(some, 3, *pooled)
     yield from contrib.subsample_batch(some, [70000, 0, 70000], some, labels, 4, max_p=3000)
     voxels = ops.voxel_sample(points, 3, pick="random")
     yield from voxels

@@ -10,7 +10,7 @@ from open3dlike.compat.torch_scatter._groups import Groups, in_dtype, widened
 _NEGLIGIBLE = 1e-12
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter_logsumexp(
     src: Tensor,
     index: Tensor,

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from open3dlike.compat._torch import scriptable
+from open3dlike.compat.torch_scatter import _rows
 from open3dlike.compat.torch_scatter._groups import Groups, in_dtype, widened
 
 
@@ -10,20 +11,20 @@ def _centered(groups: Groups, values: Tensor) -> Tensor:
     return values - groups.gather(groups.extreme(values.detach(), "max")[0])
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
     """The weight of each value among those that share its index."""
     groups, values = Groups(src, index, dim, None, dim_size), widened(src)
-    if src.numel() > groups.length:
+    if src.numel() > groups.length and _rows.suits_our_ops(src):
         return in_dtype(groups.softmax(values), src.dtype)
     # The fused op has the channels in its vector lanes, so a single one is quicker in steps.
     powers = _centered(groups, values).exp()
     return in_dtype(powers / groups.gather(groups.reduce(powers, "sum")), src.dtype)
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:

@@ -6,7 +6,7 @@ from open3dlike.compat._torch import scriptable
 from open3dlike.compat.torch_scatter._groups import Groups, in_dtype, widened
 
 
-@scriptable("torch_scatter")
+@scriptable("torch_scatter", copies=False)
 def scatter_std(
     src: Tensor,
     index: Tensor,
@@ -21,5 +21,8 @@ def scatter_std(
     if out is not None:
         squares = squares + out
     divisors = (groups.counts() - int(unbiased)).clamp_(min=1).to(values.dtype) + 1e-6
-    result = (squares / divisors).sqrt()
+    # The root has no derivative at 0, where equal values get the gradient 0.
+    variances = squares / divisors
+    is_zero = variances == 0
+    result = variances.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0)
     return in_dtype(result, src.dtype) if out is None else out.copy_(result)

@@ -56,6 +56,22 @@ static int sum_exactly(o3l_call *call, void *context, int64_t begin, int64_t end
     return O3L_OK;
 }
 
+int store_exact_sum(o3l_call *call, __int128 sum, o3l_dtype dtype, bool wraps, int64_t segment,
+                    void *result)
+{
+    bool wide = dtype == O3L_I64;
+    if (sum != (wide ? (int64_t)sum : (int32_t)sum) && !wraps)
+        return o3l_fail(call, O3L_BAD_VALUE,
+                        "values has a sum that does not fit %s, about %.3g in segment %" PRId64
+                        ": convert them to %s",
+                        wide ? "int64" : "int32", (double)sum, segment, wide ? "float64" : "int64");
+    if (wide)
+        *(int64_t *)result = (int64_t)sum;
+    else
+        *(int32_t *)result = (int32_t)sum;
+    return O3L_OK;
+}
+
 static int reduce_integers(o3l_call *call, const struct reduction *reduction, int64_t segment)
 {
     int64_t length = length_of(reduction, segment), channels = reduction->channels;
@@ -65,21 +81,14 @@ static int reduce_integers(o3l_call *call, const struct reduction *reduction, in
                                o3l_scratch(call, pieces * channels, sizeof(__int128))};
     if (!exact.sums || o3l_parallel_for(call, length, grain, sum_exactly, &exact))
         return O3L_FAILED;
-    bool wide = reduction->dtype == O3L_I64;
+    int64_t item = o3l_item_bytes(reduction->dtype);
     for (int64_t i = channels; i < pieces * channels; i++)
         exact.sums[i % channels] += exact.sums[i];
     for (int64_t channel = 0; channel < channels; channel++) {
         __int128 result = exact.sums[channel] / (reduction->reducer == REDUCE_MEAN ? length : 1);
-        if (result != (wide ? (int64_t)result : (int32_t)result) && !reduction->is_lenient)
-            return o3l_fail(call, O3L_BAD_VALUE,
-                            "values has a sum that does not fit %s, about %.3g in segment %" PRId64
-                            ": convert them to %s",
-                            wide ? "int64" : "int32", (double)result, segment,
-                            wide ? "float64" : "int64");
-        if (wide)
-            ((int64_t *)reduction->results)[segment * channels + channel] = (int64_t)result;
-        else
-            ((int32_t *)reduction->results)[segment * channels + channel] = (int32_t)result;
+        if (store_exact_sum(call, result, reduction->dtype, reduction->wraps, segment,
+                            (char *)reduction->results + (segment * channels + channel) * item))
+            return O3L_FAILED;
     }
     return O3L_OK;
 }
@@ -110,7 +119,6 @@ static int reduce_pieces(o3l_call *call, struct reduction *pieces, int64_t segme
     int64_t start = pieces->segments.splits[segment], length = length_of(pieces, segment);
     int64_t count = pieces->segments.count = pieces_of(length, PIECE_LENGTH);
     int64_t results = count * pieces->channels;
-    pieces->is_partial = true;
     if (!(pieces->segments.splits = o3l_scratch(call, count + 1, sizeof(int64_t))) ||
         !(pieces->results = o3l_scratch(call, results, o3l_item_bytes(pieces->dtype))) ||
         (pieces->winners && !(pieces->winners = o3l_scratch(call, results, sizeof(int64_t)))))
@@ -123,6 +131,10 @@ static int reduce_pieces(o3l_call *call, struct reduction *pieces, int64_t segme
 static int reduce_long_extreme(o3l_call *call, const struct reduction *reduction, int64_t segment)
 {
     struct reduction pieces = *reduction, whole = *reduction;
+    /* A piece in which nothing wins must not win among the pieces. */
+    float loser = reduction->reducer == REDUCE_MAX ? -INFINITY : INFINITY;
+    pieces.fill =
+        reduction->dtype == O3L_F32 ? (union element){.f32 = loser} : (union element){.f64 = loser};
     if (reduce_pieces(call, &pieces, segment) != O3L_OK)
         return O3L_FAILED;
     int64_t channels = reduction->channels;
@@ -133,7 +145,7 @@ static int reduce_long_extreme(o3l_call *call, const struct reduction *reduction
     if (reduce_all(call, &whole) != O3L_OK)
         return O3L_FAILED;
     for (int64_t i = 0; whole.winners && i < channels; i++)
-        if (whole.winners[i] != no_winner(reduction))
+        if (whole.winners[i] != reduction->no_winner)
             whole.winners[i] = pieces.winners[whole.winners[i] * channels + i];
     return O3L_OK;
 }
@@ -185,6 +197,10 @@ static reduce_kernel *pick_kernel(const o3l_call *call, const struct reduction *
     static reduce_kernel *const narrow[] = {VARIANTS_OF(reduce_short_segments, f32)};
     static reduce_kernel *const wide[] = {VARIANTS_OF(reduce_short_segments, f64)};
     static width_query *const widths[] = {VARIANTS_OF(reduction_vector_bytes, f32)};
+    bool is_float_mean = reduction->reducer == REDUCE_MEAN && !holds_integers(reduction);
+    if (reduction->channels == 1 && !reduction->segments.members &&
+        (is_float_mean || is_extreme(reduction->reducer)))
+        return PICK_VARIANT(reduce_short_runs, call, reduction->dtype);
     int64_t item_bytes = o3l_item_bytes(reduction->dtype);
     bool widens = reduction->compensates && reduction->channels == WIDENED_CHANNELS;
     int64_t row_bytes = reduction->channels * (widens ? 8 : item_bytes);
@@ -234,4 +250,14 @@ int spread_segments(o3l_call *call, const struct reduction *reduction)
     int64_t members = reduction->channels ? splits[reduction->segments.count] - splits[0] : 0;
     return o3l_parallel_for(call, members, members_per_task(reduction), spread_range,
                             (void *)reduction);
+}
+
+int spread_to_all_rows(o3l_call *call, const struct reduction *reduction, int64_t rows)
+{
+    const struct segments *segments = &reduction->segments;
+    int64_t bytes = rows * reduction->channels * o3l_item_bytes(reduction->dtype);
+    if (segments->splits[segments->count] - segments->splits[0] < rows &&
+        o3l_zero(call, reduction->values, bytes) != O3L_OK)
+        return O3L_FAILED;
+    return spread_segments(call, reduction);
 }

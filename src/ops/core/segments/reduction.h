@@ -7,6 +7,14 @@
 
 O3L_CHOICES(reducer, REDUCE_SUM, REDUCE_MEAN, REDUCE_MIN, REDUCE_MAX);
 
+/* One value, in the member of its dtype. */
+union element {
+    float f32;
+    double f64;
+    int32_t i32;
+    int64_t i64;
+};
+
 struct reduction {
     struct segments segments;
     enum reducer reducer;
@@ -16,23 +24,33 @@ struct reduction {
     void *results;    /* a row for each segment */
     int64_t *winners; /* like the results: the first member that holds the extreme. May be NULL. */
 
-    /* torch_scatter's rules. Integer sums wrap round. NaN never wins, nor does the infinity that
-     * loses to every number. Where nothing wins the result is 0, and the winner `member_count`. */
-    bool is_lenient;
-    int64_t member_count;
+    /* What a segment gets if it is empty, or if nothing wins. `no_winner` must be no member. */
+    union element fill;
+    int64_t no_winner;
 
-    /* Set by reduce_segments: */
-    bool compensates; /* Sums of f32 are as good as if rounded twice. */
-    bool is_partial;  /* Where nothing wins, the result is that infinity. */
+    /* An extreme of floats starts from the infinity that loses to every number, and only a better
+     * value wins. Otherwise it starts from the first member, and NaN wins. */
+    bool starts_from_infinity;
+    bool wraps; /* A sum of integers that does not fit wraps round, and is no error. */
+
+    bool compensates; /* Set by reduce_segments: sums of f32 are as good as if rounded twice. */
 };
 
-/* From the values to the results and winners. An empty segment gives 0 and -1, and NaN wins. A sum
- * of floats is infinite only if the true sum is too large, and one of integers is then an error.
- * The mean of integers is exact, and cut toward zero. */
+/* From the values to the results and winners. A sum of floats is infinite only if the true sum is
+ * too large. The mean of integers is exact, and cut toward zero. */
 int reduce_segments(o3l_call *call, const struct reduction *reduction);
 
-/* The gradient: from the results, and the winners of an extreme, to the values. */
+/* The gradient: from the results, and the winners of an extreme, to the values. A row of the values
+ * that is no member is not written. */
 int spread_segments(o3l_call *call, const struct reduction *reduction);
+
+/* The same, with zeros for those of the `rows` that are no members. */
+int spread_to_all_rows(o3l_call *call, const struct reduction *reduction, int64_t rows);
+
+/* Sets `result`, of i32 or i64, or fails if the sum of that segment does not fit and may not wrap.
+ */
+int store_exact_sum(o3l_call *call, __int128 sum, o3l_dtype dtype, bool wraps, int64_t segment,
+                    void *result);
 
 static inline bool is_extreme(enum reducer reducer)
 {
@@ -42,11 +60,6 @@ static inline bool is_extreme(enum reducer reducer)
 static inline bool holds_integers(const struct reduction *reduction)
 {
     return reduction->dtype == O3L_I32 || reduction->dtype == O3L_I64;
-}
-
-static inline int64_t no_winner(const struct reduction *reduction)
-{
-    return reduction->is_lenient ? reduction->member_count : -1;
 }
 
 /* The longest segment that the kernel reduces. */
@@ -59,6 +72,9 @@ enum { WIDENED_CHANNELS = 4 };
  * its number, or else `end`. In the second case, the sums that are finite are good. */
 typedef int64_t reduce_kernel(const struct reduction *reduction, int64_t begin, int64_t end);
 DECLARE_VARIANTS(reduce_kernel, reduce_short_segments);
+
+/* The same for a mean of floats or an extreme, of one channel, without a list of members. */
+DECLARE_VARIANTS(reduce_kernel, reduce_short_runs);
 
 typedef int64_t width_query(void);
 DECLARE_VARIANTS(width_query, reduction_vector_bytes);

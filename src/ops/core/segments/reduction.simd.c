@@ -13,7 +13,7 @@ enum method {
     COMPENSATED_SUM,
     INTEGER_SUM,
     FLOAT_EXTREME,
-    LENIENT_EXTREME,
+    EXTREME_FROM_INFINITY,
     INTEGER_EXTREME
 };
 
@@ -26,6 +26,11 @@ typedef lane_int narrow_winners __attribute__((vector_size(WINNERS_PER_PART * RE
 ALWAYS_INLINE real *results_of(const struct reduction *reduction, struct tile tile)
 {
     return (real *)reduction->results + tile.segment * tile.channels + tile.channel;
+}
+
+ALWAYS_INLINE vec fill_of(const struct reduction *reduction)
+{
+    return (vec)splat_int((lane_int)(REAL_BYTES == 4 ? reduction->fill.i32 : reduction->fill.i64));
 }
 
 /* Returns whether all the sums are finite. */
@@ -150,13 +155,13 @@ ALWAYS_INLINE void store_winners(int64_t *to, ivec winners, int64_t base, int64_
 ALWAYS_INLINE bool extreme_of_tile(const struct reduction *reduction, struct tile tile,
                                    enum method method)
 {
-    const bool lenient = method == LENIENT_EXTREME;
+    const bool from_infinity = method == EXTREME_FROM_INFINITY;
     ivec flip = reduction->reducer == REDUCE_MAX ? splat_int(0)
                 : method == INTEGER_EXTREME      ? splat_int(-1)
                                                  : (ivec)splat((real)-0.0);
     int64_t base = tile.members ? 0 : tile.start, place = tile.start;
     vec best[VECTORS_PER_TILE], winners[VECTORS_PER_TILE];
-    if (lenient) {
+    if (from_infinity) {
         UNROLLED_FOR (int v = 0; v < tile.vectors; v++) {
             best[v] = splat(-INFINITY);
             winners[v] = (vec)splat_int(-1);
@@ -179,7 +184,7 @@ ALWAYS_INLINE bool extreme_of_tile(const struct reduction *reduction, struct til
                 best[v] = choose(stays, best[v], value);
                 winners[v] = choose(stays, winners[v], member);
             } else {
-                ivec wins = lenient ? value > best[v] : (ivec)value > (ivec)best[v];
+                ivec wins = from_infinity ? value > best[v] : (ivec)value > (ivec)best[v];
                 best[v] = choose(wins, value, best[v]);
                 winners[v] = choose(wins, member, winners[v]);
             }
@@ -187,13 +192,13 @@ ALWAYS_INLINE bool extreme_of_tile(const struct reduction *reduction, struct til
     }
     UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++) {
         vec result = (vec)((ivec)best[v] ^ flip);
-        if (lenient && !reduction->is_partial)
-            result = (vec)((ivec)result & ((ivec)winners[v] >= 0));
+        if (from_infinity)
+            result = choose((ivec)winners[v] >= 0, result, fill_of(reduction));
         store_lanes(results_of(reduction, tile) + v * LANES, result, tile.width);
         if (reduction->winners)
             store_winners(reduction->winners + tile.segment * tile.channels + tile.channel +
                               v * LANES,
-                          (ivec)winners[v], base, tile.width, lenient, no_winner(reduction));
+                          (ivec)winners[v], base, tile.width, from_infinity, reduction->no_winner);
     }
     return true;
 }
@@ -211,8 +216,10 @@ ALWAYS_INLINE bool reduce_tile(const struct reduction *reduction, struct tile ti
 
 static void clear_segment(const struct reduction *reduction, int64_t segment)
 {
-    int64_t channels = reduction->channels, none = no_winner(reduction);
-    memset((real *)reduction->results + segment * channels, 0, channels * sizeof(real));
+    int64_t channels = reduction->channels, none = reduction->no_winner;
+    for (int64_t i = 0; i < channels; i += LANES)
+        store_lanes((real *)reduction->results + segment * channels + i, fill_of(reduction),
+                    smaller(channels - i, LANES));
     for (int64_t i = 0; reduction->winners && i < channels; i++)
         reduction->winners[segment * channels + i] = none;
 }
@@ -258,8 +265,9 @@ int64_t VARIANT(reduce_short_segments)(const struct reduction *reduction, int64_
         return extreme ? reduce_each(reduction, begin, end, INTEGER_EXTREME, false)
                        : reduce_each(reduction, begin, end, INTEGER_SUM, false);
     if (extreme)
-        return reduction->is_lenient ? reduce_floats(reduction, begin, end, LENIENT_EXTREME)
-                                     : reduce_floats(reduction, begin, end, FLOAT_EXTREME);
+        return reduction->starts_from_infinity
+                   ? reduce_floats(reduction, begin, end, EXTREME_FROM_INFINITY)
+                   : reduce_floats(reduction, begin, end, FLOAT_EXTREME);
     if (REAL_BYTES == 4 && reduction->compensates && reduction->channels <= WIDENED_CHANNELS)
         return reduce_each(reduction, begin, end, WIDENED_SUM, true);
     return REAL_BYTES == 4 && reduction->compensates

@@ -1,5 +1,6 @@
-"""Our layers, which here also take tensors from other devices."""
+"""Our layers with Open3D's constants, which here also take tensors from other devices."""
 
+import inspect
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch.func import functional_call
 
 from open3dlike.compat._torch import on_cpu, other_device
 from open3dlike.compat.open3d._missing import missing_from
+from open3dlike.compat.open3d.ml.torch._constants import differentiating_only
 from open3dlike.torch import layers
 
 __all__ = list(layers.__all__)
@@ -14,6 +16,11 @@ __getattr__ = missing_from(__name__)
 
 
 class _OnCpu(torch.nn.Module):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Open3D ignores unknown keywords, and programs pass some, such as `name`."""
+        known = inspect.signature(super().__init__).parameters
+        super().__init__(*args, **{key: each for key, each in kwargs.items() if key in known})
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         call = super().__call__
         if other_device([*args, *kwargs.values()]) is None:
@@ -30,29 +37,35 @@ class _OnCpu(torch.nn.Module):
 class FixedRadiusSearch(_OnCpu, layers.FixedRadiusSearch):
     """Its rows come nearest first, since KPFCNN takes the first of each for the nearest."""
 
+    forward = differentiating_only(layers.FixedRadiusSearch.forward)
+
     def _options(self) -> dict[str, Any]:
         return super()._options() | {"sort": True}
 
 
 class KNNSearch(_OnCpu, layers.KNNSearch):
-    pass
+    forward = differentiating_only(layers.KNNSearch.forward)
 
 
 class RadiusSearch(_OnCpu, layers.RadiusSearch):
-    pass
+    forward = differentiating_only(layers.RadiusSearch.forward)
 
 
 class VoxelPooling(_OnCpu, layers.VoxelPooling):
-    pass
+    forward = differentiating_only(layers.VoxelPooling.forward, "features")
 
 
 class ContinuousConv(_OnCpu, layers.ContinuousConv):
-    pass
+    forward = differentiating_only(layers.ContinuousConv.forward, "inp_features")
+
+    def _search(self, *args: Any, **kwargs: Any) -> torch.Tensor | None:
+        with torch.no_grad():  # No gradient reaches the window function.
+            return super()._search(*args, **kwargs)
 
 
 class SparseConv(_OnCpu, layers.SparseConv):
-    pass
+    forward = differentiating_only(layers.SparseConv.forward, "inp_features")
 
 
 class SparseConvTranspose(_OnCpu, layers.SparseConvTranspose):
-    pass
+    forward = differentiating_only(layers.SparseConvTranspose.forward, "inp_features")

@@ -1,0 +1,325 @@
+/* Each chunk of the index has a table of its own, for the segments that it reaches, and the tables
+ * are then joined in order. */
+#include "scatter_tables.h"
+
+#include <math.h>
+#include <stdatomic.h>
+
+#include "core/segments/compensated.h"
+#include "core/sort/counting_sort.h"
+
+enum { ROWS_PER_TASK = 1 << 16, MAX_NARROW_CHANNELS = 4, SEGMENTS_PER_BLOCK = 256 };
+enum { TABLE_BYTES_PER_ROW = 48, SMALL_TABLE_BYTES = 1 << 21 };
+
+/* A segment's entry is a slot for the sum of each channel; for f64 then one for what rounding lost
+ * of each; and then the count, if a mean or the fill needs it. For an extreme it is the best rank,
+ * in one slot for values of 4 bytes and in two for those of 8. */
+union slot {
+    double real;
+    uint64_t integer;
+    int64_t whole;
+};
+
+struct table_sum {
+    const struct reduction *reduction;
+    struct counting_sort plan;
+    int64_t slots; /* of an entry */
+    bool counts;
+    union slot *tables;
+    atomic_bool overflowed;
+};
+
+#define INLINED static inline __attribute__((always_inline))
+
+/* Where the key at `place` is in the chunk's table. That is past its span for -1, and for a key
+ * that another thread has changed. */
+INLINED uint64_t key_at(const void *index, bool wide, int64_t place, struct key_chunk chunk)
+{
+    uint64_t key = wide ? ((const uint64_t *)index)[place] : ((const uint32_t *)index)[place];
+    return key - (uint64_t)chunk.low;
+}
+
+INLINED int64_t sum_slots(o3l_dtype dtype, int64_t channels, bool counts)
+{
+    return channels * (dtype == O3L_F64 ? 2 : 1) + counts;
+}
+
+INLINED void add_rows(struct table_sum *sum, int64_t begin, int64_t end, o3l_dtype dtype,
+                      int64_t channels, bool wide, bool counts)
+{
+    const struct key_chunk chunk = *chunk_at(&sum->plan, begin);
+    const void *index = sum->plan.keys, *values = sum->reduction->values;
+    const int64_t slots = sum_slots(dtype, channels, counts);
+    union slot *table = sum->tables + chunk.offset * slots;
+    bool wrapped = false;
+#pragma GCC unroll 4
+    for (int64_t i = begin; i < end; i++) {
+        uint64_t key = key_at(index, wide, i, chunk);
+        if (key >= (uint64_t)chunk.span)
+            continue;
+        union slot *entry = table + key * slots;
+        for (int64_t c = 0, at = i * channels; c < channels; c++, at++) {
+            if (dtype == O3L_F32)
+                entry[c].real += ((const float *)values)[at];
+            else if (dtype == O3L_F64)
+                ADD_COMPENSATED(entry[c].real, entry[channels + c].real,
+                                ((const double *)values)[at]);
+            else if (dtype == O3L_I32)
+                entry[c].whole += ((const int32_t *)values)[at];
+            else if (__builtin_add_overflow(entry[c].whole, ((const int64_t *)values)[at],
+                                            &entry[c].whole))
+                wrapped = true;
+        }
+        if (counts && (dtype == O3L_F32 || dtype == O3L_F64))
+            entry[slots - 1].real += 1;
+        else if (counts)
+            entry[slots - 1].whole += 1;
+    }
+    if (wrapped)
+        sum->overflowed = true;
+}
+
+/* The common case of one value a row leaves nothing to decide in the loop. */
+INLINED void add_rows_of(struct table_sum *sum, int64_t begin, int64_t end, o3l_dtype dtype)
+{
+    int64_t channels = sum->reduction->channels;
+    bool wide = sum->plan.wide, counts = sum->counts;
+    if (channels == 1 && wide && !counts)
+        add_rows(sum, begin, end, dtype, 1, true, false);
+    else if (channels == 1)
+        add_rows(sum, begin, end, dtype, 1, wide, counts);
+    else if (channels == 2)
+        add_rows(sum, begin, end, dtype, 2, wide, counts);
+    else if (channels == 3)
+        add_rows(sum, begin, end, dtype, 3, wide, counts);
+    else
+        add_rows(sum, begin, end, dtype, MAX_NARROW_CHANNELS, wide, counts);
+}
+
+/* Sets a number that rises as a value gets better, and tells whether the value can win at all. */
+INLINED bool order_at(const struct reduction *reduction, o3l_dtype dtype, int64_t row,
+                      uint64_t *order)
+{
+    const bool is_max = reduction->reducer == REDUCE_MAX;
+    const uint64_t sign = (uint64_t)1 << (8 * o3l_item_bytes(dtype) - 1), all = sign | (sign - 1);
+    if (dtype == O3L_I32 || dtype == O3L_I64) {
+        uint64_t bits = dtype == O3L_I32 ? ((const uint32_t *)reduction->values)[row]
+                                         : ((const uint64_t *)reduction->values)[row];
+        *order = bits ^ (is_max ? sign : sign - 1);
+        return true;
+    }
+    /* Adding 0 makes the two zeros tie. */
+    union element value;
+    bool is_usual;
+    if (dtype == O3L_F32) {
+        value.f32 = (is_max ? 1.0F : -1.0F) * ((const float *)reduction->values)[row] + 0;
+        *order = (uint32_t)(value.i32 ^ (value.i32 >> 31 | INT32_MIN));
+        is_usual = value.f32 > -INFINITY;
+    } else {
+        value.f64 = (is_max ? 1.0 : -1.0) * ((const double *)reduction->values)[row] + 0;
+        *order = (uint64_t)(value.i64 ^ (value.i64 >> 63 | INT64_MIN));
+        is_usual = value.f64 > -INFINITY;
+    }
+    if (__builtin_expect(is_usual, 1))
+        return true;
+    if (dtype == O3L_F32 ? isnan(value.f32) : isnan(value.f64))
+        *order = all;
+    return !reduction->starts_from_infinity;
+}
+
+/* A rank is a value's order above its row's complement, so the highest rank is the first winner,
+ * and 0 stands for none:
+ *
+ *     4-byte values   slot 0: | order, 32 bits | ~row, 32 bits |
+ *     8-byte values   slot 0: | 0 | ~row, 32 bits |    slot 1: | order, 64 bits | */
+INLINED void raise_rank(union slot *entry, int64_t slots, uint64_t low, uint64_t high)
+{
+    if (slots == 1) {
+        entry->integer = low > entry->integer ? low : entry->integer;
+        return;
+    }
+    uint64_t old_low = entry[0].integer, old_high = entry[1].integer;
+    uint64_t wins = -(uint64_t)(((unsigned __int128)high << 64 | low) >
+                                ((unsigned __int128)old_high << 64 | old_low));
+    entry[0].integer = old_low ^ ((old_low ^ low) & wins);
+    entry[1].integer = high > old_high ? high : old_high;
+}
+
+INLINED void rank_rows(const struct table_sum *sum, int64_t begin, int64_t end, o3l_dtype dtype,
+                       bool wide)
+{
+    const struct key_chunk chunk = *chunk_at(&sum->plan, begin);
+    const struct reduction reduction = *sum->reduction;
+    const void *index = sum->plan.keys;
+    const int64_t slots = o3l_item_bytes(dtype) / 4;
+    union slot *table = sum->tables + chunk.offset * slots;
+#pragma GCC unroll 2
+    for (int64_t i = begin; i < end; i++) {
+        uint64_t key = key_at(index, wide, i, chunk), order, row = (uint32_t)~i;
+        if (key < (uint64_t)chunk.span && order_at(&reduction, dtype, i, &order))
+            raise_rank(table + key * slots, slots, slots == 1 ? order << 32 | row : row, order);
+    }
+}
+
+INLINED void add_to_table_as(struct table_sum *sum, int64_t begin, int64_t end, o3l_dtype dtype)
+{
+    if (!is_extreme(sum->reduction->reducer))
+        add_rows_of(sum, begin, end, dtype);
+    else if (sum->plan.wide)
+        rank_rows(sum, begin, end, dtype, true);
+    else
+        rank_rows(sum, begin, end, dtype, false);
+}
+
+static int add_to_table(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    struct table_sum *sum = context;
+    if (sum->reduction->dtype == O3L_F32)
+        add_to_table_as(sum, begin, end, O3L_F32);
+    else if (sum->reduction->dtype == O3L_F64)
+        add_to_table_as(sum, begin, end, O3L_F64);
+    else if (sum->reduction->dtype == O3L_I32)
+        add_to_table_as(sum, begin, end, O3L_I32);
+    else
+        add_to_table_as(sum, begin, end, O3L_I64);
+    return O3L_OK;
+}
+
+/* Adds the entries [begin, end) of the other tables to `totals`, the table of all segments. */
+static void join_tables(struct table_sum *sum, union slot *totals, int64_t begin, int64_t end)
+{
+    bool wrapped = false;
+    for (int64_t i = 0, slots = sum->slots; i < sum->plan.chunk_count - 1; i++) {
+        const struct key_chunk chunk = sum->plan.chunks[i];
+        int64_t first = larger(begin, chunk.low) * slots;
+        int64_t stop = smaller(end, chunk.low + chunk.span) * slots;
+        const union slot *table = sum->tables;
+        int64_t shift = (chunk.offset - chunk.low) * slots;
+        if (is_extreme(sum->reduction->reducer))
+            for (int64_t at = first; at < stop; at += slots)
+                raise_rank(totals + at, slots, table[at + shift].integer,
+                           table[at + shift + slots - 1].integer);
+        else if (holds_integers(sum->reduction))
+            for (int64_t at = first; at < stop; at++)
+                wrapped |= __builtin_add_overflow(totals[at].whole, table[at + shift].whole,
+                                                  &totals[at].whole);
+        else
+            for (int64_t at = first; at < stop; at++)
+                totals[at].real += table[at + shift].real;
+    }
+    if (wrapped)
+        sum->overflowed = true;
+}
+
+INLINED void write_extremes(struct reduction reduction, const union slot *ranks, int64_t slots,
+                            int64_t begin, int64_t end)
+{
+    const int64_t item = 4 * slots;
+    for (int64_t segment = begin; segment < end; segment++) {
+        uint64_t rank = ranks[segment * slots].integer;
+        int64_t row = ~(uint32_t)rank;
+        const void *winner =
+            rank ? (const char *)reduction.values + row * item : (const char *)&reduction.fill;
+        memcpy((char *)reduction.results + segment * item, winner, (size_t)item);
+        reduction.winners[segment] = rank ? row : reduction.no_winner;
+    }
+}
+
+/* Returns whether the sums fit the dtype and, for f64, are finite. */
+INLINED bool write_totals(struct reduction reduction, const union slot *totals, int64_t begin,
+                          int64_t end, o3l_dtype dtype, int64_t channels, bool counts)
+{
+    const int64_t slots = sum_slots(dtype, channels, counts), item = o3l_item_bytes(dtype);
+    int fit = 1;
+    for (int64_t segment = begin; segment < end; segment++) {
+        const union slot *entry = totals + segment * slots;
+        bool is_empty = counts && !entry[slots - 1].integer;
+        bool divides = counts && reduction.reducer == REDUCE_MEAN;
+        for (int64_t c = 0, at = segment * channels; c < channels; c++, at++) {
+            if (is_empty) {
+                memcpy((char *)reduction.results + at * item, &reduction.fill, (size_t)item);
+            } else if (dtype == O3L_F32) {
+                ((float *)reduction.results)[at] =
+                    (float)(divides ? entry[c].real / entry[slots - 1].real : entry[c].real);
+            } else if (dtype == O3L_F64) {
+                double total = entry[c].real + entry[channels + c].real;
+                ((double *)reduction.results)[at] = divides ? total / entry[slots - 1].real : total;
+                fit &= fabs(total) < INFINITY;
+            } else if (dtype == O3L_I32) {
+                ((int32_t *)reduction.results)[at] = (int32_t)entry[c].whole;
+                fit &= entry[c].whole == (int32_t)entry[c].whole;
+            } else {
+                ((int64_t *)reduction.results)[at] = entry[c].whole;
+            }
+        }
+    }
+    return fit;
+}
+
+INLINED void write_results_as(struct table_sum *sum, const union slot *totals, int64_t begin,
+                              int64_t end, o3l_dtype dtype)
+{
+    const struct reduction *reduction = sum->reduction;
+    bool fit = true;
+    if (is_extreme(reduction->reducer))
+        write_extremes(*reduction, totals, o3l_item_bytes(dtype) / 4, begin, end);
+    else if (reduction->channels == 1 && !sum->counts)
+        fit = write_totals(*reduction, totals, begin, end, dtype, 1, false);
+    else
+        fit = write_totals(*reduction, totals, begin, end, dtype, reduction->channels, sum->counts);
+    if (!fit)
+        sum->overflowed = true;
+}
+
+static int write_results(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    struct table_sum *sum = context;
+    union slot *totals =
+        sum->tables + sum->plan.chunks[sum->plan.chunk_count - 1].offset * sum->slots;
+    join_tables(sum, totals, begin, end);
+    if (sum->reduction->dtype == O3L_F32)
+        write_results_as(sum, totals, begin, end, O3L_F32);
+    else if (sum->reduction->dtype == O3L_F64)
+        write_results_as(sum, totals, begin, end, O3L_F64);
+    else if (sum->reduction->dtype == O3L_I32)
+        write_results_as(sum, totals, begin, end, O3L_I32);
+    else
+        write_results_as(sum, totals, begin, end, O3L_I64);
+    return O3L_OK;
+}
+
+bool suits_a_table(const struct reduction *reduction)
+{
+    return reduction->channels <= (is_extreme(reduction->reducer) ? 1 : MAX_NARROW_CHANNELS);
+}
+
+int reduce_in_tables(o3l_call *call, const struct reduction *reduction, const o3l_array *index,
+                     bool *done)
+{
+    int64_t size = reduction->segments.count, mark = o3l_mark(call);
+    bool counts = reduction->reducer == REDUCE_MEAN || reduction->fill.i64;
+    struct table_sum sum = {
+        reduction,
+        {index->data, index->size, size, index->dtype == O3L_I64, .uses_ranges = true},
+        .slots = is_extreme(reduction->reducer)
+                     ? o3l_item_bytes(reduction->dtype) / 4
+                     : sum_slots(reduction->dtype, reduction->channels, counts),
+        .counts = counts};
+    if (plan_chunks(call, &sum.plan) != O3L_OK)
+        return O3L_FAILED;
+    int64_t entries = sum.plan.chunks[sum.plan.chunk_count - 1].offset + size;
+    int64_t entry_bytes = sum.slots * (int64_t)sizeof(union slot);
+    if (sum.plan.is_scattered ||
+        entries * entry_bytes > SMALL_TABLE_BYTES + TABLE_BYTES_PER_ROW * index->size)
+        return O3L_OK;
+    if (!(sum.tables = o3l_scratch_zeroed(call, entries, entry_bytes)) ||
+        for_each_chunk(call, &sum.plan, add_to_table, &sum) ||
+        o3l_parallel_for(call, size, larger(ROWS_PER_TASK * size / entries, SEGMENTS_PER_BLOCK),
+                         write_results, &sum))
+        return O3L_FAILED;
+    o3l_release(call, mark);
+    *done = !sum.overflowed;
+    return O3L_OK;
+}
