@@ -28,6 +28,16 @@ def all_passes(name, given, gradient):
     return [call() for call in calls_of(name, given, gradient)]
 
 
+def further_gradients(name, given, gradient):
+    """Our gradients of the importances and of the geometry, by argument."""
+    arguments = {key: value for key, value in given.items() if key != "inp_neighbors_index"}
+    found = {}
+    for kind in ["importance"] if name in SPARSE else ["importance", "geometry"]:
+        op = getattr(ops._internal, f"{name}_backprop_{kind}")
+        found |= op(**arguments, out_features_gradient=gradient)._asdict()
+    return found
+
+
 def nonzero(values):
     return np.where(values == 0, 1, values)
 

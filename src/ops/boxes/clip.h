@@ -27,4 +27,9 @@ ALWAYS_INLINE bool add_pairs(struct pairs *pairs, int64_t a, int64_t first_b, la
 /* Sets the IoU of each pair. */
 void VARIANT(clip_pairs)(struct pairs *pairs);
 
+/* The same, and its derivatives by the box of `b`, in the order of the DETECTOR layout's columns.
+ */
+enum { SLOPE_COUNT = 7 };
+void VARIANT(differentiate_pairs)(struct pairs *pairs, double slopes[SLOPE_COUNT][PAIR_ROOM]);
+
 #endif

@@ -113,4 +113,33 @@ typedef int filter_gradient_kernel(o3l_call *call, const struct convolution *con
                                    const void *row_gradients, void *result);
 DECLARE_VARIANTS(filter_gradient_kernel, filter_gradient);
 
+/* What each pair adds to the loss is its scale times its response:
+ *
+ *     response = features[source] @ (the pair's matrix) @ row_gradients[row]
+ *
+ * Either `responses` or `by_source` is given, and the kernel sets what is given. */
+struct pair_gradients {
+    const void *row_gradients;
+    void *responses;
+
+    /* The derivatives of the loss by each pair's source position and extent: x, y, z for each. */
+    void *by_source, *by_extent;           /* The second is NULL if all pairs share one extent. */
+    double extent_sums[3], offset_sums[3]; /* over all pairs; set with `by_source` */
+};
+typedef int pair_gradients_kernel(o3l_call *call, const struct convolution *convolution,
+                                  struct pair_gradients *gradients);
+DECLARE_VARIANTS(pair_gradients_kernel, find_pair_gradients);
+
+/* The gradients of what the scales are made of. One that is not wanted is NULL. */
+struct scaling_gradients {
+    void *of_pairs, *of_rows;
+    /* On entry the responses. Then each pair's part in the gradient of its source's importance, or
+     * in a transpose of its source's total. */
+    void *shares;
+};
+typedef int scaling_gradients_kernel(o3l_call *call, const struct scaling *scaling,
+                                     const struct pairs *pairs,
+                                     const struct scaling_gradients *gradients);
+DECLARE_VARIANTS(scaling_gradients_kernel, find_scaling_gradients);
+
 #endif

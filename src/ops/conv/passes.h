@@ -39,4 +39,18 @@ int run_forward(o3l_call *call, const struct operands *operands, int32_t result)
 int run_filter_gradient(o3l_call *call, const struct operands *operands, int32_t result);
 int run_input_gradient(o3l_call *call, const struct operands *operands, int32_t result);
 
+/* The numbers of an op's results. Only a transpose has the totals. */
+struct importance_results {
+    int32_t pairs, points, source_totals;
+};
+struct geometry_results {
+    int32_t out_positions, extents, offset, inp_positions;
+};
+
+/* These need fewer than 2^31 pairs. */
+int run_importance_gradients(o3l_call *call, const struct operands *operands,
+                             struct importance_results results);
+int run_geometry_gradients(o3l_call *call, const struct operands *operands,
+                           struct geometry_results results);
+
 #endif

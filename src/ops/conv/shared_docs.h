@@ -2,11 +2,13 @@
 #ifndef SHARED_DOCS_H
 #define SHARED_DOCS_H
 
-#define PAIR_DOC                                                                                   \
+#define PAIRS_DOC                                                                                  \
     "@param inp_features One row for each input point.\n"                                          \
     "@param neighbors_index The input point of each pair.\n"                                       \
     "@param neighbors_importance A factor for each pair. None or shape [0] means all 1.\n"         \
-    "@param neighbors_row_splits Output i has the pairs from splits[i] up to splits[i + 1].\n"     \
+    "@param neighbors_row_splits Output i has the pairs from splits[i] up to splits[i + 1].\n"
+#define PAIR_DOC                                                                                   \
+    PAIRS_DOC                                                                                      \
     "@param max_temp_mem_MB Has no effect; Open3D has it.\n"                                       \
     "@param allow_tf32 Has no effect; Open3D has it.\n"
 
@@ -56,6 +58,11 @@
     "used.\n"                                                                                      \
     "@param out_features_gradient The gradient of the convolution's result.\n"                     \
     "@return out Shaped like inp_features; zeros for a point that no pair uses.\n"
+
+#define SEVERAL_GRADIENTS_DOC                                                                      \
+    "Pass the arguments and options of the forward call. Each result is the gradient of the "      \
+    "argument of its name, and is empty if that is absent.\n"                                      \
+    "@param out_features_gradient The gradient of the convolution's result.\n"
 
 #define SPARSE_EXAMPLE                                                                             \
     "@example\n"                                                                                   \

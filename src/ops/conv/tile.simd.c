@@ -168,7 +168,6 @@ ALWAYS_INLINE int32_t add_bins(struct tile *tile, struct pair_range slot, int32_
     const struct convolution *convolution = tiling->convolution;
     if (slot.end_pair > tile->window->end)
         VARIANT(weigh_pairs)(convolution, slot.row, slot.pair, slot.end_pair, tile->window);
-    const int64_t *sides = convolution->geometry->sides;
     const struct binning binning = {.pairs = convolution->pairs,
                                     .window = tile->window,
                                     .features = convolution->features,
@@ -176,9 +175,9 @@ ALWAYS_INLINE int32_t add_bins(struct tile *tile, struct pair_range slot, int32_
                                     .channels = convolution->in_channels,
                                     .begin = slot.pair,
                                     .end = slot.end_pair,
-                                    .x = sides[0] > 1,
-                                    .y = sides[1] > 1 ? sides[0] : 0,
-                                    .z = sides[2] > 1 ? sides[0] * sides[1] : 0};
+                                    .x = corner_offset(convolution->geometry, 1),
+                                    .y = corner_offset(convolution->geometry, 2),
+                                    .z = corner_offset(convolution->geometry, 4)};
     fill_grid(&binning, corners);
     real *bins = tile->bins + first * tiling->bin_stride;
     int32_t *matrices = tile->term_matrices + first;

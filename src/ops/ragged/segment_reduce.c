@@ -198,7 +198,7 @@ const o3l_op scatter_reduce_op = {
                 "reduces values\n",
     .doc = "The sum, mean, minimum or maximum of the rows that have the same index.\n"
            "\n" REDUCE_DOC "@param index The segment of each row, in any order. A row with -1 is "
-                           "left out, such as the noise of `dbscan`.\n"
+           "left out, such as the noise of `dbscan`.\n"
            "@param size How many segments there are.\n"
            "@see segment_reduce, voxel_sample, voxel_pooling\n"
            "@example\n"

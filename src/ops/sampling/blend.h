@@ -27,6 +27,11 @@ DECLARE_VARIANTS(blend_kernel, blend_nodes);
 /* to[node] = the sum of weight * from[point], wherever the index is that node */
 DECLARE_VARIANTS(blend_kernel, spread_to_nodes);
 
+/* to[point][k] = the sum over the channels of gradient[point] * from[index], for THREE_TOGETHER.
+ * `gradient` is (items, channels, points), and `to` is shaped like the indices. */
+typedef int weights_kernel(o3l_call *call, const struct blend *blend, const void *gradient);
+DECLARE_VARIANTS(weights_kernel, find_weight_gradients);
+
 /* The eight corners of the grid cell around each of `coords` (items, 3, points). */
 typedef int corner_kernel(o3l_call *call, const o3l_array *coords, int32_t side, int32_t *indices,
                           void *weights);

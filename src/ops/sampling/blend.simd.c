@@ -98,6 +98,7 @@ int VARIANT(blend_nodes)(o3l_call *call, struct blend *blend)
         return o3l_parallel_for(call, slab_count(blend), slabs_per_task(blend), blend_slabs, blend);
     /* Otherwise all threads would wait for the same new page of each row. */
     int64_t bytes = blend->items * blend->channels * blend->points * REAL_BYTES;
-    return (call->worker_count > 2 && touch_pages(call, blend->to, bytes)) ||
-           blend_slabs(call, blend, 0, slab_count(blend));
+    if (call->worker_count > 2 && touch_pages(call, blend->to, bytes) != O3L_OK)
+        return O3L_FAILED;
+    return blend_slabs(call, blend, 0, slab_count(blend));
 }

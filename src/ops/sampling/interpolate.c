@@ -5,6 +5,8 @@
 
 O3L_NAMES(three_interpolate, (points, idx, weights), (out));
 O3L_NAMES(three_interpolate_grad, (points, idx, weights, N), (out));
+O3L_NAMES(three_interpolate_weights_grad, (points, idx, out_gradient), (out));
+O3L_NAMES(trilinear_devoxelize_grad, (grad_y, coords, r), (out));
 O3L_NAMES(trilinear_devoxelize_forward, (r, is_training, coords, features), (outs, inds, wgts));
 O3L_NAMES(trilinear_devoxelize_backward, (grad_y, indices, weights, r), (out));
 
@@ -52,6 +54,26 @@ static int three_interpolate_grad(o3l_call *call)
                      three_nodes(args.idx->array, args.weights->array, args.N->integer));
 }
 
+static int three_interpolate_weights_grad(o3l_call *call)
+{
+    struct three_interpolate_weights_grad_args args = three_interpolate_weights_grad_args(call);
+    const o3l_array *values = args.points->array, *indices = args.idx->array;
+    o3l_array *out = o3l_output(call, O3L_RESULT(three_interpolate_weights_grad, out),
+                                values->dtype, 3, indices->shape);
+    if (!out || !out->size)
+        return out ? O3L_OK : O3L_FAILED;
+    struct blend blend = {.layout = THREE_TOGETHER,
+                          .items = values->shape[0],
+                          .channels = values->shape[1],
+                          .points = indices->shape[1],
+                          .nodes = values->shape[2],
+                          .indices = indices->data,
+                          .from = values->data,
+                          .to = out->data};
+    return PICK_VARIANT(find_weight_gradients, call, values->dtype)(call, &blend,
+                                                                    args.out_gradient->array->data);
+}
+
 static int return_corners(o3l_call *call, const o3l_array *coords, int32_t side, bool is_training)
 {
     int64_t shape[] = {is_training ? coords->shape[0] : 1, 8, coords->shape[2]};
@@ -86,17 +108,37 @@ static int trilinear_devoxelize_forward(o3l_call *call)
                      args.features->array, blend);
 }
 
+static int spread_to_grid(o3l_call *call, int32_t result, const o3l_array *gradient, int64_t side,
+                          const int32_t *indices, const void *weights)
+{
+    struct blend blend = {.layout = EIGHT_APART,
+                          .points = gradient->shape[2],
+                          .nodes = side * side * side,
+                          .indices = indices,
+                          .weights = weights};
+    return run_blend(call, result, TO_NODES, gradient, blend);
+}
+
 static int trilinear_devoxelize_backward(o3l_call *call)
 {
     struct trilinear_devoxelize_backward_args args = trilinear_devoxelize_backward_args(call);
-    int64_t side = args.r->integer;
-    struct blend blend = {.layout = EIGHT_APART,
-                          .points = args.grad_y->array->shape[2],
-                          .nodes = side * side * side,
-                          .indices = args.indices->array->data,
-                          .weights = args.weights->array->data};
-    return run_blend(call, O3L_RESULT(trilinear_devoxelize_backward, out), TO_NODES,
-                     args.grad_y->array, blend);
+    return spread_to_grid(call, O3L_RESULT(trilinear_devoxelize_backward, out), args.grad_y->array,
+                          args.r->integer, args.indices->array->data, args.weights->array->data);
+}
+
+static int trilinear_devoxelize_grad(o3l_call *call)
+{
+    struct trilinear_devoxelize_grad_args args = trilinear_devoxelize_grad_args(call);
+    const o3l_array *coords = args.coords->array;
+    int64_t side = args.r->integer, corners = coords->size / 3 * 8;
+    int32_t *indices = o3l_scratch(call, corners, sizeof *indices);
+    void *weights = o3l_scratch(call, corners, o3l_item_bytes(coords->dtype));
+    if (!indices || !weights ||
+        PICK_VARIANT(find_corners, call, coords->dtype)(call, coords, (int32_t)side, indices,
+                                                        weights))
+        return O3L_FAILED;
+    return spread_to_grid(call, O3L_RESULT(trilinear_devoxelize_grad, out), args.grad_y->array,
+                          side, indices, weights);
 }
 
 const o3l_op three_interpolate_op = {
@@ -108,7 +150,8 @@ const o3l_op three_interpolate_op = {
                 "weights: T[B, Q, 3]\n"
                 "-> out: T[B, C, Q]\n"
                 "gradient points: three_interpolate_grad(points=grad(out), N=M)\n"
-                "linear points\n",
+                "gradient weights: three_interpolate_weights_grad(out_gradient=grad(out))\n"
+                "linear points, weights\n",
     .doc = "Give each query a weighted sum of the features of three points.\n"
            "\n"
            "`out[b, c, i]` is the sum over k of `weights[b, i, k] * points[b, c, idx[b, i, k]]`.\n"
@@ -157,8 +200,7 @@ const o3l_op trilinear_devoxelize_forward_op = {
                 "-> outs: T[B, C, N]\n"
                 "-> inds: i32[B, 8, N] if is_training else [1] in [0, r * r * r)\n"
                 "-> wgts: T[B, 8, N] if is_training else [1]\n"
-                "gradient features: trilinear_devoxelize_backward(grad_y=grad(outs), "
-                "indices=inds, weights=wgts)\n"
+                "gradient features: trilinear_devoxelize_grad(grad_y=grad(outs))\n"
                 "linear features\n"
                 "list_result\n",
     .doc = "Interpolate a grid of features at points, as PVCNN does.\n"
@@ -166,7 +208,8 @@ const o3l_op trilinear_devoxelize_forward_op = {
            "The grid's samples lie at the integers. Corner 4i + 2j + k of a point takes, on x, y "
            "and z, the floor where i, j and k are 0, and the ceiling where they are 1.\n"
            "@param r The side of the grid.\n"
-           "@param is_training Whether to return the corners, which the gradient needs. If not, "
+           "@param is_training Whether to return the corners, for `trilinear_devoxelize_backward`. "
+           "If not, "
            "`inds` and `wgts` each hold one zero.\n"
            "@param coords The x, y and z of the points, in grid units.\n"
            "@param features The grid, indexed by item, channel, x, y and z.\n"
@@ -206,4 +249,49 @@ const o3l_op trilinear_devoxelize_backward_op = {
         "array([[[0., 1., 0., 0., 0., 1., 0., 0.]]])\n",
     .run = trilinear_devoxelize_backward,
     .names = trilinear_devoxelize_backward_names,
+};
+
+const o3l_op three_interpolate_weights_grad_op = {
+    .signature = "open3dlike::three_interpolate_weights_grad(Tensor points, Tensor idx, "
+                 "Tensor out_gradient) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "points: T[B, C, M]\n"
+                "idx: i32[B, Q, 3] in [0, M)\n"
+                "out_gradient: T[B, C, Q]\n"
+                "-> out: T[B, Q, 3]\n"
+                "internal\n",
+    .doc = "The gradient of the weights of `three_interpolate`.\n"
+           "@param points The features that it was given.\n"
+           "@param idx The indices that it was given.\n"
+           "@param out_gradient The gradient of its result.\n"
+           "@return out The gradient of each weight.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> features = [[[10.0, 20, 40]]]\n"
+           ">>> ops._internal.three_interpolate_weights_grad(features, [[[0, 1, 2]]], [[[1.0]]])\n"
+           "array([[[10., 20., 40.]]])\n",
+    .run = three_interpolate_weights_grad,
+    .names = three_interpolate_weights_grad_names,
+};
+
+const o3l_op trilinear_devoxelize_grad_op = {
+    .signature =
+        "open3dlike::trilinear_devoxelize_grad(Tensor grad_y, Tensor coords, int r) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "grad_y: T[B, C, N]\n"
+                "r: in [1, 1290]\n"
+                "coords: T[B, 3, N] in [0, r - 1]\n"
+                "-> out: T[B, C, r * r * r]\n"
+                "internal\n",
+    .doc = "`trilinear_devoxelize_backward`, which here finds the corners itself.\n"
+           "@param grad_y The gradient of the interpolated features.\n"
+           "@param coords The x, y and z of the points, in grid units.\n"
+           "@param r The side of the grid.\n"
+           "@return out The gradient, with the grid's three axes as one.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> ops._internal.trilinear_devoxelize_grad([[[2.0]]], [[[0.5], [0], [1]]], 2)\n"
+           "array([[[0., 1., 0., 0., 0., 1., 0., 0.]]])\n",
+    .run = trilinear_devoxelize_grad,
+    .names = trilinear_devoxelize_grad_names,
 };

@@ -155,3 +155,16 @@ CORNERS = np.ones((1, 8, 3), np.int32)
 def test_bad_input(op, arguments, message):
     with pytest.raises(OpError, match=message):
         op(*arguments)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(2, 1, 1, 5), (2, 19, 300, 700), (1, 0, 4, 3), (3, 16, 9, 0)])
+def test_the_gradient_of_the_weights(dtype, shape):
+    rng, (items, channels, nodes, points) = np.random.default_rng(0), shape
+    features, gradient = (rng.normal(size=(items, channels, n)).astype(dtype) for n in shape[2:])
+    idx = rng.integers(0, nodes, (items, points, 3))
+    chosen = features.swapaxes(1, 2)[np.arange(items)[:, None, None], idx]
+    got = ops._internal.three_interpolate_weights_grad(features, idx, gradient)
+    assert got.dtype == dtype
+    wanted = np.einsum("bqkc,bcq->bqk", chosen, gradient)
+    np.testing.assert_allclose(got, wanted, atol=200 * np.finfo(dtype).eps)

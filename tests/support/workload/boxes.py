@@ -11,6 +11,8 @@ def results(dtype):
     few = boxes[:300]
     yield ops.box_iou(few, few, "bev")
     yield ops.box_iou(boxes[1:] % 3, boxes[:-1] % 3, aligned=True)
+    yield from ops._internal.box_iou_grad(few, boxes[:900], rng.random((300, 900), dtype))
+    yield from ops._internal.box_iou_grad(boxes[1:] % 3, boxes[:-1] % 3, boxes[1:, 0], "bev")
     yield ops._internal.iou_bev_cpu(as_centres(few), as_centres(few))
     yield ops._internal.iou_3d_cpu(as_camera(few), as_camera(few))
     yield ops.nms(as_corners(boxes), scores, 0.1)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from open3dlike import ops
-from support.conv_reference import all_passes, random_case
+from support.conv_reference import all_passes, further_gradients, random_case
 
 CASES = [
     ("sparse_conv", (24, 40), 30000),
@@ -17,6 +17,7 @@ def results(dtype):
         sizes = pairs // 15, pairs // 10, pairs
         given, gradient = random_case(rng, name, dtype, (2, 2, 2, *channels), *sizes, weighted=True)
         yield from all_passes(name, given | {"normalize": True}, gradient)
+        yield from further_gradients(name, given | {"normalize": True}, gradient).values()
     yield from grid_results(rng, dtype)
 
 

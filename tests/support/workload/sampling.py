@@ -13,9 +13,11 @@ def results(dtype):
     yield idx
     yield (blended := ops.three_interpolate(rng.random((2, 20, 1000), dtype), idx, distances))
     yield ops.three_interpolate_grad(blended, idx, distances, 1000)
+    yield ops._internal.three_interpolate_weights_grad(blended[..., :1000], idx, blended)
     coords, grid = rng.random((2, 3, 9000), dtype) * 7, rng.random((2, 20, 8, 8, 8), dtype)
     yield from (found := ops.trilinear_devoxelize_forward(8, True, coords, grid))
     yield ops.trilinear_devoxelize_backward(*found, 8)
+    yield ops._internal.trilinear_devoxelize_grad(found[0], coords, 8)
     points, splits = clouds.reshape(-1, 3), [0, 9000, 9000, 18000]
     yield from ops.furthest_points(points[:, :2], min_distance=1, row_splits=splits)
     yield ops._internal.padded_furthest_points(points, [300, 0, 200], 5, splits)
