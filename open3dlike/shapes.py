@@ -145,10 +145,13 @@ class Sizes:
 
     def bind(self, parameter: Parameter, shape: tuple[Any, ...]) -> None:
         """Learn sizes from the first of an argument's or a result's shapes that fits."""
-        if not any(self._try(parse_shape(each), shape) for each in parameter.shapes):
+        shapes = parameter.shapes
+        if parameter.condition and parameter in self._schema.arguments:
+            shapes = shapes[:1] if self.evaluate(parameter.condition) else shapes[1:]
+        if not any(self._try(parse_shape(each), shape) for each in shapes):
             self.mismatch = self.mismatch or OpError(
                 f"{self._schema.name}: {parameter.name} has invalid shape {list(shape)}; "
-                f"expected {' or '.join(parameter.shapes)}"
+                f"expected {' or '.join(shapes)}"
             )
 
     def _try(self, axes: tuple[Axis, ...], shape: tuple[Any, ...]) -> bool:

@@ -170,7 +170,11 @@ class _Drawing:
         if not parameter.shapes:
             return self.group(f"{parameter.name}?")
         shape: list[int] = []
-        for axis in parse_shape(self.random.choice(parameter.shapes)):
+        if parameter.condition:
+            chosen = parameter.shapes[0 if self.settle(parameter.condition) else 1]
+        else:
+            chosen = self.random.choice(parameter.shapes)
+        for axis in parse_shape(chosen):
             if axis.is_group and axis.size:
                 shape += self.group(axis.size)
             else:

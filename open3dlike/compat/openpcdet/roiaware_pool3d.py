@@ -9,17 +9,16 @@ from open3dlike.compat.openpcdet._calling import MARGIN, check_shape, rows_and_r
 
 _CPU_MARGIN = 1e-2
 _MAX, _MEAN = 0, 1
+#: Of boxes times points, which bounds the lists of points in boxes.
+_ENTRIES_AT_ONCE = 1 << 22
 
 
 @writes("out")
 def points_in_boxes_gpu(boxes: Tensor, points: Tensor, out: Tensor) -> None:
     """Writes the lowest box that holds each point, and leaves the other points alone."""
-    indices, splits = ops.points_in_rois(points, boxes, MARGIN)
-    check_shape("out", out, *points.shape[:2])
-    owners, box_count = torch.repeat_interleave(splits.diff()), max(boxes.shape[1], 1)
-    places = owners // box_count * points.shape[1] + indices
-    lowest = (owners % box_count).to(out.dtype)
-    out.view(-1).scatter_reduce_(0, places, lowest, "amin", include_self=False)
+    lowest = ops.first_roi_of_points(points, boxes, MARGIN)
+    check_shape("out", out, *lowest.shape)
+    out.copy_(torch.where(lowest >= 0, lowest, out))
 
 
 @writes("out")
@@ -27,8 +26,12 @@ def points_in_boxes_cpu(boxes: Tensor, points: Tensor, out: Tensor) -> None:
     check_shape("boxes", boxes, None, 7)
     check_shape("points", points, None, 3)
     check_shape("out", out, len(boxes), len(points))
-    indices, splits = ops.points_in_rois(points[None], boxes[None], _CPU_MARGIN)
-    out.zero_()[torch.repeat_interleave(splits.diff()), indices] = 1
+    out.zero_()
+    step = max(_ENTRIES_AT_ONCE // max(len(points), 1), 1)
+    for first in range(0, len(boxes), step):
+        some = boxes[None, first : first + step]
+        indices, splits = ops.points_in_rois(points[None], some, _CPU_MARGIN)
+        out[first + torch.repeat_interleave(splits.diff()), indices] = 1
 
 
 def _by_cell(tensor: Tensor) -> Tensor:

@@ -26,6 +26,10 @@ struct box_rows {
 typedef int list_kernel(o3l_call *call, const struct scene *scene, struct box_rows *rows);
 DECLARE_VARIANTS(list_kernel, list_inside);
 
+/* Sets for each point the lowest box of its item that holds it, or -1. */
+typedef int owner_kernel(o3l_call *call, const struct scene *scene, int32_t *owners);
+DECLARE_VARIANTS(owner_kernel, find_owners);
+
 struct pooling {
     const o3l_array *features;
     o3l_array *pooled; /* Not empty. It has scene->most rows for each box. */

@@ -38,6 +38,7 @@ struct finder {
     struct result_size size;
     struct box_rows *rows;
     const struct pooling *pooling;
+    uint32_t *owners;
 };
 
 static int64_t box_number(const struct finder *finder, int64_t turn)
@@ -315,6 +316,49 @@ int VARIANT(list_inside)(o3l_call *call, const struct scene *scene, struct box_r
     int64_t grain =
         smaller(finder.grain, POINTS_PER_TASK / 4 / (total / (finder.box_count + 1) + 1) + 1);
     return o3l_parallel_for(call, finder.box_count, grain, fill_rows, &finder);
+}
+
+/* Threads lower an owner at once. Whichever comes last, the lowest stays. */
+static int claim_points(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    const struct finder *finder = context;
+    int64_t points = finder->scene->points_per_item, boxes = finder->scene->boxes_per_item;
+    const struct marks *marks = own_marks(call, finder);
+    int64_t mark = o3l_mark(call), *indices = o3l_scratch(call, points, sizeof *indices);
+    if (!marks || !indices)
+        return O3L_FAILED;
+    for (int64_t box = begin, work = 0; box < end; box++) {
+        int64_t count = find_inside(call, finder, box, marks, &work);
+        if (count < 0)
+            return O3L_FAILED;
+        marks_take(*marks, indices, count);
+        uint32_t *owners = finder->owners + box / boxes * points, own = (uint32_t)(box % boxes);
+        for (int64_t i = 0; i < count; i++) {
+            uint32_t *owner = owners + indices[i], seen = __atomic_load_n(owner, __ATOMIC_RELAXED);
+            while (own < seen && !__atomic_compare_exchange_n(owner, &seen, own, true,
+                                                              __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+            }
+        }
+    }
+    o3l_release(call, mark);
+    return O3L_OK;
+}
+
+static int disown(o3l_call *call, void *owners, int64_t begin, int64_t end)
+{
+    (void)call;
+    memset((int32_t *)owners + begin, -1, (size_t)(end - begin) * sizeof(int32_t));
+    return O3L_OK;
+}
+
+int VARIANT(find_owners)(o3l_call *call, const struct scene *scene, int32_t *owners)
+{
+    struct finder finder = {.scene = scene, .owners = (uint32_t *)owners};
+    if (start_finder(call, &finder) ||
+        o3l_parallel_for(call, scene->item_count * scene->points_per_item, POINTS_PER_TASK, disown,
+                         owners))
+        return O3L_FAILED;
+    return o3l_parallel_for(call, finder.box_count, finder.grain, claim_points, &finder);
 }
 
 /* Repeats the first `period` values up to `total`, in copies that are long but stay in cache. */

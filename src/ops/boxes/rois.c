@@ -66,6 +66,42 @@ const o3l_op points_in_rois_op = {
     .names = points_in_rois_names,
 };
 
+O3L_NAMES(first_roi_of_points, (points, boxes, margin), (out));
+
+static int first_roi_of_points(o3l_call *call)
+{
+    struct first_roi_of_points_args args = first_roi_of_points_args(call);
+    struct scene scene = scene_of(args.points->array, args.boxes->array, args.margin->real);
+    o3l_array *out =
+        o3l_output(call, O3L_RESULT(first_roi_of_points, out), O3L_I32, 2, scene.points->shape);
+    if (!out || !out->size)
+        return out ? O3L_OK : O3L_FAILED;
+    return PICK_VARIANT(find_owners, call, scene.points->dtype)(call, &scene, out->data);
+}
+
+const o3l_op first_roi_of_points_op = {
+    .signature =
+        "open3dlike::first_roi_of_points(Tensor points, Tensor boxes, float margin) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "points: T[B, N, 3]\n"
+                "boxes: T[B, M, 7]\n"
+                "margin: finite\n"
+                "require B * N < 2147483648 and B < 2147483648 and M < 2147483648\n"
+                "-> out: i32[B, N] in [-1, M)\n"
+                "internal\n",
+    .doc = "Find the first box that holds each point of a batch, as OpenPCDet does.\n"
+           "\n" ROI_DOC "@param points The points of each batch item.\n"
+           "@param boxes The boxes of each item.\n"
+           "@return out The lowest box of its item that holds the point, or -1.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> points, boxes = [[[2, 0, 0], [1, 0, 1]]], [[[0, 0, 0, 4, 2, 2, 0]]]\n"
+           ">>> ops._internal.first_roi_of_points(points, boxes, 0).tolist()\n"
+           "[[-1, 0]]\n",
+    .run = first_roi_of_points,
+    .names = first_roi_of_points_names,
+};
+
 O3L_NAMES(roi_cells, (points, boxes, margin, x_cells, y_cells, z_cells, most),
           (indices, row_splits, cells));
 

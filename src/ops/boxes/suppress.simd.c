@@ -2,6 +2,11 @@
  * suppresses. An IoU above t needs a shared area of t times that of either box, and the walk skips
  * each node and box that cannot give so much.
  *
+ * Above a threshold of 1/2 the centres must be close too. A box B is its own reflection through its
+ * centre, so the parts that A and B do not share are at least as large as the part of A outside its
+ * own reflection there. Those parts are under (1 - t) / t of A. With B's centre at x, y in the
+ * frame of A, that gives (1 - |x| / half_length) (1 - |y| / half_width) > 2 - 1 / t.
+ *
  * The boxes that are still there come up in batches. With several threads, all of a batch walk at
  * once and only list whom they would remove, and then the lists of those that are kept are applied.
  */
@@ -14,6 +19,7 @@
 enum { REMOVED = -1 }; /* The size of a box that is kept or suppressed, or of a node of such. */
 enum { LOOK_AHEAD = 4, RANKS_PER_POLL = 1 << 12 };
 enum { SMALLEST_BATCH = 16, LEAST_SHARED_BATCH = 128, LARGEST_BATCH = 1 << 12, LEAST_BATCHES = 64 };
+enum { CREDIT_PER_HIT = 2, WASTE_BEFORE_SIFTING = 64 };
 enum { BOXES_PER_TASK = 16, LIST_ROOM = 1 << 12 /* of a task */ };
 
 struct walker {
@@ -21,6 +27,8 @@ struct walker {
     double ratio;  /* a little under the root of the threshold */
     int32_t *list; /* NULL to remove boxes at once */
     int64_t listed, slender_work, work;
+    int64_t wasted_clips; /* less a credit for each that was not */
+    bool sifts;           /* Set for good once many clips were wasted. */
     struct pairs pairs;
 };
 
@@ -44,6 +52,8 @@ static void start_walker(struct walker *walker, struct box_tree *tree, int32_t *
     walker->ratio = 0.9999 * sqrt(tree->task->threshold);
     walker->list = list;
     walker->listed = walker->slender_work = walker->work = walker->pairs.count = 0;
+    walker->wasted_clips = 0;
+    walker->sifts = false;
     walker->pairs.a = walker->pairs.b = tree->boxes;
     walker->pairs.with_height = false;
 }
@@ -58,11 +68,14 @@ static void remove_overlapping(struct walker *walker)
     for (int64_t i = 0; i < pairs->count; i++) {
         if (!((as_f32 ? (float)pairs->ious[i] : pairs->ious[i]) > task->threshold))
             continue;
+        walker->wasted_clips -= 1 + CREDIT_PER_HIT;
         if (!walker->list)
             sizes[pairs->in_b[i]] = REMOVED;
         else if (walker->listed < LIST_ROOM)
             walker->list[walker->listed++] = (int32_t)pairs->in_b[i];
     }
+    walker->wasted_clips += pairs->count;
+    walker->sifts |= walker->wasted_clips > WASTE_BEFORE_SIFTING;
     pairs->count = 0;
 }
 
@@ -85,10 +98,11 @@ ALWAYS_INLINE void lower_largest_size(const struct walker *walker, struct node *
 /* A kept box, and what it asks of those that it might suppress. */
 struct kept {
     struct bounds bounds;
-    struct bounds core; /* Their bounds must reach this far in. It may be inside out. */
+    struct bounds core;    /* Their bounds must reach this far in. It may be inside out. */
+    struct bounds centres; /* Twice their centres must be in here. */
     double size, least_size, most_size;
     int32_t position;
-    bool is_slender;
+    bool is_slender, is_moderate; /* The second: no product of its numbers overflows or vanishes. */
 };
 
 ALWAYS_INLINE struct kept kept_at(const struct box_tree *tree, double ratio, int32_t position)
@@ -100,7 +114,19 @@ ALWAYS_INLINE struct kept kept_at(const struct box_tree *tree, double ratio, int
     double size = key[SIZE * stride], least = ratio * size;
     double x = least * (least / (own.y_high - own.y_low));
     double y = least * (least / (own.x_high - own.x_low));
+    double distance = fabs(own.x_low) + fabs(own.x_high) + fabs(own.y_low) + fabs(own.y_high);
+    bool is_moderate = size > 1e-100 && distance < 1e100;
+    struct bounds centres = {-INFINITY, -INFINITY, INFINITY, INFINITY};
+    if (is_moderate && ratio * ratio > 0.5) {
+        double reach = 1 / (ratio * ratio) - 1, slack = 16 * DBL_EPSILON * distance;
+        double x_reach = reach * (own.x_high - own.x_low) + slack, x_sum = own.x_low + own.x_high;
+        double y_reach = reach * (own.y_high - own.y_low) + slack, y_sum = own.y_low + own.y_high;
+        centres =
+            (struct bounds){x_sum - x_reach, y_sum - y_reach, x_sum + x_reach, y_sum + y_reach};
+    }
     return (struct kept){.bounds = own,
+                         .centres = centres,
+                         .is_moderate = is_moderate,
                          .core = {own.x_low + x, own.y_low + y, own.x_high - x, own.y_high - y},
                          .size = size,
                          .least_size = least,
@@ -114,7 +140,69 @@ ALWAYS_INLINE bool may_suppress(const struct kept *kept, const struct node *node
     const double *low = node->box, *high = node->box + AXES;
     return (low[X_LOW] <= kept->core.x_high) & (high[X_HIGH] >= kept->core.x_low) &
            (low[Y_LOW] <= kept->core.y_high) & (high[Y_HIGH] >= kept->core.y_low) &
-           (low[SIZE] <= kept->most_size) & (largest_size(node) >= kept->least_size);
+           (low[X_LOW] + low[X_HIGH] <= kept->centres.x_high) &
+           (high[X_LOW] + high[X_HIGH] >= kept->centres.x_low) &
+           (low[Y_LOW] + low[Y_HIGH] <= kept->centres.y_high) &
+           (high[Y_LOW] + high[Y_HIGH] >= kept->centres.y_low) & (low[SIZE] <= kept->most_size) &
+           (largest_size(node) >= kept->least_size);
+}
+
+/* One box of each pair as the other sees it: its centre, and the sizes of both. */
+struct view {
+    vec x, y, own_length, own_width, length, width; /* The sizes are halves. */
+};
+
+/* The lanes that fail by the rule of the centres, or in which the box shares less than four times
+ * `needed` even with the bounds of the other in its frame. */
+ALWAYS_INLINE ivec falls_short(struct view view, vec cos, vec sin, vec needed, double closeness,
+                               vec slack)
+{
+    vec x = absolute(view.x) - slack, y = absolute(view.y) - slack;
+    vec x_reach = view.length * cos + view.width * sin + slack;
+    vec y_reach = view.length * sin + view.width * cos + slack;
+    vec along = minimum(minimum(view.own_length, x_reach), (view.own_length + x_reach - x) / 2);
+    vec across = minimum(minimum(view.own_width, y_reach), (view.own_width + y_reach - y) / 2);
+    vec room = maximum(view.own_length - x, splat(0)) * maximum(view.own_width - y, splat(0));
+    return (along * across < needed) | (room < closeness * view.own_length * view.own_width);
+}
+
+/* Of the boxes from `first` on, those that may be suppressed, by tests far cheaper than a clip. */
+ALWAYS_INLINE lane_set sift(const struct walker *walker, const struct box *own, int64_t first,
+                            int64_t last)
+{
+    vec dx = {0}, dy = {0}, length = {0}, width = {0}, b_cos = {0}, b_sin = {0};
+    UNROLLED_FOR (int lane = 0; lane < LANES; lane++) {
+        const struct box *box = &walker->tree->boxes[smaller(first + lane, last)];
+        dx[lane] = box->x;
+        dy[lane] = box->y;
+        length[lane] = box->half_length;
+        width[lane] = box->half_width;
+        b_cos[lane] = box->cos;
+        b_sin[lane] = box->sin;
+    }
+    dx -= own->x;
+    dy -= own->y;
+    double threshold = walker->ratio * walker->ratio, closeness = 2 - 1 / threshold;
+    vec own_length = splat(own->half_length), own_width = splat(own->half_width);
+    vec cos = absolute(own->cos * b_cos + own->sin * b_sin);
+    vec sin = absolute(own->cos * b_sin - own->sin * b_cos);
+    vec needed = threshold / (1 + threshold) * (own_length * own_width + length * width);
+    vec slack = 16 * DBL_EPSILON * (own_length + own_width + length + width);
+    struct view from_own = {dx * own->cos + dy * own->sin,
+                            dy * own->cos - dx * own->sin,
+                            own_length,
+                            own_width,
+                            length,
+                            width};
+    struct view from_other = {
+        dx * b_cos + dy * b_sin, dy * b_cos - dx * b_sin, length, width, own_length, own_width};
+    /* Two strips that cross share the product of their widths over the sine. */
+    vec strips = minimum(own_length, own_width) * minimum(length, width);
+    ivec is_turned = (own_length < own_width) ^ (length < width);
+    ivec fails = strips < needed * (choose(is_turned, cos, sin) - 4 * DBL_EPSILON);
+    fails |= falls_short(from_own, cos, sin, needed, closeness, slack);
+    fails |= falls_short(from_other, cos, sin, needed, closeness, slack);
+    return lanes_of(~fails);
 }
 
 ALWAYS_INLINE void scan_leaf(struct walker *walker, struct kept kept, struct node *leaf)
@@ -123,6 +211,7 @@ ALWAYS_INLINE void scan_leaf(struct walker *walker, struct kept kept, struct nod
     int64_t stride = walker->tree->forest.stride;
     vec ratio = splat(walker->ratio);
     lane_set remaining = 0;
+    const bool sifts = walker->sifts && kept.is_moderate && walker->ratio > 0.1;
     for (int64_t i = leaf->begin, end = i + leaf->count; i < end; i += LANES) {
         vec x = minimum(splat(kept.bounds.x_high), load(keys + X_HIGH * stride + i)) -
                 maximum(splat(kept.bounds.x_low), load(keys + X_LOW * stride + i));
@@ -135,6 +224,15 @@ ALWAYS_INLINE void scan_leaf(struct walker *walker, struct kept kept, struct nod
         lanes &= lanes_at_most(splat(0), minimum(x, y)) &
                  lanes_at_most(needed * needed, x * y + DBL_MIN) &
                  lanes_at_most(needed, minimum(splat(kept.size), sizes));
+        if (sifts) {
+            vec x_sum = load(keys + X_LOW * stride + i) + load(keys + X_HIGH * stride + i);
+            vec y_sum = load(keys + Y_LOW * stride + i) + load(keys + Y_HIGH * stride + i);
+            lanes &= lanes_of((x_sum >= kept.centres.x_low) & (x_sum <= kept.centres.x_high) &
+                              (y_sum >= kept.centres.y_low) & (y_sum <= kept.centres.y_high));
+            if (!lanes)
+                continue;
+            lanes &= sift(walker, &walker->tree->boxes[kept.position], i, end - 1);
+        }
         if (add_pairs(&walker->pairs, kept.position, i, lanes))
             remove_overlapping(walker);
     }
@@ -244,9 +342,10 @@ static int consider_envelopes(o3l_call *call, const struct batch *batch,
                               const struct walker *walker)
 {
     struct box_tree *tree = batch->tree;
-    return !tree->envelopes &&
-           walker->slender_work + batch->slender_work > 4 * tree->task->boxes->shape[0] &&
-           VARIANT(make_envelopes)(call, tree);
+    int64_t work = walker->slender_work + batch->slender_work;
+    if (tree->envelopes || work <= 4 * tree->task->boxes->shape[0])
+        return O3L_OK;
+    return VARIANT(make_envelopes)(call, tree);
 }
 
 static int keep_in_turn(o3l_call *call, const struct batch *batch, int64_t count,

@@ -141,7 +141,7 @@ const o3l_op grid_pairs_op = {
                 "-> index: i32[*E] in [0, N)\n"
                 "-> kernel_index: i32[E] >= 0\n"
                 "-> row_splits: splits[*M] of E\n",
-    .doc = "The pairs of a sparse convolution on a grid with bounds, as grid_conv takes them.\n"
+    .doc = "The pairs of a sparse convolution on a grid with bounds, as sparse_conv takes them.\n"
            "\n"
            "On each axis, 'strided' output o reads input o * stride - padding + cell * dilation, "
            "and 'transposed' swaps the two. A 'submanifold' kernel is centred on each input, and "

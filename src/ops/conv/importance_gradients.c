@@ -4,13 +4,15 @@
 
 O3L_NAMES(sparse_conv_backprop_importance,
           (filters, inp_features, inp_importance, neighbors_index, neighbors_kernel_index,
-           neighbors_importance, neighbors_row_splits, out_features_gradient, normalize),
+           neighbors_importance, neighbors_row_splits, out_features_gradient, normalize,
+           outputs_first),
           (neighbors_importance, inp_importance));
 
 static int sparse_conv_backprop_importance(o3l_call *call)
 {
     struct sparse_conv_backprop_importance_args args = sparse_conv_backprop_importance_args(call);
     struct operands operands = {PAIR_OPERANDS(args), .point_importance = args.inp_importance->array,
+                                .outputs_first = args.outputs_first->integer,
                                 .kernel_index = args.neighbors_kernel_index->array,
                                 .out_gradient = args.out_features_gradient->array};
     struct importance_results results = {
@@ -24,9 +26,11 @@ const o3l_op sparse_conv_backprop_importance_op = {
         "open3dlike::sparse_conv_backprop_importance(Tensor filters, Tensor inp_features, Tensor? "
         "inp_importance, Tensor neighbors_index, Tensor neighbors_kernel_index, Tensor? "
         "neighbors_importance, Tensor neighbors_row_splits, Tensor out_features_gradient, bool "
-        "normalize=False) -> (Tensor neighbors_importance, Tensor inp_importance)",
+        "normalize=False, *, bool outputs_first=False) -> (Tensor neighbors_importance, Tensor "
+        "inp_importance)",
     .contract = "T: f32 | f64\n"
-                "filters: T[First, ...Rest, Cin, Cout]\n"
+                "filters: T[Cout, First, ...Rest, Cin] if outputs_first "
+                "else [First, ...Rest, Cin, Cout]\n"
                 "neighbors_kernel_index: u8 | i32 [E] in [0, First * Rest)\n"
                 "require First * Rest < 2147483648\n"
                 "inp_features: T[N, Cin]\n"
@@ -40,8 +44,8 @@ const o3l_op sparse_conv_backprop_importance_op = {
                 "-> inp_importance: T[N] if given(inp_importance) else [0]\n"
                 "internal\n",
     .doc = "The gradients of sparse_conv with respect to its importances.\n"
-           "\n" SEVERAL_GRADIENTS_DOC PAIRS_DOC PLAIN_SCALING_DOC SPARSE_FILTER_DOC SPARSE_EXAMPLE
-           ">>> ops._internal.sparse_conv_backprop_importance(\n"
+           "\n" SEVERAL_GRADIENTS_DOC PAIRS_DOC PLAIN_SCALING_DOC SPARSE_FILTER_DOC
+               LAYOUT_DOC SPARSE_EXAMPLE ">>> ops._internal.sparse_conv_backprop_importance(\n"
            "...     filters, features, [1, 1], *pairs, [[1], [1]]\n"
            "... ).inp_importance.tolist()\n"
            "[2.0, 33.0]\n",

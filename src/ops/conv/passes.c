@@ -168,7 +168,9 @@ static o3l_array *zero_gradient(o3l_call *call, const struct operands *operands,
     o3l_dtype dtype = operands->filters->dtype;
     o3l_array *output = argument ? o3l_output(call, result, dtype, argument->rank, argument->shape)
                                  : o3l_output_1d(call, result, dtype, 0);
-    return output && clear(call, output) == O3L_OK ? output : NULL;
+    if (!output || clear(call, output) != O3L_OK)
+        return NULL;
+    return output;
 }
 
 /* The pairs of each source. The sort needs keys that no other thread can change. */

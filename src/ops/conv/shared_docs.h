@@ -35,6 +35,10 @@
     "@param filters A matrix for each kernel cell. The leading axes count as one, in C order.\n"   \
     "@param neighbors_kernel_index The kernel cell of each pair.\n"
 
+#define LAYOUT_DOC                                                                                 \
+    "@param outputs_first The filters have their output channels ahead of the kernel's axes, as "  \
+    "spconv stores them.\n"
+
 #define CONTINUOUS_FILTER_DOC                                                                      \
     "@param filters A matrix for each cell of a grid whose axes are z, y, x.\n"                    \
     "@param out_positions The x, y, z of each output point. Finite, if it has a pair.\n"           \

@@ -1,8 +1,15 @@
 /* Each input lists its own pairs, and one radix sort by output groups them into rows.
  *
- * A record holds, from its high bits down, the output's place in the box around all outputs, the
- * kernel cell and the input. If the place does not fit, the records are sorted by one word of it
- * after another, from the lowest up. */
+ * A record is 64 bits:
+ *
+ *     64              pair_bits       input_bits       0
+ *     | a word of the place | kernel cell | input      |
+ *
+ * The place is the output's offset in the box around all outputs, with `bits` for each axis from
+ * its `first_bit` on. Records are listed by rising input, and the sort is stable and skips the
+ * input, so they end up by place, then by cell, then by input. If the place is longer than a word,
+ * they are sorted by the cell, and then by one word of the place after another, from the lowest up.
+ * The cell and the input never change, and each word is computed from those. */
 #include <inttypes.h>
 
 #include "core/cells/cell_sort.h"

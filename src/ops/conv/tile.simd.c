@@ -103,7 +103,9 @@ static struct tile *make_tile(o3l_call *call, const struct tiling *tiling)
     };
     bool made = tile->slots && tile->groups && tile->terms && tile->term_matrices &&
                 tile->term_slots && tile->matrix_counts;
-    return made && (!tiling->convolution->geometry || make_bins(call, tile)) ? tile : NULL;
+    if (!made || (tiling->convolution->geometry && !make_bins(call, tile)))
+        return NULL;
+    return tile;
 }
 
 struct tile *VARIANT(start_tiles)(o3l_call *call, const struct tiling *tiling,

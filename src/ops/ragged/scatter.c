@@ -60,7 +60,8 @@ int groups_of_index(o3l_call *call, struct segments *groups, const o3l_array *in
 int reduce_by_index(o3l_call *call, struct reduction *reduction, const o3l_array *index)
 {
     bool done = !reduction->channels;
-    if (!done && suits_a_table(reduction) && reduce_in_tables(call, reduction, index, &done))
+    if (!done && index->size && suits_a_table(reduction) &&
+        reduce_in_tables(call, reduction, index, &done))
         return O3L_FAILED;
     if (done)
         return O3L_OK;

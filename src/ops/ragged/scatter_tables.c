@@ -11,6 +11,33 @@
 enum { ROWS_PER_TASK = 1 << 16, MAX_NARROW_CHANNELS = 4, SEGMENTS_PER_BLOCK = 256 };
 enum { TABLE_BYTES_PER_ROW = 48, SMALL_TABLE_BYTES = 1 << 21 };
 
+/* In a scan, a row often has the key of the one before, and must wait for its entry to be stored.
+ * So a loop takes rows from several parts of its range in turn. It reads their keys first, since a
+ * load also waits until the processor knows where all earlier stores go. */
+enum { STREAMS = 4, ORDERS_PER_BLOCK = 1024 };
+#define FOR_EACH_IN_STREAMS(begin, end, key_of_row, statement)                                     \
+    do {                                                                                           \
+        const int64_t length_ = ((end) - (begin)) / STREAMS;                                       \
+        for (int64_t first_ = (begin); first_ < (begin) + length_; first_++) {                     \
+            uint64_t keys_[STREAMS];                                                               \
+            _Pragma("GCC unroll 4") for (int64_t i_ = 0; i_ < STREAMS; i_++)                       \
+            {                                                                                      \
+                const int64_t row = first_ + i_ * length_;                                         \
+                keys_[i_] = (key_of_row);                                                          \
+            }                                                                                      \
+            _Pragma("GCC unroll 4") for (int64_t i_ = 0; i_ < STREAMS; i_++)                       \
+            {                                                                                      \
+                const int64_t row = first_ + i_ * length_;                                         \
+                const uint64_t key = keys_[i_];                                                    \
+                (statement);                                                                       \
+            }                                                                                      \
+        }                                                                                          \
+        for (int64_t row = (begin) + STREAMS * length_; row < (end); row++) {                      \
+            const uint64_t key = (key_of_row);                                                     \
+            (statement);                                                                           \
+        }                                                                                          \
+    } while (0)
+
 /* A segment's entry is a slot for the sum of each channel; for f64 then one for what rounding lost
  * of each; and then the count, if a mean or the fill needs it. For an extreme it is the best rank,
  * in one slot for values of 4 bytes and in two for those of 8. */
@@ -44,37 +71,43 @@ INLINED int64_t sum_slots(o3l_dtype dtype, int64_t channels, bool counts)
     return channels * (dtype == O3L_F64 ? 2 : 1) + counts;
 }
 
+/* Returns whether an integer has wrapped round. */
+INLINED bool add_row(union slot *table, uint64_t key, struct key_chunk chunk, const void *values,
+                     int64_t row, o3l_dtype dtype, int64_t channels, bool counts)
+{
+    if (__builtin_expect(key >= (uint64_t)chunk.span, 0))
+        return false;
+    const int64_t slots = sum_slots(dtype, channels, counts);
+    union slot *entry = table + key * slots;
+    bool wrapped = false;
+    for (int64_t c = 0, at = row * channels; c < channels; c++, at++) {
+        if (dtype == O3L_F32)
+            entry[c].real += ((const float *)values)[at];
+        else if (dtype == O3L_F64)
+            ADD_COMPENSATED(entry[c].real, entry[channels + c].real, ((const double *)values)[at]);
+        else if (dtype == O3L_I32)
+            entry[c].whole += ((const int32_t *)values)[at];
+        else
+            wrapped |= __builtin_add_overflow(entry[c].whole, ((const int64_t *)values)[at],
+                                              &entry[c].whole);
+    }
+    if (counts && (dtype == O3L_F32 || dtype == O3L_F64))
+        entry[slots - 1].real += 1;
+    else if (counts)
+        entry[slots - 1].whole += 1;
+    return wrapped;
+}
+
 INLINED void add_rows(struct table_sum *sum, int64_t begin, int64_t end, o3l_dtype dtype,
                       int64_t channels, bool wide, bool counts)
 {
     const struct key_chunk chunk = *chunk_at(&sum->plan, begin);
     const void *index = sum->plan.keys, *values = sum->reduction->values;
-    const int64_t slots = sum_slots(dtype, channels, counts);
-    union slot *table = sum->tables + chunk.offset * slots;
+    union slot *table = sum->tables + chunk.offset * sum->slots;
     bool wrapped = false;
-#pragma GCC unroll 4
-    for (int64_t i = begin; i < end; i++) {
-        uint64_t key = key_at(index, wide, i, chunk);
-        if (key >= (uint64_t)chunk.span)
-            continue;
-        union slot *entry = table + key * slots;
-        for (int64_t c = 0, at = i * channels; c < channels; c++, at++) {
-            if (dtype == O3L_F32)
-                entry[c].real += ((const float *)values)[at];
-            else if (dtype == O3L_F64)
-                ADD_COMPENSATED(entry[c].real, entry[channels + c].real,
-                                ((const double *)values)[at]);
-            else if (dtype == O3L_I32)
-                entry[c].whole += ((const int32_t *)values)[at];
-            else if (__builtin_add_overflow(entry[c].whole, ((const int64_t *)values)[at],
-                                            &entry[c].whole))
-                wrapped = true;
-        }
-        if (counts && (dtype == O3L_F32 || dtype == O3L_F64))
-            entry[slots - 1].real += 1;
-        else if (counts)
-            entry[slots - 1].whole += 1;
-    }
+    FOR_EACH_IN_STREAMS(begin, end, key_at(index, wide, row, chunk),
+                        wrapped |=
+                        add_row(table, key, chunk, values, row, dtype, channels, counts));
     if (wrapped)
         sum->overflowed = true;
 }
@@ -96,37 +129,6 @@ INLINED void add_rows_of(struct table_sum *sum, int64_t begin, int64_t end, o3l_
         add_rows(sum, begin, end, dtype, MAX_NARROW_CHANNELS, wide, counts);
 }
 
-/* Sets a number that rises as a value gets better, and tells whether the value can win at all. */
-INLINED bool order_at(const struct reduction *reduction, o3l_dtype dtype, int64_t row,
-                      uint64_t *order)
-{
-    const bool is_max = reduction->reducer == REDUCE_MAX;
-    const uint64_t sign = (uint64_t)1 << (8 * o3l_item_bytes(dtype) - 1), all = sign | (sign - 1);
-    if (dtype == O3L_I32 || dtype == O3L_I64) {
-        uint64_t bits = dtype == O3L_I32 ? ((const uint32_t *)reduction->values)[row]
-                                         : ((const uint64_t *)reduction->values)[row];
-        *order = bits ^ (is_max ? sign : sign - 1);
-        return true;
-    }
-    /* Adding 0 makes the two zeros tie. */
-    union element value;
-    bool is_usual;
-    if (dtype == O3L_F32) {
-        value.f32 = (is_max ? 1.0F : -1.0F) * ((const float *)reduction->values)[row] + 0;
-        *order = (uint32_t)(value.i32 ^ (value.i32 >> 31 | INT32_MIN));
-        is_usual = value.f32 > -INFINITY;
-    } else {
-        value.f64 = (is_max ? 1.0 : -1.0) * ((const double *)reduction->values)[row] + 0;
-        *order = (uint64_t)(value.i64 ^ (value.i64 >> 63 | INT64_MIN));
-        is_usual = value.f64 > -INFINITY;
-    }
-    if (__builtin_expect(is_usual, 1))
-        return true;
-    if (dtype == O3L_F32 ? isnan(value.f32) : isnan(value.f64))
-        *order = all;
-    return !reduction->starts_from_infinity;
-}
-
 /* A rank is a value's order above its row's complement, so the highest rank is the first winner,
  * and 0 stands for none:
  *
@@ -145,30 +147,47 @@ INLINED void raise_rank(union slot *entry, int64_t slots, uint64_t low, uint64_t
     entry[1].integer = high > old_high ? high : old_high;
 }
 
-INLINED void rank_rows(const struct table_sum *sum, int64_t begin, int64_t end, o3l_dtype dtype,
-                       bool wide)
+INLINED void rank_row(union slot *table, uint64_t key, struct key_chunk chunk, int64_t slots,
+                      uint64_t order, int64_t row)
+{
+    uint64_t low = (uint32_t)~row;
+    if (__builtin_expect(key < (uint64_t)chunk.span, 1))
+        raise_rank(table + key * slots, slots, slots == 1 ? order << 32 | low : low, order);
+}
+
+INLINED void rank_rows(o3l_call *call, const struct table_sum *sum, int64_t begin, int64_t end,
+                       int64_t slots, bool wide)
 {
     const struct key_chunk chunk = *chunk_at(&sum->plan, begin);
-    const struct reduction reduction = *sum->reduction;
     const void *index = sum->plan.keys;
-    const int64_t slots = o3l_item_bytes(dtype) / 4;
     union slot *table = sum->tables + chunk.offset * slots;
-#pragma GCC unroll 2
-    for (int64_t i = begin; i < end; i++) {
-        uint64_t key = key_at(index, wide, i, chunk), order, row = (uint32_t)~i;
-        if (key < (uint64_t)chunk.span && order_at(&reduction, dtype, i, &order))
-            raise_rank(table + key * slots, slots, slots == 1 ? order << 32 | row : row, order);
+    order_kernel *find_orders = PICK_VARIANT(find_orders, call, sum->reduction->dtype);
+    union {
+        uint32_t narrow[ORDERS_PER_BLOCK];
+        uint64_t wide[ORDERS_PER_BLOCK];
+    } orders;
+    for (int64_t first = begin; first < end; first += ORDERS_PER_BLOCK) {
+        int64_t count = smaller(end - first, ORDERS_PER_BLOCK);
+        find_orders(sum->reduction, first, count, &orders);
+        FOR_EACH_IN_STREAMS(
+            first, first + count, key_at(index, wide, row, chunk),
+            rank_row(table, key, chunk, slots,
+                     slots == 1 ? orders.narrow[row - first] : orders.wide[row - first], row));
     }
 }
 
-INLINED void add_to_table_as(struct table_sum *sum, int64_t begin, int64_t end, o3l_dtype dtype)
+static int rank_in_table(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
-    if (!is_extreme(sum->reduction->reducer))
-        add_rows_of(sum, begin, end, dtype);
+    const struct table_sum *sum = context;
+    if (sum->slots == 1 && sum->plan.wide)
+        rank_rows(call, sum, begin, end, 1, true);
+    else if (sum->slots == 1)
+        rank_rows(call, sum, begin, end, 1, false);
     else if (sum->plan.wide)
-        rank_rows(sum, begin, end, dtype, true);
+        rank_rows(call, sum, begin, end, 2, true);
     else
-        rank_rows(sum, begin, end, dtype, false);
+        rank_rows(call, sum, begin, end, 2, false);
+    return O3L_OK;
 }
 
 static int add_to_table(o3l_call *call, void *context, int64_t begin, int64_t end)
@@ -176,13 +195,13 @@ static int add_to_table(o3l_call *call, void *context, int64_t begin, int64_t en
     (void)call;
     struct table_sum *sum = context;
     if (sum->reduction->dtype == O3L_F32)
-        add_to_table_as(sum, begin, end, O3L_F32);
+        add_rows_of(sum, begin, end, O3L_F32);
     else if (sum->reduction->dtype == O3L_F64)
-        add_to_table_as(sum, begin, end, O3L_F64);
+        add_rows_of(sum, begin, end, O3L_F64);
     else if (sum->reduction->dtype == O3L_I32)
-        add_to_table_as(sum, begin, end, O3L_I32);
+        add_rows_of(sum, begin, end, O3L_I32);
     else
-        add_to_table_as(sum, begin, end, O3L_I64);
+        add_rows_of(sum, begin, end, O3L_I64);
     return O3L_OK;
 }
 
@@ -216,13 +235,18 @@ INLINED void write_extremes(struct reduction reduction, const union slot *ranks,
                             int64_t begin, int64_t end)
 {
     const int64_t item = 4 * slots;
+    const bool integers = holds_integers(&reduction);
     for (int64_t segment = begin; segment < end; segment++) {
-        uint64_t rank = ranks[segment * slots].integer;
-        int64_t row = ~(uint32_t)rank;
-        const void *winner =
-            rank ? (const char *)reduction.values + row * item : (const char *)&reduction.fill;
-        memcpy((char *)reduction.results + segment * item, winner, (size_t)item);
-        reduction.winners[segment] = rank ? row : reduction.no_winner;
+        const union slot *entry = ranks + segment * slots;
+        uint64_t order = slots == 1 ? entry->integer >> 32 : entry[1].integer;
+        /* Masks, since no branch could predict which segments are empty. */
+        int64_t won = -(int64_t)((integers ? entry->integer : order) != 0);
+        int64_t row = ~(uint32_t)entry->integer & won;
+        union element value = {.i64 = 0};
+        memcpy(&value, (const char *)reduction.values + row * item, (size_t)item);
+        value.i64 = (value.i64 & won) | (reduction.fill.i64 & ~won);
+        memcpy((char *)reduction.results + segment * item, &value, (size_t)item);
+        reduction.winners[segment] = row | (reduction.no_winner & ~won);
     }
 }
 
@@ -315,7 +339,8 @@ int reduce_in_tables(o3l_call *call, const struct reduction *reduction, const o3
         entries * entry_bytes > SMALL_TABLE_BYTES + TABLE_BYTES_PER_ROW * index->size)
         return O3L_OK;
     if (!(sum.tables = o3l_scratch_zeroed(call, entries, entry_bytes)) ||
-        for_each_chunk(call, &sum.plan, add_to_table, &sum) ||
+        for_each_chunk(call, &sum.plan,
+                       is_extreme(reduction->reducer) ? rank_in_table : add_to_table, &sum) ||
         o3l_parallel_for(call, size, larger(ROWS_PER_TASK * size / entries, SEGMENTS_PER_BLOCK),
                          write_results, &sum))
         return O3L_FAILED;

@@ -10,4 +10,10 @@ bool suits_a_table(const struct reduction *reduction);
 int reduce_in_tables(o3l_call *call, const struct reduction *reduction, const o3l_array *index,
                      bool *done);
 
+/* For `count` values from `first` on: unsigned integers of their width that rise as a value gets
+ * better. A float that cannot win gets 0. `orders` has room for whole vectors. */
+typedef void order_kernel(const struct reduction *reduction, int64_t first, int64_t count,
+                          void *orders);
+DECLARE_VARIANTS(order_kernel, find_orders);
+
 #endif

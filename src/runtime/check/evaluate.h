@@ -37,4 +37,13 @@ static inline bool evaluate(const struct frame *frame, const struct expr *expr, 
     return true;
 }
 
+/* An argument's shapes in this call, or NULL for any. Its condition is a bool argument. */
+static inline const struct shape *shapes_of(const struct frame *frame, const struct rule *rule)
+{
+    int64_t holds = 1;
+    if (rule->otherwise)
+        evaluate(frame, rule->condition.expr, &holds);
+    return holds ? rule->shape : rule->otherwise;
+}
+
 #endif

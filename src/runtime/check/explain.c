@@ -101,7 +101,7 @@ static const struct parameter *splits_of_rows(const o3l_schema *schema, const st
 void suggest_reshape(struct text *text, const struct frame *frame, const struct parameter *argument,
                      int rank, const int64_t *axes)
 {
-    const struct shape *shape = argument->rule.shape;
+    const struct shape *shape = shapes_of(frame, &argument->rule);
     while (shape && (shape->count != 2 || shape->group != NOWHERE))
         shape = shape->alternative;
     if (!shape || argument->kind != O3L_KIND_ARRAY || argument->is_list)

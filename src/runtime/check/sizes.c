@@ -148,7 +148,7 @@ static bool length_without_data(const struct frame *frame, const struct axis *ax
 bool reshape_empty_list(struct frame *frame, const struct parameter *source, o3l_array *array)
 {
     int64_t *axes = frame_take(frame, O3L_MAX_RANK * sizeof *axes);
-    for (const struct shape *shape = source->rule.shape; axes && shape;
+    for (const struct shape *shape = shapes_of(frame, &source->rule); axes && shape;
          shape = shape->alternative) {
         int rank = 1;
         axes[0] = 0;

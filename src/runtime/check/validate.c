@@ -28,10 +28,11 @@ COLD static int refuse_shape(struct frame *frame, struct place place, int rank, 
     const struct rule *rule = &place.parameter->rule;
     struct text text = LOCAL_TEXT(MESSAGE_BYTES);
     text_add_shape(&text, rank, axes);
-    for (const struct shape *shape = rule->shape; shape; shape = shape->alternative)
-        text_add(&text, "%s%s", shape == rule->shape ? "; expected " : " or ", shape->text);
+    const struct shape *shapes = shapes_of(frame, rule);
+    for (const struct shape *shape = shapes; shape; shape = shape->alternative)
+        text_add(&text, "%s%s", shape == shapes ? "; expected " : " or ", shape->text);
     text_add(&text, "%s", rule->may_be_absent ? " or [0]" : "");
-    explain_shape(&text, frame, rule->shape);
+    explain_shape(&text, frame, shapes);
     suggest_reshape(&text, frame, place.parameter, rank, axes);
     return refuse(frame, place, "has invalid shape %s", text.data);
 }
@@ -177,7 +178,7 @@ static inline int check_shape(struct frame *frame, struct place place, o3l_value
     const struct handle *handle = value->kind == O3L_KIND_HANDLE ? value->handle : NULL;
     int rank = handle ? handle->rank : value->array->rank;
     const int64_t *axes = handle ? handle->shape : value->array->shape;
-    return match_shape(frame, place.parameter, rule->shape, rank, axes)
+    return match_shape(frame, place.parameter, shapes_of(frame, rule), rank, axes)
                ? O3L_OK
                : refuse_shape(frame, place, rank, axes);
 }
@@ -232,7 +233,7 @@ COLD static int check_empty_list(struct frame *frame, struct place place, o3l_va
     o3l_array *array = (o3l_array *)value->array;
     if (!is_empty_list(rule, value))
         return O3L_OK;
-    if (match_shape(frame, place.parameter, rule->shape, 1, array->shape))
+    if (match_shape(frame, place.parameter, shapes_of(frame, rule), 1, array->shape))
         return check_array(frame, place, value);
     if (!reshape_empty_list(frame, place.parameter, array))
         return refuse_shape(frame, place, 1, array->shape);

@@ -136,15 +136,26 @@ struct shape *parse_shape(struct parser *parser, bool is_result)
     return make_shape(parser, axes, count, group, text_since(parser, start));
 }
 
+static bool is_flag(const struct parser *parser, const struct expr *expr)
+{
+    if (!expr || expr->operation != EXPR_ARGUMENT)
+        return false;
+    const struct parameter *flag = &parser->schema->arguments[expr->number];
+    return flag->kind == O3L_KIND_BOOL && !flag->optional && !flag->is_list;
+}
+
 static void parse_shapes(struct parser *parser, struct parameter *parameter, bool is_result)
 {
     struct rule *rule = &parameter->rule;
     struct shape *last = parse_shape(parser, is_result);
     rule->shape = last;
-    if (is_result && accept(parser, "if")) {
+    if (accept(parser, "if")) {
+        const char *where = here(parser);
         rule->condition = parse_formula(parser);
+        if (!is_result && !is_flag(parser, rule->condition.expr))
+            fail_at(parser, where, "expected a bool argument, since this shape binds sizes");
         expect(parser, "else");
-        rule->otherwise = parse_shape(parser, true);
+        rule->otherwise = parse_shape(parser, is_result);
         return;
     }
     while (last && accept(parser, "|")) {
@@ -281,7 +292,8 @@ static void parse_array_rule(struct parser *parser, struct parameter *parameter,
         rule->has_rows |= shape->count > 1 && shape->group == NOWHERE;
     /* None for splits stands for one row of a total that another argument binds. */
     rule->checked_late = (rule->splits == SPLITS_OF && parameter->optional) ||
-                         (rule->shape && (rule->shape->alternative || rule->shape->has_formulas));
+                         (rule->shape && (rule->shape->alternative || rule->shape->has_formulas)) ||
+                         (rule->otherwise && rule->otherwise->has_formulas);
 }
 
 /* A handle remembers a dtype and sizes, as if it were an array. */

@@ -94,7 +94,7 @@ struct rule {
     int type_variable, dtype_argument;
     enum role role;
     const struct shape *shape; /* NULL for any shape */
-    struct formula condition;  /* of a result: `shape` if this holds, else `otherwise` */
+    struct formula condition;  /* `shape` if this holds, else `otherwise` */
     const struct shape *otherwise;
     bool may_be_absent; /* shape [0] means None */
     bool has_rows;      /* some shape has several axes */

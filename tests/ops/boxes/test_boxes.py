@@ -384,3 +384,25 @@ def test_bad_input(op, arguments, message):
 def test_a_result_too_large_is_refused():
     with pytest.raises(MemoryError):
         ops.roi_pool([[[0, 0, 0]]], [CAR], [[[1]]], 2**62)
+
+
+@pytest.mark.parametrize("threshold", [0.02, 0.3, 0.51, 0.7, 0.9, 0.99])
+@pytest.mark.parametrize("kind", ["cars", "any size", "nested", "slivers"])
+def test_suppression_in_a_pile(threshold, kind):
+    """Most pairs overlap, so the tests that spare a clip decide here."""
+    rng, count = np.random.default_rng(0), 700
+    boxes = np.tile([5000, -7000, 0, 4.5, 1e-3 if kind == "slivers" else 1.9, 1, 0.7], (count, 1))
+    spread = (1 - threshold) * rng.uniform(-2, 2, (count, 7))
+    if kind == "nested":  # They share an end, where the rule of the centres is tight.
+        boxes[:, 3] *= np.exp(3 * spread[:, 0])
+        boxes[:, :2] += boxes[:, 3:4] / 2 * [np.cos(0.7), np.sin(0.7)]
+    else:
+        boxes += spread * [1, 1, 0, 0, 0, 0, 1] * boxes[0, 4]
+    if kind == "any size":
+        boxes[:, 3:5] *= np.exp(spread[:, 3:5])
+    boxes[::3] = boxes[::3, [0, 1, 2, 4, 3, 5, 6]] + [0, 0, 0, 0, 0, 0, np.pi / 2]
+    suppresses, wanted = ops.box_iou(boxes, boxes, "bev") > threshold, []
+    for row in range(count):
+        if not suppresses[wanted, row].any():
+            wanted.append(row)
+    assert ops.box_nms(boxes, -np.arange(count), threshold).tolist() == wanted

@@ -9,10 +9,13 @@ from support.conv_reference import (
     INTERPOLATIONS,
     MAPPINGS,
     SPARSE,
+    all_passes,
     further_gradients,
     random_case,
     reference,
 )
+
+from open3dlike import OpError, ops
 
 pytestmark = pytest.mark.kernels
 
@@ -100,3 +103,35 @@ def test_a_sum_without_terms_gives_zeros(name, channels, pairs):
     given, gradient = random_case(rng, name, np.float32, (2, 2, 2, *channels), 5, 4, pairs, True)
     for key, got in further_gradients(name, given, gradient).items():
         np.testing.assert_array_equal(got, np.zeros_like(given[key]), strict=True)
+
+
+def test_filters_with_their_outputs_first():
+    rng, name = np.random.default_rng(0), "sparse_conv"
+    given, gradient = random_case(rng, name, np.float64, (2, 3, 21, 5), weighted=True)
+    moved = given | {"filters": np.moveaxis(given["filters"], -1, 0), "outputs_first": True}
+    out, of_filters, of_features = all_passes(name, moved, gradient)
+    got = [out, np.moveaxis(of_filters, 0, -1), of_features]
+    got += further_gradients(name, moved, gradient).values()
+    wanted = [*all_passes(name, given, gradient), *further_gradients(name, given, gradient).values()]
+    for ours, theirs in zip(got, wanted, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)
+    with pytest.raises(OpError, match=r"filters .* expected \[Cout, First, ...Rest, Cin\]"):
+        ops.sparse_conv(**moved | {"filters": np.zeros((5, 21))})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("channels", [0, 1, 16, 37])
+def test_max_pooling_gives_every_tie_the_gradient(dtype, channels):
+    rng = np.random.default_rng(0)
+    features = rng.integers(-3, 3, (50, channels)).astype(dtype)
+    features[7] = np.nan
+    index, splits = rng.integers(0, 45, 200), np.array([0, *sorted(rng.integers(0, 200, 59)), 200])
+    rows, gradient = np.repeat(np.arange(60), np.diff(splits)), rng.integers(1, 9, (60, channels))
+    pooled, wanted = np.zeros((60, channels), dtype), np.zeros_like(features)
+    with np.errstate(invalid="ignore"):
+        np.maximum.at(pooled, rows, features[index])
+    rows, inputs = np.unique([rows, index], axis=1)
+    np.add.at(wanted, inputs, (features[inputs] == pooled[rows]) * gradient[rows])
+    np.testing.assert_array_equal(ops._internal.max_pool(features, index, splits), pooled, strict=True)
+    got = ops._internal.max_pool_grad(features, index, splits, gradient.astype(dtype))
+    np.testing.assert_array_equal(got, wanted, strict=True)

@@ -307,6 +307,7 @@ def test_pooling_leaves_out_missing_points(position_fn, feature_fn, origin):
 
     wanted = np.zeros(300)
     wanted[kept] = ops.voxel_pooling_grad(points[kept], values[kept], 1, *got, *options)
-    assert_same(ops.voxel_pooling_grad(points, values, 1, *got, *options, nan_policy="omit"), wanted)
+    gradient = ops.voxel_pooling_grad(points, values, 1, *got, *options, nan_policy="omit")
+    assert_same(gradient, wanted)
     with pytest.raises(OpError, match="nan_policy"):
         ops.voxel_pooling(points, values, 1)

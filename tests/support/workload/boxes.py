@@ -20,5 +20,6 @@ def results(dtype):
     yield from ops.points_in_boxes(points, few)
     yield from ops.roi_pool([points[:, [0, 2, 1]]], [as_roi(few)], [points], 20)
     yield from ops._internal.points_in_rois([points], [few], 0.1, 9)
+    yield ops._internal.first_roi_of_points([points], [boxes[:900]], 0.1)
     yield from ops._internal.roi_cells(points, boxes[:900], 0.1, 4, 3, 2, 2)
     yield ops.fit_boxes(points, rng.integers(-1, 200, len(points)))

@@ -36,9 +36,13 @@ def grid_results(rng, dtype):
         indices, shape, shape, [2] * 3, [2] * 3, ones, ones, 2, "strided"
     )
     weight, features = rng.random((20, 8, 5), dtype), rng.random((20000, 5), dtype)
-    yield (out := internal.grid_conv(weight, features, *pairs))
-    yield internal.grid_conv_backprop_filter(weight, features, *pairs, out)
-    yield internal.grid_conv_backprop_input(weight, features, *pairs, out)
+    index, cells, splits = pairs
+    arguments = weight, features, None, index, cells, None, splits
+    yield (out := ops.sparse_conv(*arguments, outputs_first=True))
+    yield ops.sparse_conv_backprop_filter(*arguments, out, outputs_first=True)
+    yield ops.sparse_conv_backprop_input(*arguments, out, outputs_first=True)
+    yield (out := internal.max_pool(features, index, splits))
+    yield internal.max_pool_grad(features, index, splits, out)
     yield (out := internal.pointwise_conv(matrix := rng.random((5, 150), dtype), features))
     yield internal.pointwise_conv_backprop_filter(matrix, features, out)
     yield internal.pointwise_conv_backprop_input(matrix, out)

@@ -1,6 +1,5 @@
 """Pooling over the sites under a kernel, and over whole batch items."""
 
-import torch
 from torch import Tensor
 
 from open3dlike.compat._torch import on_cpu, ops
@@ -13,17 +12,8 @@ from open3dlike.compat.spconv.pytorch.modules import SparseModule
 
 @on_cpu
 def _maximum(features: Tensor, pairs: Pairs) -> Tensor:
-    highest: Tensor = _reduce_inputs(features.detach(), pairs, "max").clamp_(min=0)
-    if not (features.requires_grad and torch.is_grad_enabled()):
-        return highest
-    # Every input that equals the maximum gets the whole gradient, through a term that is zero.
-    zeros = (
-        (features - features.detach()).where(features.isfinite(), 0).index_select(0, pairs.inputs)
-    )
-    inputs = features.detach().index_select(0, pairs.inputs)
-    wins = inputs == highest.repeat_interleave(pairs.row_splits.diff(), dim=0)
-    total: Tensor = ops.segment_reduce(zeros.where(wins, 0), pairs.row_splits, "sum").values
-    return highest + total.to(features.dtype)
+    highest: Tensor = ops.max_pool(features, pairs.inputs, pairs.row_splits)
+    return highest.to(features.dtype)
 
 
 class _Pool(KernelLayer):
@@ -84,7 +74,7 @@ class SparseAvgPool(_Pool):
 def _reduce_items(caller: str, x: SparseConvTensor, reduce: str) -> Tensor:
     x._check_rows(caller)
     x._check_bounds(caller, [int(x.batch_size)])
-    reduced = ops.scatter_reduce(x.features.cpu(), x.indices[:, 0].cpu(), int(x.batch_size), reduce)
+    reduced = ops.scatter_reduce(x.features.cpu(), x.indices[:, 0].cpu().long(), int(x.batch_size), reduce)
     values: Tensor = reduced.values
     return values.to(x.features)
 
