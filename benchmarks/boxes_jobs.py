@@ -57,6 +57,20 @@ def nms_job(op, label, objects):
     )
 
 
+def pile_job(threshold):
+    def pile():
+        random = rng()
+        boxes = random.uniform([0, 0, 0, 4, 1.7, 1.5, -3], [3, 3, 0, 5, 2.1, 1.5, 3], (50_000, 7))
+        return boxes.astype("f4"), random.random(len(boxes))
+
+    return Job(
+        f"box_nms, 50,000 boxes within 3 m, threshold {threshold}",
+        pile,
+        lambda given: partial(ops.box_nms, *given, threshold),
+        1,
+    )
+
+
 def iou_job(op, name):
     def sides(centres, own_layout):
         boxes = cars(centres, 50)
@@ -171,6 +185,7 @@ JOBS = [
         large=MILLIONS // 5,
         memory_limit=200,
     ),
+    *map(pile_job, (0.7, 0.9)),
     Job(
         "fit_boxes, lidar in cubes of 3",
         partial(scan, "lidar"),

@@ -25,13 +25,27 @@ def check(_, ours, theirs):
     importlib.import_module("torch").testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
 
 
+def check_values(given, ours, theirs):
+    check(given, ours[0], theirs)
+
+
+def torch_maxima(row_shape, points):
+    """PyTorch's own, which gives no `arg`."""
+    src, index, _ = call("open3dlike.compat.torch_scatter", "scatter_max", row_shape, points).args
+    shape, index = (int(index.max()) + 1, *row_shape), index[:, None].expand_as(src)
+    return lambda: src.new_zeros(shape).scatter_reduce_(0, index, src, "amax", include_self=False)
+
+
 def scatter_job(name, row_shape, target=1):
+    peers = [Peer("torch_scatter", partial(call, "torch_scatter", name, row_shape), check)]
+    if name == "scatter_max":
+        peers.append(Peer("torch", partial(torch_maxima, row_shape), check_values, 1))
     return Job(
         f"torch_scatter.{name}, {f'C={row_shape[0]}' if row_shape else '1-D'}, lidar",
         partial(scan, "lidar"),
         partial(call, "open3dlike.compat.torch_scatter", name, row_shape),
         target,
-        [Peer("torch_scatter", partial(call, "torch_scatter", name, row_shape), check)],
+        peers,
     )
 
 

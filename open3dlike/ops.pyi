@@ -208,6 +208,31 @@ class return_types:
         voxel_point_row_splits: _Out
         voxel_batch_splits: _Out
 
+    class _box_iou_grad(NamedTuple, Generic[_Out]):
+        boxes_a: _Out
+        boxes_b: _Out
+
+    class _continuous_conv_backprop_geometry(NamedTuple, Generic[_Out]):
+        out_positions: _Out
+        extents: _Out
+        offset: _Out
+        inp_positions: _Out
+
+    class _continuous_conv_backprop_importance(NamedTuple, Generic[_Out]):
+        neighbors_importance: _Out
+        inp_importance: _Out
+
+    class _continuous_conv_transpose_backprop_geometry(NamedTuple, Generic[_Out]):
+        out_positions: _Out
+        extents: _Out
+        offset: _Out
+        inp_positions: _Out
+
+    class _continuous_conv_transpose_backprop_importance(NamedTuple, Generic[_Out]):
+        neighbors_importance: _Out
+        out_importance: _Out
+        inp_neighbors_importance_sum: _Out
+
     class _generate_voxels(NamedTuple, Generic[_Out]):
         voxels: _Out
         coords: _Out
@@ -233,14 +258,6 @@ class return_types:
         row_splits: _Out
         distances: _Out
 
-    class _lenient_scatter_reduce(NamedTuple, Generic[_Out]):
-        values: _Out
-        arg: _Out
-
-    class _lenient_segment_reduce(NamedTuple, Generic[_Out]):
-        values: _Out
-        arg: _Out
-
     class _points_in_rois(NamedTuple, Generic[_Out]):
         indices: _Out
         row_splits: _Out
@@ -257,6 +274,15 @@ class return_types:
     class _search_shell(NamedTuple, Generic[_Out]):
         indices: _Out
         distances: _Out
+
+    class _sparse_conv_backprop_importance(NamedTuple, Generic[_Out]):
+        neighbors_importance: _Out
+        inp_importance: _Out
+
+    class _sparse_conv_transpose_backprop_importance(NamedTuple, Generic[_Out]):
+        neighbors_importance: _Out
+        out_importance: _Out
+        inp_neighbors_importance_sum: _Out
 
     class _subsample(NamedTuple, Generic[_Out]):
         points: _Out
@@ -366,7 +392,8 @@ class _op_box_iou(_Typed):
 
         Notes
         -----
-        T is float32 or float64, the same throughout a call.
+        T is float32 or float64, the same throughout a call. `box_iou_grad` gives the gradient
+        of `boxes_a`. `box_iou_grad` gives the gradient of `boxes_b`.
 
         Examples
         --------
@@ -2843,9 +2870,10 @@ class _op_reduce_subarrays_sum(_Typed):
     def __call__(self, values: _Array, row_splits: _Array) -> NDArray[Any]:
         """Sum each row of a ragged array.
 
-        An empty row gives 0, int32 and int64 wrap round, and narrower integers and booleans are
-        summed in int64. Without any values the result is empty too, whatever the splits say:
-        Open3D's convolutions pass an empty array to mean none.
+        An empty row gives 0. Booleans and integers under 32 bits are summed in int64, and an
+        integer sum that does not fit its dtype is an error. Without any values the result is
+        empty too, whatever the splits say: Open3D's convolutions pass an empty array to mean
+        none.
 
         Parameters
         ----------
@@ -2866,7 +2894,8 @@ class _op_reduce_subarrays_sum(_Typed):
         Notes
         -----
         T is int32, int64, float32 or float64, the same throughout a call. `values` of bool,
-        uint8, int8, uint16 or int16 counts as int64.
+        uint8, int8, uint16 or int16 counts as int64. `reduce_subarrays_sum_grad` gives the
+        gradient of `values`.
 
         Examples
         --------
@@ -2953,6 +2982,9 @@ class _op_scatter_reduce(_Typed):
         index: _Array,
         size: _Int,
         reduce: Literal["sum", "mean", "min", "max"] = "sum",
+        *,
+        fill: _Array = 0,
+        lenient: _Bool = False,
     ) -> return_types.scatter_reduce[_Tensor]: ...
     @overload
     def __call__(
@@ -2961,23 +2993,33 @@ class _op_scatter_reduce(_Typed):
         index: _Array,
         size: _Int,
         reduce: Literal["sum", "mean", "min", "max"] = "sum",
+        *,
+        fill: _Array = 0,
+        lenient: _Bool = False,
     ) -> return_types.scatter_reduce:
         """The sum, mean, minimum or maximum of the rows that have the same index.
 
-        An empty segment gives 0, and NaN propagates. Booleans and integers under 32 bits are
-        summed in int64, and an integer sum that does not fit its dtype is an error. The mean of
-        booleans is float64, and that of integers is cut toward zero.
+        NaN propagates. Booleans and integers under 32 bits are summed in int64, and an integer
+        sum that does not fit its dtype is an error. The mean of booleans or integers is
+        float64.
 
         Parameters
         ----------
         values : array_like of T, shape (V, ...)
             A row of any shape for each member.
         index : array_like of int32 or int64, shape (V,)
-            The segment of each row, in any order. Must be in [0, size).
+            The segment of each row, in any order. A row with -1 is left out, such as the noise
+            of `dbscan`. Must be in [-1, size).
         size : int
             How many segments there are. Must be in [0, 2147483648).
         reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
             What to make of the rows of a segment, channel by channel.
+        fill : array_like of T, shape (), default 0
+            The result of an empty segment.
+        lenient : bool, default False
+            Lets integer sums wrap round, and starts an extreme from the infinity that loses to
+            every number, so that NaN never wins. Where nothing wins, the result is `fill`, and
+            `arg` is the number of rows.
 
         Returns
         -------
@@ -2994,9 +3036,10 @@ class _op_scatter_reduce(_Typed):
         Notes
         -----
         T is int32, int64, float32 or float64, the same throughout a call. `values` of bool,
-        uint8, int8, uint16 or int16 counts as int64 if ``reduce == 'sum'``. `values` of bool
-        counts as float64 if ``reduce == 'mean'``. Requires ``V < 2147483648``.
-        `scatter_reduce_grad` gives the gradient of `values`.
+        uint8, int8, uint16 or int16 counts as int64 if ``reduce == 'sum'``. `values` of bool,
+        uint8, int8, uint16, int16, uint32, int32, uint64 or int64 counts as float64 if ``reduce
+        == 'mean'``. Requires ``V < 2147483648``. `scatter_reduce_grad` gives the gradient of
+        `values`.
 
         Examples
         --------
@@ -3033,9 +3076,9 @@ class _op_scatter_reduce_grad(_Typed):
         values_gradient : array_like of T, shape (R, ...)
             The gradient of the reduced values.
         index : array_like of int32 or int64, shape (V,)
-            As it was given to the op. Must be in [0, R).
+            As it was given to the op. Must be in [-1, R).
         arg : array_like of int64, shape (R, ...) or (0,), or None
-            The op's other result. Only min and max need it. Must be in [-1, V).
+            The op's other result. Only min and max need it. Must be in [-1, V].
         reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
             As it was given to the op.
 
@@ -3067,6 +3110,9 @@ class _op_segment_reduce(_Typed):
         values: _Tensor,
         row_splits: _Array,
         reduce: Literal["sum", "mean", "min", "max"] = "sum",
+        *,
+        fill: _Array = 0,
+        lenient: _Bool = False,
     ) -> return_types.segment_reduce[_Tensor]: ...
     @overload
     def __call__(
@@ -3074,12 +3120,15 @@ class _op_segment_reduce(_Typed):
         values: _Array,
         row_splits: _Array,
         reduce: Literal["sum", "mean", "min", "max"] = "sum",
+        *,
+        fill: _Array = 0,
+        lenient: _Bool = False,
     ) -> return_types.segment_reduce:
         """The sum, mean, minimum or maximum of each run of rows.
 
-        An empty segment gives 0, and NaN propagates. Booleans and integers under 32 bits are
-        summed in int64, and an integer sum that does not fit its dtype is an error. The mean of
-        booleans is float64, and that of integers is cut toward zero.
+        NaN propagates. Booleans and integers under 32 bits are summed in int64, and an integer
+        sum that does not fit its dtype is an error. The mean of booleans or integers is
+        float64.
 
         Parameters
         ----------
@@ -3089,6 +3138,12 @@ class _op_segment_reduce(_Typed):
             Segment i runs from splits[i] up to splits[i + 1]. Row splits of V items.
         reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
             What to make of the rows of a segment, channel by channel.
+        fill : array_like of T, shape (), default 0
+            The result of an empty segment.
+        lenient : bool, default False
+            Lets integer sums wrap round, and starts an extreme from the infinity that loses to
+            every number, so that NaN never wins. Where nothing wins, the result is `fill`, and
+            `arg` is the number of rows.
 
         Returns
         -------
@@ -3105,9 +3160,9 @@ class _op_segment_reduce(_Typed):
         Notes
         -----
         T is int32, int64, float32 or float64, the same throughout a call. `values` of bool,
-        uint8, int8, uint16 or int16 counts as int64 if ``reduce == 'sum'``. `values` of bool
-        counts as float64 if ``reduce == 'mean'``. `segment_reduce_grad` gives the gradient of
-        `values`.
+        uint8, int8, uint16 or int16 counts as int64 if ``reduce == 'sum'``. `values` of bool,
+        uint8, int8, uint16, int16, uint32, int32, uint64 or int64 counts as float64 if ``reduce
+        == 'mean'``. `segment_reduce_grad` gives the gradient of `values`.
 
         Examples
         --------
@@ -3149,7 +3204,7 @@ class _op_segment_reduce_grad(_Typed):
         row_splits : array_like of int64, shape (R + 1,)
             As they were given to the op. Row splits of num_values items.
         arg : array_like of int64, shape (R, ...) or (0,), or None
-            The op's other result. Only min and max need it. Must be in [-1, num_values).
+            The op's other result. Only min and max need it. Must be in [-1, num_values].
         num_values : int
             How many rows the values have. Must be >= 0.
         reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
@@ -3190,6 +3245,8 @@ class _op_sparse_conv(_Typed):
         normalize: _Bool = False,
         max_temp_mem_MB: _Int = 64,
         allow_tf32: _Bool = False,
+        *,
+        outputs_first: _Bool = False,
     ) -> _Tensor: ...
     @overload
     def __call__(
@@ -3204,6 +3261,8 @@ class _op_sparse_conv(_Typed):
         normalize: _Bool = False,
         max_temp_mem_MB: _Int = 64,
         allow_tf32: _Bool = False,
+        *,
+        outputs_first: _Bool = False,
     ) -> NDArray[Any]:
         """Convolve features over a list of pairs that each name a kernel cell.
 
@@ -3211,7 +3270,7 @@ class _op_sparse_conv(_Typed):
 
         Parameters
         ----------
-        filters : array_like of T, shape (First, ...Rest, Cin, Cout)
+        filters : array_like of T, shape (First, ...Rest, Cin, Cout) if not outputs_first else (Cout, First, ...Rest, Cin)
             A matrix for each kernel cell. The leading axes count as one, in C order.
         inp_features : array_like of T, shape (N, Cin)
             One row for each input point.
@@ -3231,6 +3290,9 @@ class _op_sparse_conv(_Typed):
             Has no effect; Open3D has it.
         allow_tf32 : bool, default False
             Has no effect; Open3D has it.
+        outputs_first : bool, default False
+            The filters have their output channels ahead of the kernel's axes, as spconv stores
+            them.
 
         Returns
         -------
@@ -3276,6 +3338,8 @@ class _op_sparse_conv_backprop_filter(_Typed):
         normalize: _Bool = False,
         max_temp_mem_MB: _Int = 64,
         allow_tf32: _Bool = False,
+        *,
+        outputs_first: _Bool = False,
     ) -> _Tensor: ...
     @overload
     def __call__(
@@ -3291,6 +3355,8 @@ class _op_sparse_conv_backprop_filter(_Typed):
         normalize: _Bool = False,
         max_temp_mem_MB: _Int = 64,
         allow_tf32: _Bool = False,
+        *,
+        outputs_first: _Bool = False,
     ) -> NDArray[Any]:
         """The gradient of sparse_conv with respect to its filters.
 
@@ -3298,7 +3364,7 @@ class _op_sparse_conv_backprop_filter(_Typed):
 
         Parameters
         ----------
-        filters : array_like of T, shape (First, ...Rest, Cin, Cout)
+        filters : array_like of T, shape (First, ...Rest, Cin, Cout) if not outputs_first else (Cout, First, ...Rest, Cin)
             A matrix for each kernel cell. The leading axes count as one, in C order.
         inp_features : array_like of T, shape (N, Cin)
             One row for each input point.
@@ -3320,10 +3386,13 @@ class _op_sparse_conv_backprop_filter(_Typed):
             Has no effect; Open3D has it.
         allow_tf32 : bool, default False
             Has no effect; Open3D has it.
+        outputs_first : bool, default False
+            The filters have their output channels ahead of the kernel's axes, as spconv stores
+            them.
 
         Returns
         -------
-        out : ndarray of T, shape (First, ...Rest, Cin, Cout)
+        out : ndarray of T, shape (First, ...Rest, Cin, Cout) if not outputs_first else (Cout, First, ...Rest, Cin)
             Shaped like filters; zeros for a cell that no pair uses.
 
         Notes
@@ -3359,6 +3428,8 @@ class _op_sparse_conv_backprop_input(_Typed):
         normalize: _Bool = False,
         max_temp_mem_MB: _Int = 64,
         allow_tf32: _Bool = False,
+        *,
+        outputs_first: _Bool = False,
     ) -> _Tensor: ...
     @overload
     def __call__(
@@ -3374,6 +3445,8 @@ class _op_sparse_conv_backprop_input(_Typed):
         normalize: _Bool = False,
         max_temp_mem_MB: _Int = 64,
         allow_tf32: _Bool = False,
+        *,
+        outputs_first: _Bool = False,
     ) -> NDArray[Any]:
         """The gradient of sparse_conv with respect to its inp_features.
 
@@ -3382,7 +3455,7 @@ class _op_sparse_conv_backprop_input(_Typed):
 
         Parameters
         ----------
-        filters : array_like of T, shape (First, ...Rest, Cin, Cout)
+        filters : array_like of T, shape (First, ...Rest, Cin, Cout) if not outputs_first else (Cout, First, ...Rest, Cin)
             A matrix for each kernel cell. The leading axes count as one, in C order.
         inp_features : array_like of T, shape (N, Cin)
             One row for each input point.
@@ -3404,6 +3477,9 @@ class _op_sparse_conv_backprop_input(_Typed):
             Has no effect; Open3D has it.
         allow_tf32 : bool, default False
             Has no effect; Open3D has it.
+        outputs_first : bool, default False
+            The filters have their output channels ahead of the kernel's axes, as spconv stores
+            them.
 
         Returns
         -------
@@ -3910,7 +3986,7 @@ class _op_three_interpolate(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. `three_interpolate_grad` gives the
-        gradient of `points`.
+        gradient of `points`. `three_interpolate_weights_grad` gives the gradient of `weights`.
 
         Examples
         --------
@@ -4073,8 +4149,8 @@ class _op_trilinear_devoxelize_forward(_Typed):
         r : int
             The side of the grid. Must be in [1, 1290].
         is_training : bool
-            Whether to return the corners, which the gradient needs. If not, `inds` and `wgts`
-            each hold one zero.
+            Whether to return the corners, for `trilinear_devoxelize_backward`. If not, `inds`
+            and `wgts` each hold one zero.
         coords : array_like of T, shape (B, 3, N)
             The x, y and z of the points, in grid units. Must be in [0, r - 1].
         features : array_like of T, shape (B, C, r, r, r)
@@ -4091,8 +4167,8 @@ class _op_trilinear_devoxelize_forward(_Typed):
 
         Notes
         -----
-        T is float32 or float64, the same throughout a call. `trilinear_devoxelize_backward`
-        gives the gradient of `features`. The results come in a plain list.
+        T is float32 or float64, the same throughout a call. `trilinear_devoxelize_grad` gives
+        the gradient of `features`. The results come in a plain list.
 
         Examples
         --------
@@ -4111,34 +4187,38 @@ class _op_voxel_pooling(_Typed):
     def __call__(
         self,
         positions: _Tensor,
-        features: _Array,
+        features: _Array | None,
         voxel_size: _Float,
         position_fn: Literal["average", "nearest_neighbor", "center"] = "average",
         feature_fn: Literal["average", "nearest_neighbor", "max"] = "average",
         debug: _Bool = False,
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> return_types.voxel_pooling[_Tensor]: ...
     @overload
     def __call__(
         self,
         positions: _Array,
-        features: _Array,
+        features: _Array | None,
         voxel_size: _Float,
         position_fn: Literal["average", "nearest_neighbor", "center"] = "average",
         feature_fn: Literal["average", "nearest_neighbor", "max"] = "average",
         debug: _Bool = False,
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> return_types.voxel_pooling:
         """Merge the points of each grid cell into one, with their features.
 
         The cell of a point is floor(p * (1 / voxel_size)). Ties go to the lower index, and the
-        mean of integers is cut toward zero. That of booleans is float64. Do not rely on the
-        order of the voxels.
+        mean of int32 or int64 features is cut toward zero, as in Open3D. That of other integers
+        and of booleans is float64. Do not rely on the order of the voxels.
 
         Parameters
         ----------
         positions : array_like of T, shape (N, 3)
-            The points. Must be finite.
-        features : array_like of F, shape (N, C)
-            A row for each point.
+            The points. Must be finite unless ``nan_policy == 'omit'``.
+        features : array_like of F, shape (N, ...), or None
+            A number or a row for each point.
         voxel_size : float
             The side of a cell. Must be finite and > 0.
         position_fn : {'average', 'nearest_neighbor', 'center'}, default 'average'
@@ -4147,13 +4227,16 @@ class _op_voxel_pooling(_Typed):
             The mean, the row of the point nearest the centre, or the maximum of each channel.
         debug : bool, default False
             Changes nothing.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
 
         Returns
         -------
         pooled_positions : ndarray of T, shape (M, 3)
             A point for each occupied cell.
-        pooled_features : ndarray of F, shape (M, C)
-            Its features.
+        pooled_features : ndarray of F, shape (M, ...) if given(features) else (M, 0)
+            Its features, or a row of no columns if `features` is None.
 
         See Also
         --------
@@ -4162,9 +4245,9 @@ class _op_voxel_pooling(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. F is int32, int64, float32 or
-        float64, the same throughout a call. `features` of bool counts as float64 if
-        ``feature_fn == 'average'``. Requires ``N < 2147483648``. M is at most ``N``.
-        `voxel_pooling_grad` gives the gradient of `features`.
+        float64, the same throughout a call. `features` of bool, uint8, int8, uint16, int16,
+        uint32 or uint64 counts as float64 if ``feature_fn == 'average'``. Requires ``N <
+        2147483648``. M is at most ``N``. `voxel_pooling_grad` gives the gradient of `features`.
 
         Examples
         --------
@@ -4190,6 +4273,8 @@ class _op_voxel_pooling_grad(_Typed):
         pooled_features_gradient: _Array,
         position_fn: Literal["average", "nearest_neighbor", "center"] = "average",
         feature_fn: Literal["average", "nearest_neighbor", "max"] = "average",
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> _Tensor: ...
     @overload
     def __call__(
@@ -4201,6 +4286,8 @@ class _op_voxel_pooling_grad(_Typed):
         pooled_features_gradient: _Array,
         position_fn: Literal["average", "nearest_neighbor", "center"] = "average",
         feature_fn: Literal["average", "nearest_neighbor", "max"] = "average",
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
     ) -> NDArray[Any]:
         """The gradient of voxel_pooling with respect to its features.
 
@@ -4210,23 +4297,26 @@ class _op_voxel_pooling_grad(_Typed):
         Parameters
         ----------
         positions : array_like of T, shape (N, 3)
-            The points. Must be finite.
-        features : array_like of F, shape (N, C)
-            A row for each point.
+            The points. Must be finite unless ``nan_policy == 'omit'``.
+        features : array_like of F, shape (N, ...)
+            A number or a row for each point.
         voxel_size : float
             The side of a cell. Must be finite and > 0.
         pooled_positions : array_like of T, shape (M, 3)
             One point in each occupied cell, in any order. Must be finite.
-        pooled_features_gradient : array_like of F, shape (M, C)
+        pooled_features_gradient : array_like of F, shape (M, ...)
             The gradient of each of those cells.
         position_fn : {'average', 'nearest_neighbor', 'center'}, default 'average'
             The mean, the point nearest the cell's centre, or that centre.
         feature_fn : {'average', 'nearest_neighbor', 'max'}, default 'average'
             The mean, the row of the point nearest the centre, or the maximum of each channel.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
 
         Returns
         -------
-        out : ndarray of F, shape (N, C)
+        out : ndarray of F, shape (N, ...)
             The gradient of each point's features.
 
         Notes
@@ -4274,7 +4364,8 @@ class _op_voxel_sample(_Typed):
 
         The cell of a point is floor(p / voxel_size), divided in float64 whatever the dtype.
         Voxels come in the order of their first points. `labels[inverse]` carries a result for
-        each voxel back to all points.
+        each voxel back to all points. With 'omit', write `np.append(labels, missing)[inverse]`,
+        since -1 reads the last row.
 
         Parameters
         ----------
@@ -4411,6 +4502,556 @@ class _op_voxelize(_Typed):
 
 voxelize: _op_voxelize
 
+class _op_box_iou_grad(_Typed):
+    """The gradients of box_iou with respect to both sets of boxes."""
+
+    @overload
+    def __call__(
+        self,
+        boxes_a: _Tensor,
+        boxes_b: _Array,
+        out_gradient: _Array,
+        mode: Literal["3d", "bev"] = "3d",
+    ) -> return_types._box_iou_grad[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        boxes_a: _Array,
+        boxes_b: _Array,
+        out_gradient: _Array,
+        mode: Literal["3d", "bev"] = "3d",
+    ) -> return_types._box_iou_grad:
+        """The gradients of box_iou with respect to both sets of boxes.
+
+        Boxes that are apart give none. Where two faces coincide, the gradient is the mean of
+        those to either side.
+
+        Parameters
+        ----------
+        boxes_a : array_like of T, shape (N, 7)
+            As they were given to the op. Must be finite.
+        boxes_b : array_like of T, shape (M, 7)
+            As they were given to the op. Must be finite.
+        out_gradient : array_like of T, shape (N, M) or (N,)
+            The gradient of its result, which has one axis if it was aligned.
+        mode : {'3d', 'bev'}, default '3d'
+            As it was given to the op.
+
+        Returns
+        -------
+        boxes_a : ndarray of T, shape (N, 7)
+            The gradient of each column of those boxes.
+        boxes_b : ndarray of T, shape (M, 7)
+            The same for these.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> a, b = [[0, 0, 0, 3, 2, 1, 0]], [[1, 0, 0, 3, 2, 1, 0]]
+        >>> ops._internal.box_iou_grad(a, b, [[1.0]]).boxes_b[0, :3]
+        array([-0.375,  0.   ,  0.   ])
+        """
+
+class _op_continuous_conv_backprop_geometry(_Typed):
+    """The gradients of continuous_conv with respect to its positions, extents and offset."""
+
+    @overload
+    def __call__(
+        self,
+        filters: _Tensor,
+        out_positions: _Array,
+        extents: _Array,
+        offset: _Array,
+        inp_positions: _Array,
+        inp_features: _Array,
+        inp_importance: _Array | None,
+        neighbors_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        align_corners: _Bool = False,
+        coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = "ball_to_cube_radial",
+        normalize: _Bool = False,
+        interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = "linear",
+    ) -> return_types._continuous_conv_backprop_geometry[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        filters: _Array,
+        out_positions: _Array,
+        extents: _Array,
+        offset: _Array,
+        inp_positions: _Array,
+        inp_features: _Array,
+        inp_importance: _Array | None,
+        neighbors_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        align_corners: _Bool = False,
+        coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = "ball_to_cube_radial",
+        normalize: _Bool = False,
+        interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = "linear",
+    ) -> return_types._continuous_conv_backprop_geometry:
+        """The gradients of continuous_conv with respect to its positions, extents and offset.
+
+        Pass the arguments and options of the forward call. Each result is the gradient of the
+        argument of its name, and is empty if that is absent.
+
+        Parameters
+        ----------
+        filters : array_like of T, shape (D, H, W, Cin, Cout)
+            A matrix for each cell of a grid whose axes are z, y, x.
+        out_positions : array_like of T, shape (M, 3)
+            The x, y, z of each output point. Finite, if it has a pair.
+        extents : array_like of T, shape (P, A)
+            The full width of the filter: for all points or for each output point, and for all
+            axes or for x, y, z. Finite and not zero, if a pair uses it.
+        offset : array_like of T, shape (3,)
+            Added to the grid coordinates x, y, z, in cells. Ignored with align_corners.
+        inp_positions : array_like of T, shape (N, 3)
+            The x, y, z of each input point. Finite, if it has a pair.
+        inp_features : array_like of T, shape (N, Cin)
+            One row for each input point.
+        inp_importance : array_like of T, shape (N,) or (0,), or None
+            A factor for each input point. None or shape [0] means all 1.
+        neighbors_index : array_like of int32, shape (E,)
+            The input point of each pair. Must be in [0, N).
+        neighbors_importance : array_like of T, shape (E,) or (0,), or None
+            A factor for each pair. None or shape [0] means all 1.
+        neighbors_row_splits : array_like of int64, shape (M + 1,)
+            Output i has the pairs from splits[i] up to splits[i + 1]. Row splits of E items.
+        out_features_gradient : array_like of T, shape (M, Cout)
+            The gradient of the convolution's result.
+        align_corners : bool, default False
+            Put the centres of the outermost cells on the filter's boundary, rather than their
+            outer faces.
+        coordinate_mapping : {'ball_to_cube_radial', 'ball_to_cube_volume_preserving', 'identity'}, default 'ball_to_cube_radial'
+            How a ball is stretched to fill the grid. With 'identity' the filter is a box.
+        normalize : bool, default False
+            Divide each output by the sum of its neighbors_importance, unless that is 0.
+        interpolation : {'linear', 'linear_border', 'nearest_neighbor'}, default 'linear'
+            How cells are blended. Beyond the outermost centres 'linear_border' fades to zero,
+            and the others keep the edge cell.
+
+        Returns
+        -------
+        out_positions : ndarray of T, shape (M, 3)
+        extents : ndarray of T, shape (P, A)
+        offset : ndarray of T, shape (3,)
+        inp_positions : ndarray of T, shape (N, 3)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D * H * W > 0``.
+        Requires ``D * H * W <= 16777216``. Requires ``N < 2147483648 and M < 2147483648 and E <
+        2147483648``. Requires ``(P == 1 or P == M) and (A == 1 or A == 3)``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> filters = [[[[[10.0]], [[20.0]]]]]  # two cells along x
+        >>> centre, extents, offset = [[0, 0, 0]], [[4]], [0, 0, 0]
+        >>> inputs = [[0.5, 0, 0]], [[2.0]]  # positions, features
+        >>> pairs = [0], None, [0, 1]  # index, importance, splits
+        >>> ops._internal.continuous_conv_backprop_geometry(
+        ...     filters, centre, extents, offset, *inputs, None, *pairs, [[1]]
+        ... ).inp_positions.tolist()
+        [[10.0, 0.0, 0.0]]
+        """
+
+class _op_continuous_conv_backprop_importance(_Typed):
+    """The gradients of continuous_conv with respect to its importances."""
+
+    @overload
+    def __call__(
+        self,
+        filters: _Tensor,
+        out_positions: _Array,
+        extents: _Array,
+        offset: _Array,
+        inp_positions: _Array,
+        inp_features: _Array,
+        inp_importance: _Array | None,
+        neighbors_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        align_corners: _Bool = False,
+        coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = "ball_to_cube_radial",
+        normalize: _Bool = False,
+        interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = "linear",
+    ) -> return_types._continuous_conv_backprop_importance[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        filters: _Array,
+        out_positions: _Array,
+        extents: _Array,
+        offset: _Array,
+        inp_positions: _Array,
+        inp_features: _Array,
+        inp_importance: _Array | None,
+        neighbors_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        align_corners: _Bool = False,
+        coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = "ball_to_cube_radial",
+        normalize: _Bool = False,
+        interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = "linear",
+    ) -> return_types._continuous_conv_backprop_importance:
+        """The gradients of continuous_conv with respect to its importances.
+
+        Pass the arguments and options of the forward call. Each result is the gradient of the
+        argument of its name, and is empty if that is absent.
+
+        Parameters
+        ----------
+        filters : array_like of T, shape (D, H, W, Cin, Cout)
+            A matrix for each cell of a grid whose axes are z, y, x.
+        out_positions : array_like of T, shape (M, 3)
+            The x, y, z of each output point. Finite, if it has a pair.
+        extents : array_like of T, shape (1, 1), (1, 3), (M, 1) or (M, 3)
+            The full width of the filter: for all points or for each output point, and for all
+            axes or for x, y, z. Finite and not zero, if a pair uses it.
+        offset : array_like of T, shape (3,)
+            Added to the grid coordinates x, y, z, in cells. Ignored with align_corners.
+        inp_positions : array_like of T, shape (N, 3)
+            The x, y, z of each input point. Finite, if it has a pair.
+        inp_features : array_like of T, shape (N, Cin)
+            One row for each input point.
+        inp_importance : array_like of T, shape (N,) or (0,), or None
+            A factor for each input point. None or shape [0] means all 1.
+        neighbors_index : array_like of int32, shape (E,)
+            The input point of each pair. Must be in [0, N).
+        neighbors_importance : array_like of T, shape (E,) or (0,), or None
+            A factor for each pair. None or shape [0] means all 1.
+        neighbors_row_splits : array_like of int64, shape (M + 1,)
+            Output i has the pairs from splits[i] up to splits[i + 1]. Row splits of E items.
+        out_features_gradient : array_like of T, shape (M, Cout)
+            The gradient of the convolution's result.
+        align_corners : bool, default False
+            Put the centres of the outermost cells on the filter's boundary, rather than their
+            outer faces.
+        coordinate_mapping : {'ball_to_cube_radial', 'ball_to_cube_volume_preserving', 'identity'}, default 'ball_to_cube_radial'
+            How a ball is stretched to fill the grid. With 'identity' the filter is a box.
+        normalize : bool, default False
+            Divide each output by the sum of its neighbors_importance, unless that is 0.
+        interpolation : {'linear', 'linear_border', 'nearest_neighbor'}, default 'linear'
+            How cells are blended. Beyond the outermost centres 'linear_border' fades to zero,
+            and the others keep the edge cell.
+
+        Returns
+        -------
+        neighbors_importance : ndarray of T, shape (E,) if given(neighbors_importance) else (0,)
+        inp_importance : ndarray of T, shape (N,) if given(inp_importance) else (0,)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D * H * W > 0``.
+        Requires ``D * H * W <= 16777216``. Requires ``N < 2147483648 and M < 2147483648 and E <
+        2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> filters = [[[[[10.0]], [[20.0]]]]]  # two cells along x
+        >>> centre, extents, offset = [[0, 0, 0]], [[4]], [0, 0, 0]
+        >>> inputs = [[0.5, 0, 0]], [[2.0]]  # positions, features
+        >>> pairs = [0], None, [0, 1]  # index, importance, splits
+        >>> ops._internal.continuous_conv_backprop_importance(
+        ...     filters, centre, extents, offset, *inputs, [1], *pairs, [[1]]
+        ... ).inp_importance.tolist()
+        [35.0]
+        """
+
+class _op_continuous_conv_transpose_backprop_geometry(_Typed):
+    """The gradients of continuous_conv_transpose with respect to its positions, extents and offset."""
+
+    @overload
+    def __call__(
+        self,
+        filters: _Tensor,
+        out_positions: _Array,
+        out_importance: _Array | None,
+        extents: _Array,
+        offset: _Array,
+        inp_positions: _Array,
+        inp_features: _Array,
+        inp_neighbors_importance_sum: _Array | None,
+        inp_neighbors_row_splits: _Array,
+        neighbors_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        align_corners: _Bool = False,
+        coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = "ball_to_cube_radial",
+        normalize: _Bool = False,
+        interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = "linear",
+    ) -> return_types._continuous_conv_transpose_backprop_geometry[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        filters: _Array,
+        out_positions: _Array,
+        out_importance: _Array | None,
+        extents: _Array,
+        offset: _Array,
+        inp_positions: _Array,
+        inp_features: _Array,
+        inp_neighbors_importance_sum: _Array | None,
+        inp_neighbors_row_splits: _Array,
+        neighbors_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        align_corners: _Bool = False,
+        coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = "ball_to_cube_radial",
+        normalize: _Bool = False,
+        interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = "linear",
+    ) -> return_types._continuous_conv_transpose_backprop_geometry:
+        """The gradients of continuous_conv_transpose with respect to its positions, extents and
+        offset.
+
+        Pass the arguments and options of the forward call. Each result is the gradient of the
+        argument of its name, and is empty if that is absent.
+
+        Parameters
+        ----------
+        filters : array_like of T, shape (D, H, W, Cin, Cout)
+            A matrix for each cell of a grid whose axes are z, y, x.
+        out_positions : array_like of T, shape (M, 3)
+            The x, y, z of each output point. Finite, if it has a pair.
+        out_importance : array_like of T, shape (M,) or (0,), or None
+            A factor for each output point. None or shape [0] means all 1.
+        extents : array_like of T, shape (P, A)
+            The full width of the filter: for all points or for each input point, and for all
+            axes or for x, y, z. Finite and not zero, if a pair uses it.
+        offset : array_like of T, shape (3,)
+            Added to the grid coordinates x, y, z, in cells. Ignored with align_corners.
+        inp_positions : array_like of T, shape (N, 3)
+            The x, y, z of each input point. Finite, if it has a pair.
+        inp_features : array_like of T, shape (N, Cin)
+            One row for each input point.
+        inp_neighbors_importance_sum : array_like of T, shape (N,) or (0,), or None
+            For each input point, the sum of neighbors_importance over its pairs. None or shape
+            [0] if there is no neighbors_importance.
+        inp_neighbors_row_splits : array_like of int64, shape (N + 1,)
+            The row splits of the same pairs, grouped by input point. Row splits of E items.
+        neighbors_index : array_like of int32, shape (E,)
+            The input point of each pair. Must be in [0, N).
+        neighbors_importance : array_like of T, shape (E,) or (0,), or None
+            A factor for each pair. None or shape [0] means all 1.
+        neighbors_row_splits : array_like of int64, shape (M + 1,)
+            Output i has the pairs from splits[i] up to splits[i + 1]. Row splits of E items.
+        out_features_gradient : array_like of T, shape (M, Cout)
+            The gradient of the convolution's result.
+        align_corners : bool, default False
+            Put the centres of the outermost cells on the filter's boundary, rather than their
+            outer faces.
+        coordinate_mapping : {'ball_to_cube_radial', 'ball_to_cube_volume_preserving', 'identity'}, default 'ball_to_cube_radial'
+            How a ball is stretched to fill the grid. With 'identity' the filter is a box.
+        normalize : bool, default False
+            Divide each input by its inp_neighbors_importance_sum, or without importances by its
+            number of pairs, unless that is 0.
+        interpolation : {'linear', 'linear_border', 'nearest_neighbor'}, default 'linear'
+            How cells are blended. Beyond the outermost centres 'linear_border' fades to zero,
+            and the others keep the edge cell.
+
+        Returns
+        -------
+        out_positions : ndarray of T, shape (M, 3)
+        extents : ndarray of T, shape (P, A)
+        offset : ndarray of T, shape (3,)
+        inp_positions : ndarray of T, shape (N, 3)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D * H * W > 0``.
+        Requires ``D * H * W <= 16777216``. Requires ``N < 2147483648 and M < 2147483648 and E <
+        2147483648``. Requires ``E == 0 or given(neighbors_importance) or not
+        given(inp_neighbors_importance_sum)``. Requires ``(E == 0 or not normalize or
+        given(inp_neighbors_importance_sum) or not given(neighbors_importance))``. Requires ``(P
+        == 1 or P == N) and (A == 1 or A == 3)``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> filters = [[[[[10.0]], [[20.0]]]]]  # two cells along x
+        >>> centre, extents, offset = [[0, 0, 0]], [[4]], [0, 0, 0]
+        >>> inputs = [[0.5, 0, 0]], [[2.0]]  # positions, features
+        >>> pairs = [0], None, [0, 1]  # index, importance, splits
+        >>> ops._internal.continuous_conv_transpose_backprop_geometry(
+        ...     filters, centre, None, extents, offset, *inputs, None, [0, 1], *pairs, [[1]]
+        ... ).out_positions.tolist()
+        [[10.0, 0.0, 0.0]]
+        """
+
+class _op_continuous_conv_transpose_backprop_importance(_Typed):
+    """The gradients of continuous_conv_transpose with respect to its importances."""
+
+    @overload
+    def __call__(
+        self,
+        filters: _Tensor,
+        out_positions: _Array,
+        out_importance: _Array | None,
+        extents: _Array,
+        offset: _Array,
+        inp_positions: _Array,
+        inp_features: _Array,
+        inp_neighbors_importance_sum: _Array | None,
+        inp_neighbors_row_splits: _Array,
+        neighbors_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        align_corners: _Bool = False,
+        coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = "ball_to_cube_radial",
+        normalize: _Bool = False,
+        interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = "linear",
+    ) -> return_types._continuous_conv_transpose_backprop_importance[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        filters: _Array,
+        out_positions: _Array,
+        out_importance: _Array | None,
+        extents: _Array,
+        offset: _Array,
+        inp_positions: _Array,
+        inp_features: _Array,
+        inp_neighbors_importance_sum: _Array | None,
+        inp_neighbors_row_splits: _Array,
+        neighbors_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        align_corners: _Bool = False,
+        coordinate_mapping: Literal["ball_to_cube_radial", "ball_to_cube_volume_preserving", "identity"] = "ball_to_cube_radial",
+        normalize: _Bool = False,
+        interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = "linear",
+    ) -> return_types._continuous_conv_transpose_backprop_importance:
+        """The gradients of continuous_conv_transpose with respect to its importances.
+
+        Pass the arguments and options of the forward call. Each result is the gradient of the
+        argument of its name, and is empty if that is absent.
+
+        Parameters
+        ----------
+        filters : array_like of T, shape (D, H, W, Cin, Cout)
+            A matrix for each cell of a grid whose axes are z, y, x.
+        out_positions : array_like of T, shape (M, 3)
+            The x, y, z of each output point. Finite, if it has a pair.
+        out_importance : array_like of T, shape (M,) or (0,), or None
+            A factor for each output point. None or shape [0] means all 1.
+        extents : array_like of T, shape (1, 1), (1, 3), (N, 1) or (N, 3)
+            The full width of the filter: for all points or for each input point, and for all
+            axes or for x, y, z. Finite and not zero, if a pair uses it.
+        offset : array_like of T, shape (3,)
+            Added to the grid coordinates x, y, z, in cells. Ignored with align_corners.
+        inp_positions : array_like of T, shape (N, 3)
+            The x, y, z of each input point. Finite, if it has a pair.
+        inp_features : array_like of T, shape (N, Cin)
+            One row for each input point.
+        inp_neighbors_importance_sum : array_like of T, shape (N,) or (0,), or None
+            For each input point, the sum of neighbors_importance over its pairs. None or shape
+            [0] if there is no neighbors_importance.
+        inp_neighbors_row_splits : array_like of int64, shape (N + 1,)
+            The row splits of the same pairs, grouped by input point. Row splits of E items.
+        neighbors_index : array_like of int32, shape (E,)
+            The input point of each pair. Must be in [0, N).
+        neighbors_importance : array_like of T, shape (E,) or (0,), or None
+            A factor for each pair. None or shape [0] means all 1.
+        neighbors_row_splits : array_like of int64, shape (M + 1,)
+            Output i has the pairs from splits[i] up to splits[i + 1]. Row splits of E items.
+        out_features_gradient : array_like of T, shape (M, Cout)
+            The gradient of the convolution's result.
+        align_corners : bool, default False
+            Put the centres of the outermost cells on the filter's boundary, rather than their
+            outer faces.
+        coordinate_mapping : {'ball_to_cube_radial', 'ball_to_cube_volume_preserving', 'identity'}, default 'ball_to_cube_radial'
+            How a ball is stretched to fill the grid. With 'identity' the filter is a box.
+        normalize : bool, default False
+            Divide each input by its inp_neighbors_importance_sum, or without importances by its
+            number of pairs, unless that is 0.
+        interpolation : {'linear', 'linear_border', 'nearest_neighbor'}, default 'linear'
+            How cells are blended. Beyond the outermost centres 'linear_border' fades to zero,
+            and the others keep the edge cell.
+
+        Returns
+        -------
+        neighbors_importance : ndarray of T, shape (E,) if given(neighbors_importance) else (0,)
+        out_importance : ndarray of T, shape (M,) if given(out_importance) else (0,)
+        inp_neighbors_importance_sum : ndarray of T, shape (N,) if given(inp_neighbors_importance_sum) else (0,)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D * H * W > 0``.
+        Requires ``D * H * W <= 16777216``. Requires ``N < 2147483648 and M < 2147483648 and E <
+        2147483648``. Requires ``E == 0 or given(neighbors_importance) or not
+        given(inp_neighbors_importance_sum)``. Requires ``(E == 0 or not normalize or
+        given(inp_neighbors_importance_sum) or not given(neighbors_importance))``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> filters = [[[[[10.0]], [[20.0]]]]]  # two cells along x
+        >>> centre, extents, offset = [[0, 0, 0]], [[4]], [0, 0, 0]
+        >>> inputs = [[0.5, 0, 0]], [[2.0]]  # positions, features
+        >>> pairs = [0], None, [0, 1]  # index, importance, splits
+        >>> ops._internal.continuous_conv_transpose_backprop_importance(
+        ...     filters, centre, [1], extents, offset, *inputs, None, [0, 1], *pairs, [[1]]
+        ... ).out_importance.tolist()
+        [25.0]
+        """
+
+class _op_first_roi_of_points(_Typed):
+    """Find the first box that holds each point of a batch, as OpenPCDet does."""
+
+    @overload
+    def __call__(self, points: _Tensor, boxes: _Array, margin: _Float) -> _Tensor: ...
+    @overload
+    def __call__(self, points: _Array, boxes: _Array, margin: _Float) -> NDArray[Any]:
+        """Find the first box that holds each point of a batch, as OpenPCDet does.
+
+        A box is x, y, z of its centre, length, width, height and yaw. The yaw is in radians,
+        counter-clockwise about +z, and at 0 the length lies along x. In its frame, a point is
+        inside if |z| <= height / 2, |x| < length / 2 + margin and |y| < width / 2 + margin. A
+        NaN is in no box, and holds no point.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (B, N, 3)
+            The points of each batch item.
+        boxes : array_like of T, shape (B, M, 7)
+            The boxes of each item.
+        margin : float
+            Moves the four sides outward. Must be finite.
+
+        Returns
+        -------
+        out : ndarray of int32, shape (B, N)
+            The lowest box of its item that holds the point, or -1. Always in [-1, M).
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``B * N < 2147483648 and B
+        < 2147483648 and M < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> points, boxes = [[[2, 0, 0], [1, 0, 1]]], [[[0, 0, 0, 4, 2, 2, 0]]]
+        >>> ops._internal.first_roi_of_points(points, boxes, 0).tolist()
+        [[-1, 0]]
+        """
+
 class _op_generate_voxels(_Typed):
     """Padded voxels of a bounded grid, as spconv makes them."""
 
@@ -4484,155 +5125,8 @@ class _op_generate_voxels(_Typed):
         ([[0, 1]], [2], [0, -1, 0])
         """
 
-class _op_grid_conv(_Typed):
-    """sparse_conv for filters that have their output channels first."""
-
-    @overload
-    def __call__(
-        self,
-        weight: _Tensor,
-        features: _Array,
-        index: _Array,
-        kernel_index: _Array,
-        row_splits: _Array,
-    ) -> _Tensor: ...
-    @overload
-    def __call__(
-        self,
-        weight: _Array,
-        features: _Array,
-        index: _Array,
-        kernel_index: _Array,
-        row_splits: _Array,
-    ) -> NDArray[Any]:
-        """sparse_conv for filters that have their output channels first.
-
-        Parameters
-        ----------
-        weight : array_like of T, shape (Cout, K, Cin)
-            A matrix for each kernel cell, with the cells on the middle axis.
-        features : array_like of T, shape (N, Cin)
-            One row for each input.
-        index : array_like of int32, shape (E,)
-            The input of each pair. Must be in [0, N).
-        kernel_index : array_like of int32, shape (E,)
-            The kernel cell of each pair. Must be in [0, K).
-        row_splits : array_like of int64, shape (M + 1,)
-            Where each output's pairs start and end. Row splits of E items.
-
-        Returns
-        -------
-        out : ndarray of T, shape (M, Cout)
-
-        Notes
-        -----
-        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and M <
-        2147483648 and K < 2147483648``. `grid_conv_backprop_filter` gives the gradient of
-        `weight`. `grid_conv_backprop_input` gives the gradient of `features`.
-        """
-
-class _op_grid_conv_backprop_filter(_Typed):
-    """The gradient of grid_conv with respect to its weight."""
-
-    @overload
-    def __call__(
-        self,
-        weight: _Tensor,
-        features: _Array,
-        index: _Array,
-        kernel_index: _Array,
-        row_splits: _Array,
-        out_gradient: _Array,
-    ) -> _Tensor: ...
-    @overload
-    def __call__(
-        self,
-        weight: _Array,
-        features: _Array,
-        index: _Array,
-        kernel_index: _Array,
-        row_splits: _Array,
-        out_gradient: _Array,
-    ) -> NDArray[Any]:
-        """The gradient of grid_conv with respect to its weight.
-
-        Parameters
-        ----------
-        weight : array_like of T, shape (Cout, K, Cin)
-            A matrix for each kernel cell, with the cells on the middle axis.
-        features : array_like of T, shape (N, Cin)
-            One row for each input.
-        index : array_like of int32, shape (E,)
-            The input of each pair. Must be in [0, N).
-        kernel_index : array_like of int32, shape (E,)
-            The kernel cell of each pair. Must be in [0, K).
-        row_splits : array_like of int64, shape (M + 1,)
-            Where each output's pairs start and end. Row splits of E items.
-        out_gradient : array_like of T, shape (M, Cout)
-            The gradient of the result.
-
-        Returns
-        -------
-        out : ndarray of T, shape (Cout, K, Cin)
-
-        Notes
-        -----
-        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and M <
-        2147483648 and K < 2147483648``.
-        """
-
-class _op_grid_conv_backprop_input(_Typed):
-    """The gradient of grid_conv with respect to its features."""
-
-    @overload
-    def __call__(
-        self,
-        weight: _Tensor,
-        features: _Array,
-        index: _Array,
-        kernel_index: _Array,
-        row_splits: _Array,
-        out_gradient: _Array,
-    ) -> _Tensor: ...
-    @overload
-    def __call__(
-        self,
-        weight: _Array,
-        features: _Array,
-        index: _Array,
-        kernel_index: _Array,
-        row_splits: _Array,
-        out_gradient: _Array,
-    ) -> NDArray[Any]:
-        """The gradient of grid_conv with respect to its features.
-
-        Parameters
-        ----------
-        weight : array_like of T, shape (Cout, K, Cin)
-            A matrix for each kernel cell, with the cells on the middle axis.
-        features : array_like of T, shape (N, Cin)
-            One row for each input.
-        index : array_like of int32, shape (E,)
-            The input of each pair. Must be in [0, N).
-        kernel_index : array_like of int32, shape (E,)
-            The kernel cell of each pair. Must be in [0, K).
-        row_splits : array_like of int64, shape (M + 1,)
-            Where each output's pairs start and end. Row splits of E items.
-        out_gradient : array_like of T, shape (M, Cout)
-            The gradient of the result.
-
-        Returns
-        -------
-        out : ndarray of T, shape (N, Cin)
-
-        Notes
-        -----
-        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and M <
-        2147483648 and K < 2147483648``.
-        """
-
 class _op_grid_pairs(_Typed):
-    """The pairs of a sparse convolution on a grid with bounds, as grid_conv takes them."""
+    """The pairs of a sparse convolution on a grid with bounds, as sparse_conv takes them."""
 
     @overload
     def __call__(
@@ -4660,7 +5154,7 @@ class _op_grid_pairs(_Typed):
         batch_size: _Int,
         kind: Literal["submanifold", "strided", "transposed"],
     ) -> return_types._grid_pairs:
-        """The pairs of a sparse convolution on a grid with bounds, as grid_conv takes them.
+        """The pairs of a sparse convolution on a grid with bounds, as sparse_conv takes them.
 
         On each axis, 'strided' output o reads input o * stride - padding + cell * dilation, and
         'transposed' swaps the two. A 'submanifold' kernel is centred on each input, and ignores
@@ -5039,211 +5533,88 @@ class _op_iou_bev_cpu(_Typed):
         array([[0.5]])
         """
 
-class _op_lenient_scatter_reduce(_Typed):
-    """scatter_reduce by torch_scatter's rules."""
+class _op_max_pool(_Typed):
+    """The maximum of 0 and the inputs of each output, channel by channel."""
 
     @overload
-    def __call__(
-        self,
-        values: _Tensor,
-        index: _Array,
-        size: _Int,
-        reduce: Literal["sum", "mean", "min", "max"] = "sum",
-    ) -> return_types._lenient_scatter_reduce[_Tensor]: ...
+    def __call__(self, features: _Tensor, index: _Array, row_splits: _Array) -> _Tensor: ...
     @overload
-    def __call__(
-        self,
-        values: _Array,
-        index: _Array,
-        size: _Int,
-        reduce: Literal["sum", "mean", "min", "max"] = "sum",
-    ) -> return_types._lenient_scatter_reduce:
-        """scatter_reduce by torch_scatter's rules.
-
-        Integer sums wrap round. NaN never wins, nor does the infinity that loses to every
-        number. Where nothing wins, the result is 0 and arg is the number of rows.
+    def __call__(self, features: _Array, index: _Array, row_splits: _Array) -> NDArray[Any]:
+        """The maximum of 0 and the inputs of each output, channel by channel.
 
         Parameters
         ----------
-        values : array_like of T, shape (V, ...)
-            A row of any shape for each member.
-        index : array_like of int32 or int64, shape (V,)
-            The segment of each row, in any order. Must be in [0, size).
-        size : int
-            How many segments there are. Must be in [0, 2147483648).
-        reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
-            What to make of the rows of a segment, channel by channel.
+        features : array_like of T, shape (N, C)
+            One row for each input.
+        index : array_like of int32, shape (E,)
+            The input of each pair. Must be in [0, N).
+        row_splits : array_like of int64, shape (M + 1,)
+            Where each output's pairs start and end. Row splits of E items.
 
         Returns
         -------
-        values : ndarray of T, shape (size, ...)
-            A row for each segment.
-        arg : ndarray of int64, shape (size, ...) if reduce == 'min' or reduce == 'max' else (0,)
-            For min and max, the lowest row that holds the result. Otherwise empty.
+        out : ndarray of T, shape (M, C)
+            One row for each output.
 
         Notes
         -----
-        T is int32, int64, float32 or float64, the same throughout a call. `values` of bool,
-        uint8, int8, uint16, int16 or int32 counts as int64 if ``reduce == 'sum'``. Requires ``V
-        < 2147483648``. `lenient_scatter_reduce_grad` gives the gradient of `values`.
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and M <
+        2147483648``. `max_pool_grad` gives the gradient of `features`.
 
         Examples
         --------
         >>> from open3dlike import ops
-        >>> ops._internal.lenient_scatter_reduce([1.0, 5.0, 2.0], [0, 0, 2], 3, 'max').arg
-        array([1, 3, 2])
+        >>> ops._internal.max_pool([[2.0], [-1.0]], [0, 1, 1], [0, 2, 3]).tolist()
+        [[2.0], [0.0]]
         """
 
-class _op_lenient_scatter_reduce_grad(_Typed):
-    """The gradient of lenient_scatter_reduce."""
+class _op_max_pool_grad(_Typed):
+    """The gradient of max_pool. Every input that equals a maximum gets all of it."""
 
     @overload
     def __call__(
         self,
-        values_gradient: _Tensor,
+        features: _Tensor,
         index: _Array,
-        arg: _Array | None,
-        reduce: Literal["sum", "mean", "min", "max"] = "sum",
+        row_splits: _Array,
+        out_gradient: _Array,
     ) -> _Tensor: ...
     @overload
     def __call__(
         self,
-        values_gradient: _Array,
+        features: _Array,
         index: _Array,
-        arg: _Array | None,
-        reduce: Literal["sum", "mean", "min", "max"] = "sum",
+        row_splits: _Array,
+        out_gradient: _Array,
     ) -> NDArray[Any]:
-        """The gradient of lenient_scatter_reduce.
+        """The gradient of max_pool. Every input that equals a maximum gets all of it.
 
         Parameters
         ----------
-        values_gradient : array_like of T, shape (R, ...)
-            The gradient of the reduced values.
-        index : array_like of int32 or int64, shape (V,)
-            As it was given to the op. Must be in [0, R).
-        arg : array_like of int64, shape (R, ...) or (0,), or None
-            The op's other result. Only min and max need it.
-        reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
-            As it was given to the op.
+        features : array_like of T, shape (N, C)
+            One row for each input.
+        index : array_like of int32, shape (E,)
+            The input of each pair. Must be in [0, N).
+        row_splits : array_like of int64, shape (M + 1,)
+            Where each output's pairs start and end. Row splits of E items.
+        out_gradient : array_like of T, shape (M, C)
+            The gradient of its result.
 
         Returns
         -------
-        out : ndarray of T, shape (V, ...)
-            The gradient of each row of the values.
+        out : ndarray of T, shape (N, C)
+            The gradient of the features.
 
         Notes
         -----
-        T is float32 or float64, the same throughout a call. Requires ``given(arg) or R == 0 or
-        reduce == 'sum' or reduce == 'mean'``. Requires ``V < 2147483648 and R < 2147483648``.
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and M <
+        2147483648``.
 
         Examples
         --------
         >>> from open3dlike import ops
-        >>> ops._internal.lenient_scatter_reduce_grad([3.0, 1.0], [0, 0], [1, 2], 'max')
-        array([0., 3.])
-        """
-
-class _op_lenient_segment_reduce(_Typed):
-    """segment_reduce by torch_scatter's rules."""
-
-    @overload
-    def __call__(
-        self,
-        values: _Tensor,
-        row_splits: _Array,
-        reduce: Literal["sum", "mean", "min", "max"] = "sum",
-    ) -> return_types._lenient_segment_reduce[_Tensor]: ...
-    @overload
-    def __call__(
-        self,
-        values: _Array,
-        row_splits: _Array,
-        reduce: Literal["sum", "mean", "min", "max"] = "sum",
-    ) -> return_types._lenient_segment_reduce:
-        """segment_reduce by torch_scatter's rules.
-
-        Integer sums wrap round. NaN never wins, nor does the infinity that loses to every
-        number. Where nothing wins, the result is 0 and arg is the number of rows.
-
-        Parameters
-        ----------
-        values : array_like of T, shape (V, ...)
-            A row of any shape for each member.
-        row_splits : array_like of int64, shape (R + 1,)
-            Segment i runs from splits[i] up to splits[i + 1]. Row splits of V items.
-        reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
-            What to make of the rows of a segment, channel by channel.
-
-        Returns
-        -------
-        values : ndarray of T, shape (R, ...)
-            A row for each segment.
-        arg : ndarray of int64, shape (R, ...) if reduce == 'min' or reduce == 'max' else (0,)
-            For min and max, the lowest row that holds the result. Otherwise empty.
-
-        Notes
-        -----
-        T is int32, int64, float32 or float64, the same throughout a call.
-        `lenient_segment_reduce_grad` gives the gradient of `values`.
-
-        Examples
-        --------
-        >>> from open3dlike import ops
-        >>> ops._internal.lenient_segment_reduce([float('nan'), -2.0], [0, 2, 2], 'max').arg
-        array([1, 2])
-        """
-
-class _op_lenient_segment_reduce_grad(_Typed):
-    """The gradient of lenient_segment_reduce."""
-
-    @overload
-    def __call__(
-        self,
-        values_gradient: _Tensor,
-        row_splits: _Array,
-        arg: _Array | None,
-        num_values: _Int,
-        reduce: Literal["sum", "mean", "min", "max"] = "sum",
-    ) -> _Tensor: ...
-    @overload
-    def __call__(
-        self,
-        values_gradient: _Array,
-        row_splits: _Array,
-        arg: _Array | None,
-        num_values: _Int,
-        reduce: Literal["sum", "mean", "min", "max"] = "sum",
-    ) -> NDArray[Any]:
-        """The gradient of lenient_segment_reduce.
-
-        Parameters
-        ----------
-        values_gradient : array_like of T, shape (R, ...)
-            The gradient of the reduced values.
-        row_splits : array_like of int64, shape (R + 1,)
-            As they were given to the op. Row splits of num_values items.
-        arg : array_like of int64, shape (R, ...) or (0,), or None
-            The op's other result. Only min and max need it.
-        num_values : int
-            How many rows the values have. Must be >= 0.
-        reduce : {'sum', 'mean', 'min', 'max'}, default 'sum'
-            As it was given to the op.
-
-        Returns
-        -------
-        out : ndarray of T, shape (num_values, ...)
-            The gradient of each row of the values.
-
-        Notes
-        -----
-        T is float32 or float64, the same throughout a call. Requires ``given(arg) or R == 0 or
-        reduce == 'sum' or reduce == 'mean'``.
-
-        Examples
-        --------
-        >>> from open3dlike import ops
-        >>> ops._internal.lenient_segment_reduce_grad([3.0, 1.0], [0, 2, 2], [1, 2], 2, 'max')
-        array([0., 3.])
+        >>> ops._internal.max_pool_grad([[2.0], [2.0]], [0, 1], [0, 2], [[5.0]]).tolist()
+        [[5.0], [5.0]]
         """
 
 class _op_padded_furthest_points(_Typed):
@@ -5433,6 +5804,41 @@ class _op_pointwise_conv_backprop_input(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call.
+        """
+
+class _op_reduce_subarrays_sum_grad(_Typed):
+    """The gradient of reduce_subarrays_sum with respect to its values."""
+
+    @overload
+    def __call__(self, out_gradient: _Tensor, row_splits: _Array, num_values: _Int) -> _Tensor: ...
+    @overload
+    def __call__(self, out_gradient: _Array, row_splits: _Array, num_values: _Int) -> NDArray[Any]:
+        """The gradient of reduce_subarrays_sum with respect to its values.
+
+        Parameters
+        ----------
+        out_gradient : array_like of T, shape (G,)
+            The gradient of the sums.
+        row_splits : array_like of int64, shape (R + 1,)
+            As they were given to the op. Row splits within num_values items.
+        num_values : int
+            How many values there were. Must be >= 0.
+
+        Returns
+        -------
+        out : ndarray of T, shape (num_values,)
+            The gradient of each value, or 0 for one that is in no row.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``G == R or num_values ==
+        0``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.reduce_subarrays_sum_grad([3.0, 1.0], [1, 3, 4], 4)
+        array([0., 3., 3., 1.])
         """
 
 class _op_roi_cells(_Typed):
@@ -5873,6 +6279,179 @@ class _op_search_shell(_Typed):
         array([[ 2,  0, -1]])
         """
 
+class _op_sparse_conv_backprop_importance(_Typed):
+    """The gradients of sparse_conv with respect to its importances."""
+
+    @overload
+    def __call__(
+        self,
+        filters: _Tensor,
+        inp_features: _Array,
+        inp_importance: _Array | None,
+        neighbors_index: _Array,
+        neighbors_kernel_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        normalize: _Bool = False,
+        *,
+        outputs_first: _Bool = False,
+    ) -> return_types._sparse_conv_backprop_importance[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        filters: _Array,
+        inp_features: _Array,
+        inp_importance: _Array | None,
+        neighbors_index: _Array,
+        neighbors_kernel_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        normalize: _Bool = False,
+        *,
+        outputs_first: _Bool = False,
+    ) -> return_types._sparse_conv_backprop_importance:
+        """The gradients of sparse_conv with respect to its importances.
+
+        Pass the arguments and options of the forward call. Each result is the gradient of the
+        argument of its name, and is empty if that is absent.
+
+        Parameters
+        ----------
+        filters : array_like of T, shape (First, ...Rest, Cin, Cout) if not outputs_first else (Cout, First, ...Rest, Cin)
+            A matrix for each kernel cell. The leading axes count as one, in C order.
+        inp_features : array_like of T, shape (N, Cin)
+            One row for each input point.
+        inp_importance : array_like of T, shape (N,) or (0,), or None
+            A factor for each input point. None or shape [0] means all 1.
+        neighbors_index : array_like of int32, shape (E,)
+            The input point of each pair. Must be in [0, N).
+        neighbors_kernel_index : array_like of uint8 or int32, shape (E,)
+            The kernel cell of each pair. Must be in [0, First * Rest).
+        neighbors_importance : array_like of T, shape (E,) or (0,), or None
+            A factor for each pair. None or shape [0] means all 1.
+        neighbors_row_splits : array_like of int64, shape (M + 1,)
+            Output i has the pairs from splits[i] up to splits[i + 1]. Row splits of E items.
+        out_features_gradient : array_like of T, shape (M, Cout)
+            The gradient of the convolution's result.
+        normalize : bool, default False
+            Divide each output by the sum of its neighbors_importance, unless that is 0.
+        outputs_first : bool, default False
+            The filters have their output channels ahead of the kernel's axes, as spconv stores
+            them.
+
+        Returns
+        -------
+        neighbors_importance : ndarray of T, shape (E,) if given(neighbors_importance) else (0,)
+        inp_importance : ndarray of T, shape (N,) if given(inp_importance) else (0,)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``First * Rest <
+        2147483648``. Requires ``N < 2147483648 and M < 2147483648 and E < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> filters, features = [[[1.0]], [[10.0]]], [[2.0], [3.0]]
+        >>> pairs = [0, 1, 1], [0, 1, 0], None, [0, 2, 3]  # index, cell, importance, splits
+        >>> ops._internal.sparse_conv_backprop_importance(
+        ...     filters, features, [1, 1], *pairs, [[1], [1]]
+        ... ).inp_importance.tolist()
+        [2.0, 33.0]
+        """
+
+class _op_sparse_conv_transpose_backprop_importance(_Typed):
+    """The gradients of sparse_conv_transpose with respect to its importances."""
+
+    @overload
+    def __call__(
+        self,
+        filters: _Tensor,
+        out_importance: _Array | None,
+        inp_features: _Array,
+        inp_neighbors_importance_sum: _Array | None,
+        inp_neighbors_row_splits: _Array,
+        neighbors_index: _Array,
+        neighbors_kernel_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        normalize: _Bool = False,
+    ) -> return_types._sparse_conv_transpose_backprop_importance[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        filters: _Array,
+        out_importance: _Array | None,
+        inp_features: _Array,
+        inp_neighbors_importance_sum: _Array | None,
+        inp_neighbors_row_splits: _Array,
+        neighbors_index: _Array,
+        neighbors_kernel_index: _Array,
+        neighbors_importance: _Array | None,
+        neighbors_row_splits: _Array,
+        out_features_gradient: _Array,
+        normalize: _Bool = False,
+    ) -> return_types._sparse_conv_transpose_backprop_importance:
+        """The gradients of sparse_conv_transpose with respect to its importances.
+
+        Pass the arguments and options of the forward call. Each result is the gradient of the
+        argument of its name, and is empty if that is absent.
+
+        Parameters
+        ----------
+        filters : array_like of T, shape (First, ...Rest, Cin, Cout)
+            A matrix for each kernel cell. The leading axes count as one, in C order.
+        out_importance : array_like of T, shape (M,) or (0,), or None
+            A factor for each output point. None or shape [0] means all 1.
+        inp_features : array_like of T, shape (N, Cin)
+            One row for each input point.
+        inp_neighbors_importance_sum : array_like of T, shape (N,) or (0,), or None
+            For each input point, the sum of neighbors_importance over its pairs. None or shape
+            [0] if there is no neighbors_importance.
+        inp_neighbors_row_splits : array_like of int64, shape (N + 1,)
+            The row splits of the same pairs, grouped by input point. Row splits of E items.
+        neighbors_index : array_like of int32, shape (E,)
+            The input point of each pair. Must be in [0, N).
+        neighbors_kernel_index : array_like of uint8 or int32, shape (E,)
+            The kernel cell of each pair. Must be in [0, First * Rest).
+        neighbors_importance : array_like of T, shape (E,) or (0,), or None
+            A factor for each pair. None or shape [0] means all 1.
+        neighbors_row_splits : array_like of int64, shape (M + 1,)
+            Output i has the pairs from splits[i] up to splits[i + 1]. Row splits of E items.
+        out_features_gradient : array_like of T, shape (M, Cout)
+            The gradient of the convolution's result.
+        normalize : bool, default False
+            Divide each input by its inp_neighbors_importance_sum, or without importances by its
+            number of pairs, unless that is 0.
+
+        Returns
+        -------
+        neighbors_importance : ndarray of T, shape (E,) if given(neighbors_importance) else (0,)
+        out_importance : ndarray of T, shape (M,) if given(out_importance) else (0,)
+        inp_neighbors_importance_sum : ndarray of T, shape (N,) if given(inp_neighbors_importance_sum) else (0,)
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``First * Rest <
+        2147483648``. Requires ``N < 2147483648 and M < 2147483648 and E < 2147483648``.
+        Requires ``E == 0 or given(neighbors_importance) or not
+        given(inp_neighbors_importance_sum)``. Requires ``(E == 0 or not normalize or
+        given(inp_neighbors_importance_sum) or not given(neighbors_importance))``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> filters, features = [[[1.0]], [[10.0]]], [[2.0], [3.0]]
+        >>> pairs = [0, 1, 1], [0, 1, 0], None, [0, 2, 3]  # index, cell, importance, splits
+        >>> ops._internal.sparse_conv_transpose_backprop_importance(
+        ...     filters, [1, 1], features, None, [0, 1, 3], *pairs, [[1], [1]]
+        ... ).out_importance.tolist()
+        [32.0, 3.0]
+        """
+
 class _op_subsample(_Typed):
     """The op behind contrib.subsample."""
 
@@ -6004,6 +6583,138 @@ class _op_subsample_batch(_Typed):
         array([1, 0, 1])
         """
 
+class _op_three_interpolate_weights_grad(_Typed):
+    """The gradient of the weights of `three_interpolate`."""
+
+    @overload
+    def __call__(self, points: _Tensor, idx: _Array, out_gradient: _Array) -> _Tensor: ...
+    @overload
+    def __call__(self, points: _Array, idx: _Array, out_gradient: _Array) -> NDArray[Any]:
+        """The gradient of the weights of `three_interpolate`.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (B, C, M)
+            The features that it was given.
+        idx : array_like of int32, shape (B, Q, 3)
+            The indices that it was given. Must be in [0, M).
+        out_gradient : array_like of T, shape (B, C, Q)
+            The gradient of its result.
+
+        Returns
+        -------
+        out : ndarray of T, shape (B, Q, 3)
+            The gradient of each weight.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> features = [[[10.0, 20, 40]]]
+        >>> ops._internal.three_interpolate_weights_grad(features, [[[0, 1, 2]]], [[[1.0]]])
+        array([[[10., 20., 40.]]])
+        """
+
+class _op_trilinear_devoxelize_grad(_Typed):
+    """`trilinear_devoxelize_backward`, which here finds the corners itself."""
+
+    @overload
+    def __call__(self, grad_y: _Tensor, coords: _Array, r: _Int) -> _Tensor: ...
+    @overload
+    def __call__(self, grad_y: _Array, coords: _Array, r: _Int) -> NDArray[Any]:
+        """`trilinear_devoxelize_backward`, which here finds the corners itself.
+
+        Parameters
+        ----------
+        grad_y : array_like of T, shape (B, C, N)
+            The gradient of the interpolated features.
+        coords : array_like of T, shape (B, 3, N)
+            The x, y and z of the points, in grid units. Must be in [0, r - 1].
+        r : int
+            The side of the grid. Must be in [1, 1290].
+
+        Returns
+        -------
+        out : ndarray of T, shape (B, C, r * r * r)
+            The gradient, with the grid's three axes as one.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.trilinear_devoxelize_grad([[[2.0]]], [[[0.5], [0], [1]]], 2)
+        array([[[0., 1., 0., 0., 0., 1., 0., 0.]]])
+        """
+
+class _op_voxel_pooling_positions_grad(_Typed):
+    """The gradient of voxel_pooling with respect to its positions."""
+
+    @overload
+    def __call__(
+        self,
+        positions: _Tensor,
+        voxel_size: _Float,
+        pooled_positions: _Array,
+        pooled_positions_gradient: _Array,
+        position_fn: Literal["average", "nearest_neighbor", "center"] = "average",
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        positions: _Array,
+        voxel_size: _Float,
+        pooled_positions: _Array,
+        pooled_positions_gradient: _Array,
+        position_fn: Literal["average", "nearest_neighbor", "center"] = "average",
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> NDArray[Any]:
+        """The gradient of voxel_pooling with respect to its positions.
+
+        Each point stays in its cell, so a cell's centre gives no gradient.
+
+        Parameters
+        ----------
+        positions : array_like of T, shape (N, 3)
+            The points. Must be finite unless ``nan_policy == 'omit'``.
+        voxel_size : float
+            The side of a cell. Must be finite and > 0.
+        pooled_positions : array_like of T, shape (M, 3)
+            One point in each occupied cell, in any order. Must be finite.
+        pooled_positions_gradient : array_like of G, shape (M, 3)
+            The gradient of each of those.
+        position_fn : {'average', 'nearest_neighbor', 'center'}, default 'average'
+            As it was given to the op.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        out : ndarray of G, shape (N, 3)
+            The gradient of each point.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. G is float32 or float64, the same
+        throughout a call. Requires ``N + M < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> points, mean = [[0.25, 0, 0], [0.75, 0, 0]], [[0.5, 0, 0]]
+        >>> ops._internal.voxel_pooling_positions_grad(points, 1.0, mean, [[3.0, 0, 0]])[:, 0]
+        array([1.5, 1.5])
+        """
+
 class _op_voxel_query(_Typed):
     """Group points around each centre by the voxels next to its own, as Voxel R-CNN does."""
 
@@ -6074,10 +6785,13 @@ class _op_voxel_query(_Typed):
 class _internal:
     """Ops that serve other functions."""
 
+    box_iou_grad: _op_box_iou_grad
+    continuous_conv_backprop_geometry: _op_continuous_conv_backprop_geometry
+    continuous_conv_backprop_importance: _op_continuous_conv_backprop_importance
+    continuous_conv_transpose_backprop_geometry: _op_continuous_conv_transpose_backprop_geometry
+    continuous_conv_transpose_backprop_importance: _op_continuous_conv_transpose_backprop_importance
+    first_roi_of_points: _op_first_roi_of_points
     generate_voxels: _op_generate_voxels
-    grid_conv: _op_grid_conv
-    grid_conv_backprop_filter: _op_grid_conv_backprop_filter
-    grid_conv_backprop_input: _op_grid_conv_backprop_input
     grid_pairs: _op_grid_pairs
     index_build: _op_index_build
     index_count: _op_index_count
@@ -6086,15 +6800,14 @@ class _internal:
     index_radius: _op_index_radius
     iou_3d_cpu: _op_iou_3d_cpu
     iou_bev_cpu: _op_iou_bev_cpu
-    lenient_scatter_reduce: _op_lenient_scatter_reduce
-    lenient_scatter_reduce_grad: _op_lenient_scatter_reduce_grad
-    lenient_segment_reduce: _op_lenient_segment_reduce
-    lenient_segment_reduce_grad: _op_lenient_segment_reduce_grad
+    max_pool: _op_max_pool
+    max_pool_grad: _op_max_pool_grad
     padded_furthest_points: _op_padded_furthest_points
     points_in_rois: _op_points_in_rois
     pointwise_conv: _op_pointwise_conv
     pointwise_conv_backprop_filter: _op_pointwise_conv_backprop_filter
     pointwise_conv_backprop_input: _op_pointwise_conv_backprop_input
+    reduce_subarrays_sum_grad: _op_reduce_subarrays_sum_grad
     roi_cells: _op_roi_cells
     scatter_softmax: _op_scatter_softmax
     scatter_softmax_grad: _op_scatter_softmax_grad
@@ -6102,6 +6815,11 @@ class _internal:
     search_edges: _op_search_edges
     search_padded: _op_search_padded
     search_shell: _op_search_shell
+    sparse_conv_backprop_importance: _op_sparse_conv_backprop_importance
+    sparse_conv_transpose_backprop_importance: _op_sparse_conv_transpose_backprop_importance
     subsample: _op_subsample
     subsample_batch: _op_subsample_batch
+    three_interpolate_weights_grad: _op_three_interpolate_weights_grad
+    trilinear_devoxelize_grad: _op_trilinear_devoxelize_grad
+    voxel_pooling_positions_grad: _op_voxel_pooling_positions_grad
     voxel_query: _op_voxel_query

@@ -113,7 +113,9 @@ def _spell(annotation: Any) -> tuple[str, str]:
     return f"Optional[{script}]", f"{schema}?"
 
 
-def scriptable(package: str, *, exact: bool = False, copies: bool = True) -> Callable[[_Function], _Function]:
+def scriptable(
+    package: str, *, exact: bool = False, copies: bool = True
+) -> Callable[[_Function], _Function]:
     """Lets TorchScript call an annotated function whose body it could not compile.
 
     The body becomes the kernel of an operator, above autograd, and TorchScript is given a function

@@ -51,6 +51,14 @@ def test_an_overlay():
 
 #: What `diff` flags, though no old call is refused and no right result changes.
 CORRECTIONS = [
+    # The second shape holds only with the new outputs_first.
+    *(
+        f'sparse_conv{kind}: argument filters: condition went from nothing to "not outputs_first"'
+        for kind in ("", "_backprop_filter", "_backprop_input")
+    ),
+    'sparse_conv_backprop_filter: result out: condition went from nothing to "not outputs_first"',
+    'sparse_conv_backprop_filter: result out: shapes went from ["[First, ...Rest, Cin, Cout]"] to '
+    '["[First, ...Rest, Cin, Cout]", "[Cout, First, ...Rest, Cin]"]',
     # Features may now have any number of axes, or be None.
     'voxel_pooling: argument features: shapes went from ["[N, C]"] to ["[N, ...]"]',
     'voxel_pooling: result pooled_features: condition went from nothing to "given(features)"',
@@ -70,7 +78,8 @@ CORRECTIONS = [
 def test_no_op_breaks_its_callers(capsys):
     main(["diff", str(STORED / "catalogue.json")])
     lines = capsys.readouterr().out.splitlines()
-    assert [each.removeprefix("BREAKS ") for each in lines if "BREAKS" in each] == CORRECTIONS
+    flagged = {each.removeprefix("BREAKS ") for each in lines if "BREAKS" in each}
+    assert flagged == set(CORRECTIONS)
 
 
 @pytest.mark.parametrize("folder", [STORED, STORED / "0.2.0"], ids=["0.1.0", "0.2.0"])

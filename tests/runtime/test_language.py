@@ -271,3 +271,14 @@ def test_the_checker_tells_unequal_values_apart():
     assert _same(
         [float("nan"), 10**30, np.ones(2)], [float("nan"), int("1" + "0" * 30), np.ones(2)]
     )
+
+
+def test_a_flag_may_choose_an_arguments_shape(declare):
+    signature = "f(Tensor x, bool wide=False, int n=0) -> ()"
+    op = declare((signature, "x: f64[N, 2] if not wide else [2, N]")).f
+    tall, wide = np.zeros((3, 2)), np.zeros((2, 3))
+    assert [passes(op, x, flag) for x in (tall, wide) for flag in (False, True)] == [1, 0, 0, 1]
+    with pytest.raises(OpError, match=r"expected \[2, N\]"):
+        op(tall, True)
+    with pytest.raises(LibraryError, match="expected a bool argument"):
+        declare((signature, "x: f64[N, 2] if n > 0 else [2, N]"))

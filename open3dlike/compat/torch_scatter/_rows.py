@@ -1,6 +1,6 @@
 """Reductions along the first axis: by our ops on the CPU, and by PyTorch's own on other devices.
 
-Each gives the values, in at least 32 bits, and for an extreme the winning rows. A mean takes floats.
+Each gives the values, in at least 32 bits, and the winning rows of an extreme. A mean takes floats.
 """
 
 import torch

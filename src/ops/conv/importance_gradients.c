@@ -29,8 +29,8 @@ const o3l_op sparse_conv_backprop_importance_op = {
         "normalize=False, *, bool outputs_first=False) -> (Tensor neighbors_importance, Tensor "
         "inp_importance)",
     .contract = "T: f32 | f64\n"
-                "filters: T[Cout, First, ...Rest, Cin] if outputs_first "
-                "else [First, ...Rest, Cin, Cout]\n"
+                "filters: T[First, ...Rest, Cin, Cout] if not outputs_first "
+                "else [Cout, First, ...Rest, Cin]\n"
                 "neighbors_kernel_index: u8 | i32 [E] in [0, First * Rest)\n"
                 "require First * Rest < 2147483648\n"
                 "inp_features: T[N, Cin]\n"

@@ -24,8 +24,8 @@ const o3l_op sparse_conv_op = {
         "neighbors_importance, Tensor neighbors_row_splits, bool normalize=False, int "
         "max_temp_mem_MB=64, bool allow_tf32=False, *, bool outputs_first=False) -> Tensor",
     .contract = "T: f32 | f64\n"
-                "filters: T[Cout, First, ...Rest, Cin] if outputs_first "
-                "else [First, ...Rest, Cin, Cout]\n"
+                "filters: T[First, ...Rest, Cin, Cout] if not outputs_first "
+                "else [Cout, First, ...Rest, Cin]\n"
                 "neighbors_kernel_index: u8 | i32 [E] in [0, First * Rest)\n"
                 "require First * Rest < 2147483648\n"
                 "inp_features: T[N, Cin]\n"
@@ -75,8 +75,8 @@ const o3l_op sparse_conv_backprop_filter_op = {
         "bool normalize=False, int max_temp_mem_MB=64, bool allow_tf32=False, *, bool "
         "outputs_first=False) -> Tensor",
     .contract = "T: f32 | f64\n"
-                "filters: T[Cout, First, ...Rest, Cin] if outputs_first "
-                "else [First, ...Rest, Cin, Cout]\n"
+                "filters: T[First, ...Rest, Cin, Cout] if not outputs_first "
+                "else [Cout, First, ...Rest, Cin]\n"
                 "neighbors_kernel_index: u8 | i32 [E] in [0, First * Rest)\n"
                 "require First * Rest < 2147483648\n"
                 "inp_features: T[N, Cin]\n"
@@ -86,8 +86,8 @@ const o3l_op sparse_conv_backprop_filter_op = {
                 "require N < 2147483648 and M < 2147483648\n"
                 "inp_importance: T[N] | absent\n"
                 "out_features_gradient: T[M, Cout]\n"
-                "-> out: T[Cout, First, ...Rest, Cin] if outputs_first "
-                "else [First, ...Rest, Cin, Cout]\n",
+                "-> out: T[First, ...Rest, Cin, Cout] if not outputs_first "
+                "else [Cout, First, ...Rest, Cin]\n",
     .doc = "The gradient of sparse_conv with respect to its filters.\n"
            "\n" FILTER_GRADIENT_DOC PAIR_DOC PLAIN_SCALING_DOC SPARSE_FILTER_DOC
                LAYOUT_DOC SPARSE_EXAMPLE
@@ -122,8 +122,8 @@ const o3l_op sparse_conv_backprop_input_op = {
         "bool normalize=False, int max_temp_mem_MB=64, bool allow_tf32=False, *, bool "
         "outputs_first=False) -> Tensor",
     .contract = "T: f32 | f64\n"
-                "filters: T[Cout, First, ...Rest, Cin] if outputs_first "
-                "else [First, ...Rest, Cin, Cout]\n"
+                "filters: T[First, ...Rest, Cin, Cout] if not outputs_first "
+                "else [Cout, First, ...Rest, Cin]\n"
                 "neighbors_kernel_index: u8 | i32 [E] in [0, First * Rest)\n"
                 "require First * Rest < 2147483648\n"
                 "inp_features: T[N, Cin]\n"

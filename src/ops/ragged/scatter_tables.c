@@ -9,7 +9,7 @@
 #include "core/sort/counting_sort.h"
 
 enum { ROWS_PER_TASK = 1 << 16, MAX_NARROW_CHANNELS = 4, SEGMENTS_PER_BLOCK = 256 };
-enum { TABLE_BYTES_PER_ROW = 48, SMALL_TABLE_BYTES = 1 << 21 };
+enum { TABLE_BYTES_PER_ROW = 48, SMALL_TABLE_BYTES = 1 << 21, LONG_SEGMENT = 100 };
 
 /* In a scan, a row often has the key of the one before, and must wait for its entry to be stored.
  * So a loop takes rows from several parts of its range in turn. It reads their keys first, since a
@@ -38,9 +38,12 @@ enum { STREAMS = 4, ORDERS_PER_BLOCK = 1024 };
         }                                                                                          \
     } while (0)
 
-/* A segment's entry is a slot for the sum of each channel; for f64 then one for what rounding lost
- * of each; and then the count, if a mean or the fill needs it. For an extreme it is the best rank,
- * in one slot for values of 4 bytes and in two for those of 8. */
+/* For an extreme, a segment's entry is its best rank. For a sum it has a slot for each channel, and
+ * then the count, if that is needed. Floats are added as doubles. That is accurate enough for f64
+ * only up to LONGEST_SEGMENT terms, so its entries count, and longer sums are made again with a
+ * further slot for what rounding lost of each channel. */
+enum adding { ADD_F32, ADD_F64, ADD_F64_COMPENSATED, ADD_I32, ADD_I64 };
+
 union slot {
     double real;
     uint64_t integer;
@@ -51,9 +54,10 @@ struct table_sum {
     const struct reduction *reduction;
     struct counting_sort plan;
     int64_t slots; /* of an entry */
+    enum adding adding;
     bool counts;
     union slot *tables;
-    atomic_bool overflowed;
+    atomic_bool overflowed, needs_compensation;
 };
 
 #define INLINED static inline __attribute__((always_inline))
@@ -66,39 +70,51 @@ INLINED uint64_t key_at(const void *index, bool wide, int64_t place, struct key_
     return key - (uint64_t)chunk.low;
 }
 
-INLINED int64_t sum_slots(o3l_dtype dtype, int64_t channels, bool counts)
+INLINED int64_t sum_slots(enum adding adding, int64_t channels, bool counts)
 {
-    return channels * (dtype == O3L_F64 ? 2 : 1) + counts;
+    return channels * (adding == ADD_F64_COMPENSATED ? 2 : 1) + counts;
 }
 
 /* Returns whether an integer has wrapped round. */
 INLINED bool add_row(union slot *table, uint64_t key, struct key_chunk chunk, const void *values,
-                     int64_t row, o3l_dtype dtype, int64_t channels, bool counts)
+                     int64_t row, enum adding adding, int64_t channels, bool counts)
 {
     if (__builtin_expect(key >= (uint64_t)chunk.span, 0))
         return false;
-    const int64_t slots = sum_slots(dtype, channels, counts);
+    const int64_t slots = sum_slots(adding, channels, counts);
     union slot *entry = table + key * slots;
+    if (channels == 1 && counts && (adding == ADD_F32 || adding == ADD_F64)) {
+        /* One store for both. */
+        typedef double pair __attribute__((vector_size(16)));
+        pair both;
+        memcpy(&both, entry, sizeof both);
+        both += (pair){
+            adding == ADD_F32 ? ((const float *)values)[row] : ((const double *)values)[row], 1};
+        memcpy(entry, &both, sizeof both);
+        return false;
+    }
     bool wrapped = false;
     for (int64_t c = 0, at = row * channels; c < channels; c++, at++) {
-        if (dtype == O3L_F32)
+        if (adding == ADD_F32)
             entry[c].real += ((const float *)values)[at];
-        else if (dtype == O3L_F64)
+        else if (adding == ADD_F64)
+            entry[c].real += ((const double *)values)[at];
+        else if (adding == ADD_F64_COMPENSATED)
             ADD_COMPENSATED(entry[c].real, entry[channels + c].real, ((const double *)values)[at]);
-        else if (dtype == O3L_I32)
+        else if (adding == ADD_I32)
             entry[c].whole += ((const int32_t *)values)[at];
         else
             wrapped |= __builtin_add_overflow(entry[c].whole, ((const int64_t *)values)[at],
                                               &entry[c].whole);
     }
-    if (counts && (dtype == O3L_F32 || dtype == O3L_F64))
+    if (counts && adding != ADD_I32 && adding != ADD_I64)
         entry[slots - 1].real += 1;
     else if (counts)
         entry[slots - 1].whole += 1;
     return wrapped;
 }
 
-INLINED void add_rows(struct table_sum *sum, int64_t begin, int64_t end, o3l_dtype dtype,
+INLINED void add_rows(struct table_sum *sum, int64_t begin, int64_t end, enum adding adding,
                       int64_t channels, bool wide, bool counts)
 {
     const struct key_chunk chunk = *chunk_at(&sum->plan, begin);
@@ -107,26 +123,28 @@ INLINED void add_rows(struct table_sum *sum, int64_t begin, int64_t end, o3l_dty
     bool wrapped = false;
     FOR_EACH_IN_STREAMS(begin, end, key_at(index, wide, row, chunk),
                         wrapped |=
-                        add_row(table, key, chunk, values, row, dtype, channels, counts));
+                        add_row(table, key, chunk, values, row, adding, channels, counts));
     if (wrapped)
         sum->overflowed = true;
 }
 
 /* The common case of one value a row leaves nothing to decide in the loop. */
-INLINED void add_rows_of(struct table_sum *sum, int64_t begin, int64_t end, o3l_dtype dtype)
+INLINED void add_rows_of(struct table_sum *sum, int64_t begin, int64_t end, enum adding adding)
 {
     int64_t channels = sum->reduction->channels;
     bool wide = sum->plan.wide, counts = sum->counts;
     if (channels == 1 && wide && !counts)
-        add_rows(sum, begin, end, dtype, 1, true, false);
+        add_rows(sum, begin, end, adding, 1, true, false);
+    else if (channels == 1 && wide)
+        add_rows(sum, begin, end, adding, 1, true, true);
     else if (channels == 1)
-        add_rows(sum, begin, end, dtype, 1, wide, counts);
+        add_rows(sum, begin, end, adding, 1, wide, counts);
     else if (channels == 2)
-        add_rows(sum, begin, end, dtype, 2, wide, counts);
+        add_rows(sum, begin, end, adding, 2, wide, counts);
     else if (channels == 3)
-        add_rows(sum, begin, end, dtype, 3, wide, counts);
+        add_rows(sum, begin, end, adding, 3, wide, counts);
     else
-        add_rows(sum, begin, end, dtype, MAX_NARROW_CHANNELS, wide, counts);
+        add_rows(sum, begin, end, adding, MAX_NARROW_CHANNELS, wide, counts);
 }
 
 /* A rank is a value's order above its row's complement, so the highest rank is the first winner,
@@ -147,16 +165,23 @@ INLINED void raise_rank(union slot *entry, int64_t slots, uint64_t low, uint64_t
     entry[1].integer = high > old_high ? high : old_high;
 }
 
+/* In `long_segments` few rows beat the best so far, so a branch is predictable and spares a store.
+ */
 INLINED void rank_row(union slot *table, uint64_t key, struct key_chunk chunk, int64_t slots,
-                      uint64_t order, int64_t row)
+                      uint64_t order, int64_t row, bool long_segments)
 {
-    uint64_t low = (uint32_t)~row;
-    if (__builtin_expect(key < (uint64_t)chunk.span, 1))
-        raise_rank(table + key * slots, slots, slots == 1 ? order << 32 | low : low, order);
+    if (__builtin_expect(key >= (uint64_t)chunk.span, 0))
+        return;
+    union slot *entry = table + key * slots;
+    uint64_t low = slots == 1 ? order << 32 | (uint32_t)~row : (uint32_t)~row;
+    bool loses = slots == 1 ? low < entry[0].integer : order < entry[1].integer;
+    if (long_segments && __builtin_expect(loses, 1))
+        return;
+    raise_rank(entry, slots, low, order);
 }
 
 INLINED void rank_rows(o3l_call *call, const struct table_sum *sum, int64_t begin, int64_t end,
-                       int64_t slots, bool wide)
+                       int64_t slots, bool wide, bool long_segments)
 {
     const struct key_chunk chunk = *chunk_at(&sum->plan, begin);
     const void *index = sum->plan.keys;
@@ -172,21 +197,24 @@ INLINED void rank_rows(o3l_call *call, const struct table_sum *sum, int64_t begi
         FOR_EACH_IN_STREAMS(
             first, first + count, key_at(index, wide, row, chunk),
             rank_row(table, key, chunk, slots,
-                     slots == 1 ? orders.narrow[row - first] : orders.wide[row - first], row));
+                     slots == 1 ? orders.narrow[row - first] : orders.wide[row - first], row,
+                     long_segments));
     }
 }
 
 static int rank_in_table(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct table_sum *sum = context;
-    if (sum->slots == 1 && sum->plan.wide)
-        rank_rows(call, sum, begin, end, 1, true);
+    bool wide = sum->plan.wide;
+    bool is_long = sum->plan.chunk_size >= LONG_SEGMENT * chunk_at(&sum->plan, begin)->span;
+    if (sum->slots == 1 && is_long)
+        rank_rows(call, sum, begin, end, 1, wide, true);
     else if (sum->slots == 1)
-        rank_rows(call, sum, begin, end, 1, false);
-    else if (sum->plan.wide)
-        rank_rows(call, sum, begin, end, 2, true);
+        rank_rows(call, sum, begin, end, 1, wide, false);
+    else if (is_long)
+        rank_rows(call, sum, begin, end, 2, wide, true);
     else
-        rank_rows(call, sum, begin, end, 2, false);
+        rank_rows(call, sum, begin, end, 2, wide, false);
     return O3L_OK;
 }
 
@@ -194,14 +222,16 @@ static int add_to_table(o3l_call *call, void *context, int64_t begin, int64_t en
 {
     (void)call;
     struct table_sum *sum = context;
-    if (sum->reduction->dtype == O3L_F32)
-        add_rows_of(sum, begin, end, O3L_F32);
-    else if (sum->reduction->dtype == O3L_F64)
-        add_rows_of(sum, begin, end, O3L_F64);
-    else if (sum->reduction->dtype == O3L_I32)
-        add_rows_of(sum, begin, end, O3L_I32);
+    if (sum->adding == ADD_F32)
+        add_rows_of(sum, begin, end, ADD_F32);
+    else if (sum->adding == ADD_F64_COMPENSATED)
+        add_rows_of(sum, begin, end, ADD_F64_COMPENSATED);
+    else if (sum->adding == ADD_F64)
+        add_rows_of(sum, begin, end, ADD_F64);
+    else if (sum->adding == ADD_I32)
+        add_rows_of(sum, begin, end, ADD_I32);
     else
-        add_rows_of(sum, begin, end, O3L_I64);
+        add_rows_of(sum, begin, end, ADD_I64);
     return O3L_OK;
 }
 
@@ -250,27 +280,32 @@ INLINED void write_extremes(struct reduction reduction, const union slot *ranks,
     }
 }
 
-/* Returns whether the sums fit the dtype and, for f64, are finite. */
-INLINED bool write_totals(struct reduction reduction, const union slot *totals, int64_t begin,
-                          int64_t end, o3l_dtype dtype, int64_t channels, bool counts)
+INLINED void write_totals(struct table_sum *sum, const union slot *totals, int64_t begin,
+                          int64_t end, enum adding adding, int64_t channels, bool counts,
+                          bool is_plain)
 {
-    const int64_t slots = sum_slots(dtype, channels, counts), item = o3l_item_bytes(dtype);
-    int fit = 1;
+    const struct reduction reduction = *sum->reduction;
+    const int64_t slots = sum_slots(adding, channels, counts),
+                  item = o3l_item_bytes(reduction.dtype);
+    int fit = 1, is_short = 1;
     for (int64_t segment = begin; segment < end; segment++) {
         const union slot *entry = totals + segment * slots;
-        bool is_empty = counts && !entry[slots - 1].integer;
-        bool divides = counts && reduction.reducer == REDUCE_MEAN;
+        bool is_empty = !is_plain && !entry[slots - 1].integer;
+        bool divides = !is_plain && reduction.reducer == REDUCE_MEAN;
+        if (adding == ADD_F64)
+            is_short &= entry[slots - 1].real <= LONGEST_SEGMENT;
         for (int64_t c = 0, at = segment * channels; c < channels; c++, at++) {
             if (is_empty) {
                 memcpy((char *)reduction.results + at * item, &reduction.fill, (size_t)item);
-            } else if (dtype == O3L_F32) {
+            } else if (adding == ADD_F32) {
                 ((float *)reduction.results)[at] =
                     (float)(divides ? entry[c].real / entry[slots - 1].real : entry[c].real);
-            } else if (dtype == O3L_F64) {
-                double total = entry[c].real + entry[channels + c].real;
+            } else if (adding == ADD_F64 || adding == ADD_F64_COMPENSATED) {
+                double total =
+                    adding == ADD_F64 ? entry[c].real : entry[c].real + entry[channels + c].real;
                 ((double *)reduction.results)[at] = divides ? total / entry[slots - 1].real : total;
                 fit &= fabs(total) < INFINITY;
-            } else if (dtype == O3L_I32) {
+            } else if (adding == ADD_I32) {
                 ((int32_t *)reduction.results)[at] = (int32_t)entry[c].whole;
                 fit &= entry[c].whole == (int32_t)entry[c].whole;
             } else {
@@ -278,22 +313,27 @@ INLINED bool write_totals(struct reduction reduction, const union slot *totals, 
             }
         }
     }
-    return fit;
-}
-
-INLINED void write_results_as(struct table_sum *sum, const union slot *totals, int64_t begin,
-                              int64_t end, o3l_dtype dtype)
-{
-    const struct reduction *reduction = sum->reduction;
-    bool fit = true;
-    if (is_extreme(reduction->reducer))
-        write_extremes(*reduction, totals, o3l_item_bytes(dtype) / 4, begin, end);
-    else if (reduction->channels == 1 && !sum->counts)
-        fit = write_totals(*reduction, totals, begin, end, dtype, 1, false);
-    else
-        fit = write_totals(*reduction, totals, begin, end, dtype, reduction->channels, sum->counts);
     if (!fit)
         sum->overflowed = true;
+    if (!is_short)
+        sum->needs_compensation = true;
+}
+
+/* A plain sum neither divides nor fills. */
+static bool is_plain_sum(const struct reduction *reduction)
+{
+    return reduction->reducer == REDUCE_SUM && !reduction->fill.i64;
+}
+
+INLINED void write_sums(struct table_sum *sum, const union slot *totals, int64_t begin, int64_t end,
+                        enum adding adding)
+{
+    bool is_plain = is_plain_sum(sum->reduction);
+    if (sum->reduction->channels == 1 && is_plain)
+        write_totals(sum, totals, begin, end, adding, 1, adding == ADD_F64, true);
+    else
+        write_totals(sum, totals, begin, end, adding, sum->reduction->channels, sum->counts,
+                     is_plain);
 }
 
 static int write_results(o3l_call *call, void *context, int64_t begin, int64_t end)
@@ -303,14 +343,20 @@ static int write_results(o3l_call *call, void *context, int64_t begin, int64_t e
     union slot *totals =
         sum->tables + sum->plan.chunks[sum->plan.chunk_count - 1].offset * sum->slots;
     join_tables(sum, totals, begin, end);
-    if (sum->reduction->dtype == O3L_F32)
-        write_results_as(sum, totals, begin, end, O3L_F32);
-    else if (sum->reduction->dtype == O3L_F64)
-        write_results_as(sum, totals, begin, end, O3L_F64);
-    else if (sum->reduction->dtype == O3L_I32)
-        write_results_as(sum, totals, begin, end, O3L_I32);
+    if (is_extreme(sum->reduction->reducer) && sum->slots == 1)
+        write_extremes(*sum->reduction, totals, 1, begin, end);
+    else if (is_extreme(sum->reduction->reducer))
+        write_extremes(*sum->reduction, totals, 2, begin, end);
+    else if (sum->adding == ADD_F32)
+        write_sums(sum, totals, begin, end, ADD_F32);
+    else if (sum->adding == ADD_F64)
+        write_sums(sum, totals, begin, end, ADD_F64);
+    else if (sum->adding == ADD_F64_COMPENSATED)
+        write_sums(sum, totals, begin, end, ADD_F64_COMPENSATED);
+    else if (sum->adding == ADD_I32)
+        write_sums(sum, totals, begin, end, ADD_I32);
     else
-        write_results_as(sum, totals, begin, end, O3L_I64);
+        write_sums(sum, totals, begin, end, ADD_I64);
     return O3L_OK;
 }
 
@@ -319,17 +365,17 @@ bool suits_a_table(const struct reduction *reduction)
     return reduction->channels <= (is_extreme(reduction->reducer) ? 1 : MAX_NARROW_CHANNELS);
 }
 
-int reduce_in_tables(o3l_call *call, const struct reduction *reduction, const o3l_array *index,
-                     bool *done)
+static int fill_tables(o3l_call *call, const struct reduction *reduction, const o3l_array *index,
+                       enum adding adding, bool *done)
 {
     int64_t size = reduction->segments.count, mark = o3l_mark(call);
-    bool counts = reduction->reducer == REDUCE_MEAN || reduction->fill.i64;
+    bool counts = !is_plain_sum(reduction) || adding == ADD_F64;
     struct table_sum sum = {
         reduction,
         {index->data, index->size, size, index->dtype == O3L_I64, .uses_ranges = true},
-        .slots = is_extreme(reduction->reducer)
-                     ? o3l_item_bytes(reduction->dtype) / 4
-                     : sum_slots(reduction->dtype, reduction->channels, counts),
+        .slots = is_extreme(reduction->reducer) ? o3l_item_bytes(reduction->dtype) / 4
+                                                : sum_slots(adding, reduction->channels, counts),
+        .adding = adding,
         .counts = counts};
     if (plan_chunks(call, &sum.plan) != O3L_OK)
         return O3L_FAILED;
@@ -345,6 +391,21 @@ int reduce_in_tables(o3l_call *call, const struct reduction *reduction, const o3
                          write_results, &sum))
         return O3L_FAILED;
     o3l_release(call, mark);
+    if (sum.needs_compensation && !sum.overflowed)
+        return fill_tables(call, reduction, index, ADD_F64_COMPENSATED, done);
     *done = !sum.overflowed;
     return O3L_OK;
+}
+
+int reduce_in_tables(o3l_call *call, const struct reduction *reduction, const o3l_array *index,
+                     bool *done)
+{
+    enum adding adding = reduction->dtype == O3L_I32 ? ADD_I32 : ADD_I64;
+    if (reduction->dtype == O3L_F32)
+        adding = ADD_F32;
+    if (reduction->dtype == O3L_F64) {
+        bool may_be_short = index->size / reduction->segments.count < LONGEST_SEGMENT / 8;
+        adding = may_be_short ? ADD_F64 : ADD_F64_COMPENSATED;
+    }
+    return fill_tables(call, reduction, index, adding, done);
 }

@@ -138,6 +138,8 @@ struct shape *parse_shape(struct parser *parser, bool is_result)
 
 static bool is_flag(const struct parser *parser, const struct expr *expr)
 {
+    if (expr && expr->operation == EXPR_NOT)
+        expr = expr->left;
     if (!expr || expr->operation != EXPR_ARGUMENT)
         return false;
     const struct parameter *flag = &parser->schema->arguments[expr->number];

@@ -112,7 +112,10 @@ def test_filters_with_their_outputs_first():
     out, of_filters, of_features = all_passes(name, moved, gradient)
     got = [out, np.moveaxis(of_filters, 0, -1), of_features]
     got += further_gradients(name, moved, gradient).values()
-    wanted = [*all_passes(name, given, gradient), *further_gradients(name, given, gradient).values()]
+    wanted = [
+        *all_passes(name, given, gradient),
+        *further_gradients(name, given, gradient).values(),
+    ]
     for ours, theirs in zip(got, wanted, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-12)
     with pytest.raises(OpError, match=r"filters .* expected \[Cout, First, ...Rest, Cin\]"):
@@ -132,6 +135,8 @@ def test_max_pooling_gives_every_tie_the_gradient(dtype, channels):
         np.maximum.at(pooled, rows, features[index])
     rows, inputs = np.unique([rows, index], axis=1)
     np.add.at(wanted, inputs, (features[inputs] == pooled[rows]) * gradient[rows])
-    np.testing.assert_array_equal(ops._internal.max_pool(features, index, splits), pooled, strict=True)
+    np.testing.assert_array_equal(
+        ops._internal.max_pool(features, index, splits), pooled, strict=True
+    )
     got = ops._internal.max_pool_grad(features, index, splits, gradient.astype(dtype))
     np.testing.assert_array_equal(got, wanted, strict=True)

@@ -45,7 +45,17 @@ def extremes(rng, dtype, shape):
 def test_integer_sums_are_right_or_refused(route, dtype):
     rng = np.random.default_rng(0)
     limits = np.iinfo("i4" if dtype == "i4" else "i8")
-    for shape in [(1, 1), (2, 1), (3, 1), (5, 1), (2, 2), (70, 1), (3, 70), (40000, 2), (70000, 1)] * 3:
+    for shape in [
+        (1, 1),
+        (2, 1),
+        (3, 1),
+        (5, 1),
+        (2, 2),
+        (70, 1),
+        (3, 70),
+        (40000, 2),
+        (70000, 1),
+    ] * 3:
         values = extremes(rng, dtype, shape)
         sums = values.astype(object).sum(axis=0)
         if all(limits.min <= each <= limits.max for each in sums):
@@ -115,10 +125,17 @@ def test_a_long_float64_sum_stays_accurate(route, channels):
     np.testing.assert_allclose(route(np.full((200000, channels), 0.1), "sum"), 20000, rtol=1e-14)
 
 
+def test_one_long_float64_sum_among_short_ones():
+    sums = ops.scatter_reduce(np.full(200000, 0.1), np.zeros(200000, int), 9000).values
+    np.testing.assert_allclose(sums, np.eye(1, 9000)[0] * 20000, rtol=1e-14)
+
+
 @each_route
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("half", [2, 3000])
-@pytest.mark.parametrize("channels", [slice(None), slice(0, 2), slice(2, 6), slice(0, 1), slice(1, 2)])
+@pytest.mark.parametrize(
+    "channels", [slice(None), slice(0, 2), slice(2, 6), slice(0, 1), slice(1, 2)]
+)
 def test_sums_overflow_only_if_the_true_one_does(route, dtype, half, channels):
     big, tiny = dtype(2.0 ** (np.finfo(dtype).maxexp - 1)), np.finfo(dtype).smallest_subnormal
     rows = np.array(

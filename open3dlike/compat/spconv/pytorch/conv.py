@@ -24,7 +24,9 @@ def _convolve(weight: Tensor, features: Tensor, pairs: Pairs | None) -> Tensor:
         out = ops.pointwise_conv(weight, features)
     else:
         index, cells, splits = pairs
-        out = ops.sparse_conv(weight, features, None, index, cells, None, splits, outputs_first=True)
+        out = ops.sparse_conv(
+            weight, features, None, index, cells, None, splits, outputs_first=True
+        )
     return out
 
 

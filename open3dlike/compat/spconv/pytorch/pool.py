@@ -74,7 +74,9 @@ class SparseAvgPool(_Pool):
 def _reduce_items(caller: str, x: SparseConvTensor, reduce: str) -> Tensor:
     x._check_rows(caller)
     x._check_bounds(caller, [int(x.batch_size)])
-    reduced = ops.scatter_reduce(x.features.cpu(), x.indices[:, 0].cpu().long(), int(x.batch_size), reduce)
+    reduced = ops.scatter_reduce(
+        x.features.cpu(), x.indices[:, 0].cpu().long(), int(x.batch_size), reduce
+    )
     values: Tensor = reduced.values
     return values.to(x.features)
 
