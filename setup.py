@@ -1,4 +1,4 @@
-"""Builds three binaries: the extension, the runtime for C programs, and the op library.
+"""Builds the extension, the runtime for C programs, the op library, and ONNX Runtime's host.
 
 CC, CFLAGS, LDFLAGS and ARCHFLAGS work as usual. The compiler is asked which machine it compiles
 for, so a cross compiler needs nothing more. Objects are kept for the next build in build/objects,
@@ -146,8 +146,9 @@ class BuildBinaries(build_ext):
         """One for each time that the file is compiled."""
         part = Path(source).parts[1]
         flags = [*self.cc.flags, f"-Isrc/{part}"]
-        if part == "python":
+        if part in ("python", "onnx"):
             flags += ["-Isrc/runtime"]
+        if part == "python":
             for folder in *self.include_dirs, numpy.get_include():
                 flags += ["-isystem", folder]
             if sysconfig.get_config_var("Py_GIL_DISABLED"):  # Windows' pyconfig.h does not say.
@@ -195,7 +196,7 @@ class BuildBinaries(build_ext):
         output.parent.mkdir(parents=True, exist_ok=True)
         output.unlink(missing_ok=True)  # To write into it would crash a process that has it loaded.
         shutil.copy(linked, output)
-        if self.cc.target.system == "win32" and ext.name.endswith("runtime"):
+        if self.cc.target.system == "win32" and ext.name.endswith("_runtime"):
             shutil.copy(linked.with_suffix(".lib"), output.with_name("open3dlike_runtime.lib"))
 
 
@@ -203,6 +204,7 @@ setup(
     ext_modules=[
         Extension("open3dlike._open3dlike", files("src/python", "*.c") + RUNTIME),
         Library("open3dlike.libopen3dlike_runtime", RUNTIME),
+        Library("open3dlike.libopen3dlike_onnx", files("src/onnx", "*.c") + RUNTIME),
         Library("open3dlike.libopen3dlike_ops", files("src/ops", "*.c")),
     ],
     cmdclass={"build_ext": BuildBinaries},

@@ -16,6 +16,7 @@ import open3dlike
 SRC, PACKAGE = ROOT / "src", ROOT / "open3dlike"
 PUBLIC = PACKAGE / "include"
 MAY_INCLUDE = {"python": ["python", "runtime"], "runtime": ["runtime"], "ops": ["ops"]}
+MAY_INCLUDE["onnx"] = ["onnx", "runtime"]
 
 
 def sources(*folders):
@@ -144,13 +145,13 @@ def test_only_the_command_line_imports_the_stand_ins():
 
 
 def test_only_the_extension_includes_python():
-    for path in sources(SRC / "runtime", SRC / "ops", PUBLIC):
+    for path in sources(SRC / "runtime", SRC / "ops", SRC / "onnx", PUBLIC):
         assert not re.search(r"#include .(Python\.h|numpy/)", path.read_text("utf-8")), path
 
 
 def test_the_host_knows_no_op_by_name():
     any_op = re.compile(rf"\b({'|'.join(open3dlike.ops.__all__)})\b")
-    for path in sources(SRC / "runtime", SRC / "python"):
+    for path in sources(SRC / "runtime", SRC / "python", SRC / "onnx"):
         assert not any_op.search(path.read_text("utf-8")), path
 
 

@@ -23,6 +23,7 @@ O3L_EXPORT int32_t o3l_op_count(const o3l_module *module);
 O3L_EXPORT const o3l_schema *o3l_op_at(const o3l_module *module, int32_t index);
 O3L_EXPORT const o3l_schema *o3l_find_op(const o3l_module *module, const char *name);
 O3L_EXPORT const char *o3l_op_name(const o3l_schema *op);
+O3L_EXPORT const char *o3l_op_namespace(const o3l_schema *op); /* "" if it has none */
 /* The parsed declaration as JSON, for the caller to free(). NULL if out of memory. */
 O3L_EXPORT char *o3l_describe(const o3l_schema *op);
 

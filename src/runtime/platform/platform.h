@@ -45,5 +45,18 @@ void platform_free(void *memory);
  * unloaded. */
 void *platform_open_library(const char *path, const char **problem);
 void *platform_find_symbol(void *library, const char *name);
+/* The full path of the library that holds this code. False if it is not known or does not fit. */
+bool platform_own_path(char *path, size_t bytes);
+
+#if defined(_WIN32)
+#define PLATFORM_SEPARATOR '\\'
+#define PLATFORM_LIBRARY_SUFFIX ".dll"
+#elif defined(__APPLE__)
+#define PLATFORM_SEPARATOR '/'
+#define PLATFORM_LIBRARY_SUFFIX ".dylib"
+#else
+#define PLATFORM_SEPARATOR '/'
+#define PLATFORM_LIBRARY_SUFFIX ".so"
+#endif
 
 #endif

@@ -164,4 +164,14 @@ void *platform_find_symbol(void *library, const char *name)
     return dlsym(library, name);
 }
 
+bool platform_own_path(char *path, size_t bytes)
+{
+    Dl_info library;
+    char full[PATH_MAX];
+    if (!dladdr(&lock, &library) || !realpath(library.dli_fname, full) || strlen(full) >= bytes)
+        return false;
+    memcpy(path, full, strlen(full) + 1);
+    return true;
+}
+
 #endif

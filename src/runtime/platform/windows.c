@@ -216,4 +216,18 @@ void *platform_find_symbol(void *library, const char *name)
     return (void *)GetProcAddress(library, name);
 }
 
+bool platform_own_path(char *path, size_t bytes)
+{
+    HMODULE library;
+    wchar_t *wide = malloc(LONGEST_PATH * sizeof *wide);
+    bool found = wide &&
+                 GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS |
+                                        GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
+                                    (const wchar_t *)&lock, &library) &&
+                 GetModuleFileNameW(library, wide, LONGEST_PATH) &&
+                 WideCharToMultiByte(CP_UTF8, 0, wide, -1, path, (int)bytes, NULL, NULL);
+    free(wide);
+    return found;
+}
+
 #endif

@@ -22,6 +22,11 @@ const char *o3l_op_name(const o3l_schema *op)
     return op->name;
 }
 
+const char *o3l_op_namespace(const o3l_schema *op)
+{
+    return op->name_space;
+}
+
 int32_t o3l_argument_count(const o3l_schema *op)
 {
     return op->argument_count;

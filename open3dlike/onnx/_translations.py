@@ -1,0 +1,73 @@
+"""What PyTorch's exporter makes of our operators, and of indexing by their results."""
+
+from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import onnxscript
+import torch
+from onnxscript import opset18
+from onnxscript.function_libs.torch_lib.ops.core import aten_index, aten_index_put
+from torch.onnx._internal.exporter._tensors import SymbolicTensor
+
+from open3dlike import Op
+from open3dlike.onnx._nodes import make_node
+from open3dlike.schema import Parameter
+from open3dlike.torch import wrap
+
+
+def _or_default(parameter: Parameter, given: Sequence[Any], place: int) -> Any:
+    """PyTorch leaves out the last arguments, and passes None for a default that it cannot spell."""
+    if place < len(given) and (given[place] is not None or parameter.optional):
+        return given[place]
+    if parameter.kind == "Tensor" and isinstance(parameter.default, int | float):
+        return opset18.Constant(value=ir.tensor(np.array(parameter.default)))
+    return parameter.default
+
+
+def _translation(op: Op) -> Callable[..., Any]:
+    def translate(*given: Any) -> Any:
+        recorder: Any = onnxscript.evaluator.default()
+        values = [_or_default(each, given, at) for at, each in enumerate(op.schema.arguments)]
+        # The exporter gives each output the dtype and the shape that the fake kernel found.
+        outputs = [SymbolicTensor(recorder.opset) for _ in op.schema.returns]
+        recorder.nodes.append(make_node(op, values, outputs))
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    translate.__name__ = translate.__qualname__ = op.__name__
+    return translate
+
+
+def _widened(indices: Sequence[Any]) -> list[Any]:
+    """GatherND and ScatterND take only int64, and our searches give int32 by default."""
+    widened = list(indices)
+    for place, index in enumerate(indices):
+        if index is not None and index.dtype == ir.DataType.INT32:
+            widened[place] = opset18.Cast(index, to=ir.DataType.INT64)
+            widened[place].dtype, widened[place].shape = ir.DataType.INT64, index.shape
+    return widened
+
+
+def _index(tensor: Any, indices: Any) -> Any:
+    axes = [axis for axis, each in enumerate(indices) if each is not None]
+    if len(axes) == 1 and indices[axes[0]].dtype in (ir.DataType.INT32, ir.DataType.INT64):
+        return opset18.Gather(tensor, indices[axes[0]], axis=axes[0])
+    return aten_index(tensor, _widened(indices))
+
+
+def _index_put(tensor: Any, indices: Any, values: Any, accumulate: bool = False) -> Any:
+    return aten_index_put(tensor, _widened(indices), values, accumulate)
+
+
+def make_table(modules: Iterable[ModuleType]) -> dict[Any, Callable[..., Any]]:
+    table: dict[Any, Callable[..., Any]] = {
+        torch.ops.aten.index.Tensor: _index,
+        torch.ops.aten.index_put.default: _index_put,
+    }
+    for module in modules:
+        for op in module._ops:
+            if (operator := vars(wrap(op))["operator"]) is not None:
+                table[operator] = _translation(op)
+    return table
