@@ -38,6 +38,7 @@ if _typing.TYPE_CHECKING:
     from open3dlike._scans.align import align
     from open3dlike._scans.index import Index
     from open3dlike._scans.simulate import simulate_sweep
+    from open3dlike._scans.voxel_map import VoxelMap
     from open3dlike._view.figure import view
 
 __version__ = "0.2.0"
@@ -48,6 +49,7 @@ __all__ = [
     "LibraryError",
     "Op",
     "OpError",
+    "VoxelMap",
     "align",
     "build_library",
     "get_include",
@@ -74,6 +76,7 @@ if not _typing.TYPE_CHECKING:  # Type checkers read ops.pyi and return_types.pyi
 _LAZY_NAMES = {
     "Cloud": "_io.cloud",
     "Index": "_scans.index",
+    "VoxelMap": "_scans.voxel_map",
     "align": "_scans.align",
     "progress": "_runtime.progress",
     "read": "_io.files",

@@ -50,6 +50,7 @@ __all__ = [
     "nms",
     "orient_normals",
     "points_in_boxes",
+    "pose_confidence",
     "radius_inliers",
     "radius_search",
     "ragged_to_dense",
@@ -245,6 +246,14 @@ class return_types:
         kernel_index: _Out
         row_splits: _Out
 
+    class _icp_onto_kept(NamedTuple, Generic[_Out]):
+        transform: _Out
+        fitness: float
+        rmse: float
+        iterations: int
+        converged: bool
+        information: _Out
+
     class _index_knn(NamedTuple, Generic[_Out]):
         indices: _Out
         distances: _Out
@@ -261,6 +270,15 @@ class return_types:
     class _points_in_rois(NamedTuple, Generic[_Out]):
         indices: _Out
         row_splits: _Out
+
+    class _refine_starts(NamedTuple, Generic[_Out]):
+        transform: _Out
+        fitness: float
+        rmse: float
+        iterations: int
+        converged: bool
+        information: _Out
+        confidence: float
 
     class _roi_cells(NamedTuple, Generic[_Out]):
         indices: _Out
@@ -294,6 +312,14 @@ class return_types:
         batches: _Out
         features: _Out | None
         classes: _Out | None
+
+    class _thin_scans(NamedTuple, Generic[_Out]):
+        moving: _Out
+        fixed: _Out
+
+    class _voxel_map_knn(NamedTuple, Generic[_Out]):
+        indices: _Out
+        distances: _Out
 
 class _op_ball_query(_Typed):
     """Group a fixed number of points around each centre, as PointNet++ does."""
@@ -2073,32 +2099,35 @@ class _op_icp(_Typed):
 
         A pair is a moved source point and its nearest target within `max_distance`. One that
         needs a normal which is NaN or zero is skipped. Directions that the pairs leave free
-        keep their initial value. No pairs give the initial transform, a fitness of 0 and a NaN
-        rmse. Without a start, use `open3dlike.align`.
+        keep their initial value. If there are no pairs, the result has the initial transform, a
+        fitness of 0 and a NaN rmse. Without a start, use `open3dlike.align`.
 
         Parameters
         ----------
-        source : array_like of T, shape (N, 3)
-            The points to move. Must be finite unless ``nan_policy == 'omit'``.
-        target : array_like of T, shape (M, 3)
-            The points to move them onto. Must be finite unless ``nan_policy == 'omit'``.
+        source : array_like of T, shape (N, D)
+            The points to move, in space or, as from a laser scanner, in the plane. Must be
+            finite unless ``nan_policy == 'omit'``.
+        target : array_like of T, shape (M, D)
+            The points to move them onto. It may also be an `Index` or a `VoxelMap`, whose size
+            then costs nothing. Must be finite unless ``nan_policy == 'omit'``.
         max_distance : float
             About the error of the start. Must be finite and > 0.
         method : {'point', 'plane', 'gicp'}, default 'gicp'
             With e a pair's difference, 'point' minimises the sum of |e|^2, 'plane' of (n . e)^2
             with the target's normal, and 'gicp' of e' (Ct + R Cs R')^-1 e with C = I - 0.999 n
             n' on each side.
-        initial : array_like of float64, shape (4, 4), or None, default None
-            The rigid transform to start from. None is the identity. Must be finite.
-        source_normals : array_like of T, shape (N, 3), or None, default None
+        initial : array_like of float64, shape (D + 1, D + 1), or None, default None
+            The transform to start from, rigid to three decimals. None is the identity. Must be
+            finite.
+        source_normals : array_like of T, shape (N, D), or None, default None
             For 'gicp'. None finds them from 20 neighbours.
-        target_normals : array_like of T, shape (M, 3), or None, default None
+        target_normals : array_like of T, shape (M, D), or None, default None
             The same for 'plane' and 'gicp'.
         max_iterations : int, default 30
             0 only evaluates `initial`. It also gives up after 1000 steps that get no shorter.
             Must be >= 0.
         tolerance : float, default 0.001
-            It has converged once a step moves the paired source points by less than this times
+            The steps end once one moves the paired source points by less than this times
             `max_distance`, in root mean square. Must be finite and >= 0.
         huber : float, or None, default None
             The residual, which is the root of a pair's cost, beyond which that cost grows
@@ -2110,8 +2139,8 @@ class _op_icp(_Typed):
 
         Returns
         -------
-        transform : ndarray of float64, shape (4, 4)
-            Rigid, with target near `source @ transform[:3, :3].T + transform[:3, 3]`.
+        transform : ndarray of float64, shape (D + 1, D + 1)
+            Rigid, with target near `source @ transform[:-1, :-1].T + transform[:-1, -1]`.
         fitness : float
             The share of the source's points that are in a pair, at `transform`.
         rmse : float
@@ -2119,20 +2148,21 @@ class _op_icp(_Typed):
         iterations : int
             The number of steps taken.
         converged : bool
-            Whether the last step was within the tolerance.
-        information : ndarray of float64, shape (6, 6)
+            Whether the last step was within the tolerance, and `pose_confidence` is at least
+            0.2. Trust the pose only then.
+        information : ndarray of float64, shape (3 * D - 3, 3 * D - 3)
             The matrix of the last step's equations, on the target's axes: a rotation about the
             centre of the paired points, then a shift. A small eigenvalue is a direction that
             the scene does not fix, as along a corridor.
 
         See Also
         --------
-        open3dlike.align, fit_transform, voxel_sample
+        open3dlike.align, pose_confidence, open3dlike.VoxelMap, fit_transform
 
         Notes
         -----
-        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
-        Requires ``M < 2147483648``.
+        T is float32 or float64, the same throughout a call. Requires ``D == 2 or D == 3``.
+        Requires ``N < 2147483648``. Requires ``M < 2147483648``.
 
         Examples
         --------
@@ -2646,6 +2676,66 @@ class _op_points_in_boxes(_Typed):
         """
 
 points_in_boxes: _op_points_in_boxes
+
+class _op_pose_confidence(_Typed):
+    """Tell how far two scans confirm a pose between them, whatever found it."""
+
+    def __call__(
+        self,
+        source: _Array,
+        target: _Array,
+        transform: _Array,
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> float:
+        """Tell how far two scans confirm a pose between them, whatever found it.
+
+        It is the share of the surfaces in view that agree, in the direction of motion in which
+        that is least. So flat ground cannot vouch for a shift along it, and a bare plane or
+        corridor confirms nothing. What only one scan saw hardly counts. It needs no length
+        scale. A copy, whose points fall onto the other's, gets 1.
+
+        Parameters
+        ----------
+        source : array_like of T, shape (N, D)
+            The points that the pose moves, in space or in the plane. Must be finite unless
+            ``nan_policy == 'omit'``.
+        target : array_like of T, shape (M, D)
+            The points that it moves them onto. It may also be an `Index` or a `VoxelMap`. Must
+            be finite unless ``nan_policy == 'omit'``.
+        transform : array_like of float64, shape (D + 1, D + 1)
+            The rigid pose to judge, which takes the source to the target. Must be finite.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        confidence : float
+            From 0 to 1. Trust a pose from 0.2 on.
+
+        See Also
+        --------
+        icp, open3dlike.align
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D == 2 or D == 3``.
+        Requires ``N < 2147483648``. Requires ``M < 2147483648``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from open3dlike import ops, simulate_sweep
+        >>> source, target, pose = simulate_sweep(distance=1.5), simulate_sweep(), np.eye(4)
+        >>> ops.pose_confidence(source, target, pose) >= 0.2
+        False
+        >>> pose[0, 3] = 1.5
+        >>> ops.pose_confidence(source, target, pose) >= 0.2
+        True
+        """
+
+pose_confidence: _op_pose_confidence
 
 class _op_radius_inliers(_Typed):
     """Remove radius outliers: mark the points that have enough neighbours."""
@@ -5201,6 +5291,112 @@ class _op_grid_pairs(_Typed):
         Requires ``D >= 1 and D <= 4``. Requires ``N < 2147483648``.
         """
 
+class _op_icp_onto_kept(_Typed):
+    """Run `icp` onto the points of an index or a map."""
+
+    @overload
+    def __call__(
+        self,
+        source: _Tensor,
+        index: Handle | None,
+        map: Handle | None,
+        max_distance: _Float,
+        *,
+        method: Literal["point", "plane", "gicp"] = "gicp",
+        initial: _Array | None = None,
+        source_normals: _Array | None = None,
+        target_normals: _Array | None = None,
+        max_iterations: _Int = 30,
+        tolerance: _Float = 0.001,
+        huber: _Float | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types._icp_onto_kept[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        source: _Array,
+        index: Handle | None,
+        map: Handle | None,
+        max_distance: _Float,
+        *,
+        method: Literal["point", "plane", "gicp"] = "gicp",
+        initial: _Array | None = None,
+        source_normals: _Array | None = None,
+        target_normals: _Array | None = None,
+        max_iterations: _Int = 30,
+        tolerance: _Float = 0.001,
+        huber: _Float | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types._icp_onto_kept:
+        """Run `icp` onto the points of an index or a map.
+
+        Parameters
+        ----------
+        source : array_like of T, shape (N, D)
+            The points to move. Must be finite unless ``nan_policy == 'omit'``.
+        index : Handle(Index), or None
+            The target, from `index_build`. Give it or a map.
+        map : Handle(VoxelMap), or None
+            The target, from `voxel_map_create`.
+        max_distance : float
+            About the error of the start. Must be finite and > 0.
+        method : {'point', 'plane', 'gicp'}, default 'gicp'
+            With e a pair's difference, 'point' minimises the sum of |e|^2, 'plane' of (n . e)^2
+            with the target's normal, and 'gicp' of e' (Ct + R Cs R')^-1 e with C = I - 0.999 n
+            n' on each side.
+        initial : array_like of float64, shape (D + 1, D + 1), or None, default None
+            The transform to start from, rigid to three decimals. None is the identity. Must be
+            finite.
+        source_normals : array_like of T, shape (N, D), or None, default None
+            For 'gicp'. None finds them from 20 neighbours.
+        target_normals : array_like of T, shape (M, D), or None, default None
+            The same for 'plane' and 'gicp'.
+        max_iterations : int, default 30
+            0 only evaluates `initial`. It also gives up after 1000 steps that get no shorter.
+            Must be >= 0.
+        tolerance : float, default 0.001
+            The steps end once one moves the paired source points by less than this times
+            `max_distance`, in root mean square. Must be finite and >= 0.
+        huber : float, or None, default None
+            The residual, which is the root of a pair's cost, beyond which that cost grows
+            linearly. With 'gicp', a residual is about 22 times the distance across the surface.
+            Must be > 0.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        transform : ndarray of float64, shape (D + 1, D + 1)
+            Rigid, with target near `source @ transform[:-1, :-1].T + transform[:-1, -1]`.
+        fitness : float
+            The share of the source's points that are in a pair, at `transform`.
+        rmse : float
+            The root mean square distance within those pairs.
+        iterations : int
+            The number of steps taken.
+        converged : bool
+            Whether the last step was within the tolerance, and `pose_confidence` is at least
+            0.2. Trust the pose only then.
+        information : ndarray of float64, shape (3 * D - 3, 3 * D - 3)
+            The matrix of the last step's equations, on the target's axes: a rotation about the
+            centre of the paired points, then a shift. A small eigenvalue is a direction that
+            the scene does not fix, as along a corridor.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. U is float32 or float64, the same
+        throughout a call. Requires ``D == 2 or D == 3``. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from open3dlike import ops
+        >>> index = ops._internal.index_build(np.eye(3))
+        >>> ops._internal.icp_onto_kept(np.eye(3), index, None, 1).fitness
+        1.0
+        """
+
 class _op_index_build(_Typed):
     """Build a search index that holds a copy of the points."""
 
@@ -5806,6 +6002,109 @@ class _op_pointwise_conv_backprop_input(_Typed):
         T is float32 or float64, the same throughout a call.
         """
 
+class _op_pose_confidence_on_kept(_Typed):
+    """Run `pose_confidence` on the points of an index or a map."""
+
+    def __call__(
+        self,
+        source: _Array,
+        index: Handle | None,
+        map: Handle | None,
+        transform: _Array,
+        *,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> float:
+        """Run `pose_confidence` on the points of an index or a map.
+
+        Parameters
+        ----------
+        source : array_like of T, shape (N, D)
+            The points that the pose moves. Must be finite unless ``nan_policy == 'omit'``.
+        index : Handle(Index), or None
+            The target, from `index_build`. Give it or a map.
+        map : Handle(VoxelMap), or None
+            The target, from `voxel_map_create`.
+        transform : array_like of float64, shape (D + 1, D + 1)
+            The rigid pose to judge, which takes the source to the target. Must be finite.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        confidence : float
+            From 0 to 1. Trust a pose from 0.2 on.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. U is float32 or float64, the same
+        throughout a call. Requires ``D == 2 or D == 3``. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from open3dlike import ops
+        >>> index = ops._internal.index_build(np.eye(3))
+        >>> ops._internal.pose_confidence_on_kept(np.eye(3), index, None, np.eye(4))
+        1.0
+        """
+
+class _op_poses_from_matches(_Typed):
+    """Find the poses that groups of matches agree on, where nearly all matches are wrong."""
+
+    @overload
+    def __call__(
+        self,
+        source: _Tensor,
+        target: _Array,
+        source_normals: _Array,
+        target_normals: _Array,
+        cell: _Float,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        source: _Array,
+        target: _Array,
+        source_normals: _Array,
+        target_normals: _Array,
+        cell: _Float,
+    ) -> NDArray[Any]:
+        """Find the poses that groups of matches agree on, where nearly all matches are wrong.
+
+        Parameters
+        ----------
+        source : array_like of T, shape (N, 3)
+            A point for each match. Must be finite.
+        target : array_like of T, shape (N, 3)
+            The point that each was matched to. Must be finite.
+        source_normals : array_like of T, shape (N, 3)
+            Of length 1, facing either way.
+        target_normals : array_like of T, shape (N, 3)
+            The same.
+        cell : float
+            About the error of a right match. Must be finite and > 0.
+
+        Returns
+        -------
+        poses : ndarray of float64, shape (K, 4, 4)
+            Up to 16 different ones, with the most matches first.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N <= 8192``. K is at
+        most ``16``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from open3dlike import ops
+        >>> points = np.eye(3)
+        >>> poses = ops._internal.poses_from_matches(points, points + 2, points, points, 0.1)
+        >>> poses[:, :3, 3].round(6)
+        array([[2., 2., 2.]])
+        """
+
 class _op_reduce_subarrays_sum_grad(_Typed):
     """The gradient of reduce_subarrays_sum with respect to its values."""
 
@@ -5839,6 +6138,79 @@ class _op_reduce_subarrays_sum_grad(_Typed):
         >>> from open3dlike import ops
         >>> ops._internal.reduce_subarrays_sum_grad([3.0, 1.0], [1, 3, 4], 4)
         array([0., 3., 3., 1.])
+        """
+
+class _op_refine_starts(_Typed):
+    """Register two thinned scans from a rough pose, or from the best of several."""
+
+    @overload
+    def __call__(
+        self,
+        source: _Tensor,
+        target: _Array,
+        voxel_size: _Float,
+        reach: _Float,
+        initial: _Array | None = None,
+        starts: _Array | None = None,
+    ) -> return_types._refine_starts[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        source: _Array,
+        target: _Array,
+        voxel_size: _Float,
+        reach: _Float,
+        initial: _Array | None = None,
+        starts: _Array | None = None,
+    ) -> return_types._refine_starts:
+        """Register two thinned scans from a rough pose, or from the best of several.
+
+        Parameters
+        ----------
+        source : array_like of T, shape (N, D)
+            The points to move.
+        target : array_like of T, shape (M, D)
+            The points to move them onto.
+        voxel_size : float
+            What they were thinned to, and the longest pair at the end. Must be > 0.
+        reach : float
+            The longest pair at first. Must be > 0.
+        initial : array_like of float64, shape (D + 1, D + 1), or None, default None
+            The pose to start from. Must be finite.
+        starts : array_like of float64, shape (K, D + 1, D + 1), or None, default None
+            Or poses to choose among, the likeliest first. Must be finite.
+
+        Returns
+        -------
+        transform : ndarray of float64, shape (D + 1, D + 1)
+            Rigid, with target near `source @ transform[:-1, :-1].T + transform[:-1, -1]`.
+        fitness : float
+            The share of the source's points that are in a pair, at `transform`.
+        rmse : float
+            The root mean square distance within those pairs.
+        iterations : int
+            The number of steps taken.
+        converged : bool
+            Whether the last step was within the tolerance, and `pose_confidence` is at least
+            0.2. Trust the pose only then.
+        information : ndarray of float64, shape (3 * D - 3, 3 * D - 3)
+            The matrix of the last step's equations, on the target's axes: a rotation about the
+            centre of the paired points, then a shift. A small eigenvalue is a direction that
+            the scene does not fix, as along a corridor.
+        confidence : float
+            That of the pose, or a lower bound of at least 0.2.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D == 2 or D == 3``.
+        Requires ``N < 2147483648 and M < 2147483648``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from open3dlike import ops
+        >>> ops._internal.refine_starts(np.eye(3), np.eye(3), 0.1, 0.4, np.eye(4)).converged
+        True
         """
 
 class _op_roi_cells(_Typed):
@@ -6583,6 +6955,64 @@ class _op_subsample_batch(_Typed):
         array([1, 0, 1])
         """
 
+class _op_thin_scans(_Typed):
+    """Thin two scans to the mean of each voxel, on grids that move with them."""
+
+    @overload
+    def __call__(
+        self,
+        source: _Tensor,
+        target: _Array,
+        voxel_size: _Float,
+        seed: _Int = 0,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types._thin_scans[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        source: _Array,
+        target: _Array,
+        voxel_size: _Float,
+        seed: _Int = 0,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types._thin_scans:
+        """Thin two scans to the mean of each voxel, on grids that move with them.
+
+        Parameters
+        ----------
+        source : array_like of T, shape (N, D)
+            One scan. Must be finite unless ``nan_policy == 'omit'``.
+        target : array_like of T, shape (M, D)
+            The other. Must be finite unless ``nan_policy == 'omit'``.
+        voxel_size : float
+            The side of a voxel. Must be finite and > 0.
+        seed : int, default 0
+            Shifts the grids.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        moving : ndarray of T, shape (V, D)
+            The thinned source.
+        fixed : ndarray of T, shape (W, D)
+            The thinned target.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D == 2 or D == 3``.
+        Requires ``N < 2147483648``. Requires ``M < 2147483648``. V is at most ``N``. W is at
+        most ``M``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.thin_scans([[0, 0], [0, 1], [99, 0]], [[0, 0]], 20).moving
+        array([[ 0. ,  0.5],
+               [99. ,  0. ]])
+        """
+
 class _op_three_interpolate_weights_grad(_Typed):
     """The gradient of the weights of `three_interpolate`."""
 
@@ -6650,6 +7080,194 @@ class _op_trilinear_devoxelize_grad(_Typed):
         >>> from open3dlike import ops
         >>> ops._internal.trilinear_devoxelize_grad([[[2.0]]], [[[0.5], [0], [1]]], 2)
         array([[[0., 1., 0., 0., 0., 1., 0., 0.]]])
+        """
+
+class _op_voxel_map_count(_Typed):
+    """Count the points of a map."""
+
+    def __call__(self, map: Handle) -> int:
+        """Count the points of a map.
+
+        Parameters
+        ----------
+        map : Handle(VoxelMap)
+            From `voxel_map_create`.
+
+        Returns
+        -------
+        count : int
+            One for each voxel.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> map = ops._internal.voxel_map_create(1)
+        >>> ops._internal.voxel_map_insert(map, [[0, 0, 0], [0.5, 0, 0], [3, 4, 0]])
+        >>> ops._internal.voxel_map_count(map)
+        2
+        """
+
+class _op_voxel_map_create(_Typed):
+    """Start a map without points."""
+
+    def __call__(self, voxel_size: _Float) -> Handle:
+        """Start a map without points.
+
+        Parameters
+        ----------
+        voxel_size : float
+            The side of a voxel. Must be in [1e-100, 1e100].
+
+        Returns
+        -------
+        map : Handle(VoxelMap)
+            What the other ops of a map take.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> map = ops._internal.voxel_map_create(1)
+        >>> ops._internal.voxel_map_insert(map, [[0, 0, 0], [0.5, 0, 0], [3, 4, 0]])
+        """
+
+class _op_voxel_map_insert(_Typed):
+    """Add to a map the first point that falls into each of its empty voxels."""
+
+    def __call__(
+        self,
+        map: Handle,
+        points: _Array,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> None:
+        """Add to a map the first point that falls into each of its empty voxels.
+
+        Parameters
+        ----------
+        map : Handle(VoxelMap)
+            From `voxel_map_create`.
+        points : array_like of T, shape (N, D)
+            In the map's frame. Must be finite unless ``nan_policy == 'omit'``.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D == 2 or D == 3``.
+        Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> map = ops._internal.voxel_map_create(1)
+        >>> ops._internal.voxel_map_insert(map, [[0, 0, 0], [0.5, 0, 0], [3, 4, 0]])
+        """
+
+class _op_voxel_map_knn(_Typed):
+    """Find the k nearest points of each query in a map."""
+
+    @overload
+    def __call__(
+        self,
+        map: Handle,
+        queries: _Tensor,
+        k: _Int,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types._voxel_map_knn[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        map: Handle,
+        queries: _Array,
+        k: _Int,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> return_types._voxel_map_knn:
+        """Find the k nearest points of each query in a map.
+
+        Parameters
+        ----------
+        map : Handle(VoxelMap)
+            From `voxel_map_create`.
+        queries : array_like of T, shape (Q, D) or (D,)
+            One for each row, or a single one. Must be finite unless ``nan_policy == 'omit'``.
+        k : int
+            How many neighbours to find. Must be >= 1.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        indices : ndarray of int64, shape (R, k)
+            Nearest first, ties by lower index, padded with -1. Always >= -1.
+        distances : ndarray of float32 or float64, shape (R, k)
+            Euclidean, padded with inf.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D == 2 or D == 3``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> map = ops._internal.voxel_map_create(1)
+        >>> ops._internal.voxel_map_insert(map, [[0, 0, 0], [0.5, 0, 0], [3, 4, 0]])
+        >>> ops._internal.voxel_map_knn(map, [0, 0, 0], 3).distances
+        array([[ 0.,  5., inf]])
+        """
+
+class _op_voxel_map_points(_Typed):
+    """Copy the points of a map."""
+
+    def __call__(self, map: Handle) -> NDArray[Any]:
+        """Copy the points of a map.
+
+        Parameters
+        ----------
+        map : Handle(VoxelMap)
+            From `voxel_map_create`.
+
+        Returns
+        -------
+        points : ndarray of float32 or float64, shape (N, D)
+            In the order in which they came, and in the widest dtype that did.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> map = ops._internal.voxel_map_create(1)
+        >>> ops._internal.voxel_map_insert(map, [[0, 0, 0], [0.5, 0, 0], [3, 4, 0]])
+        >>> ops._internal.voxel_map_points(map)[1]
+        array([3., 4., 0.])
+        """
+
+class _op_voxel_map_remove_beyond(_Typed):
+    """Drop the points of a map that are further than a radius from a place."""
+
+    def __call__(self, map: Handle, center: _Array, radius: _Float) -> None:
+        """Drop the points of a map that are further than a radius from a place.
+
+        Parameters
+        ----------
+        map : Handle(VoxelMap)
+            From `voxel_map_create`.
+        center : array_like of float64, shape (D,)
+            That place. Must be finite.
+        radius : float
+            Points at this distance stay. Must be >= 0.
+
+        Notes
+        -----
+        Requires ``D == 2 or D == 3``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> map = ops._internal.voxel_map_create(1)
+        >>> ops._internal.voxel_map_insert(map, [[0, 0, 0], [0.5, 0, 0], [3, 4, 0]])
+        >>> ops._internal.voxel_map_remove_beyond(map, [0, 0, 0], 4)
+        >>> ops._internal.voxel_map_count(map)
+        1
         """
 
 class _op_voxel_pooling_positions_grad(_Typed):
@@ -6793,6 +7411,7 @@ class _internal:
     first_roi_of_points: _op_first_roi_of_points
     generate_voxels: _op_generate_voxels
     grid_pairs: _op_grid_pairs
+    icp_onto_kept: _op_icp_onto_kept
     index_build: _op_index_build
     index_count: _op_index_count
     index_knn: _op_index_knn
@@ -6807,7 +7426,10 @@ class _internal:
     pointwise_conv: _op_pointwise_conv
     pointwise_conv_backprop_filter: _op_pointwise_conv_backprop_filter
     pointwise_conv_backprop_input: _op_pointwise_conv_backprop_input
+    pose_confidence_on_kept: _op_pose_confidence_on_kept
+    poses_from_matches: _op_poses_from_matches
     reduce_subarrays_sum_grad: _op_reduce_subarrays_sum_grad
+    refine_starts: _op_refine_starts
     roi_cells: _op_roi_cells
     scatter_softmax: _op_scatter_softmax
     scatter_softmax_grad: _op_scatter_softmax_grad
@@ -6819,7 +7441,14 @@ class _internal:
     sparse_conv_transpose_backprop_importance: _op_sparse_conv_transpose_backprop_importance
     subsample: _op_subsample
     subsample_batch: _op_subsample_batch
+    thin_scans: _op_thin_scans
     three_interpolate_weights_grad: _op_three_interpolate_weights_grad
     trilinear_devoxelize_grad: _op_trilinear_devoxelize_grad
+    voxel_map_count: _op_voxel_map_count
+    voxel_map_create: _op_voxel_map_create
+    voxel_map_insert: _op_voxel_map_insert
+    voxel_map_knn: _op_voxel_map_knn
+    voxel_map_points: _op_voxel_map_points
+    voxel_map_remove_beyond: _op_voxel_map_remove_beyond
     voxel_pooling_positions_grad: _op_voxel_pooling_positions_grad
     voxel_query: _op_voxel_query

@@ -1,6 +1,7 @@
 """A search index that is built once and asked many times."""
 
 import math
+from contextlib import nullcontext
 from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import open3dlike
 from open3dlike._runtime.containers import advice_for_cloud
+from open3dlike._scans.targets import accept_as_target
 
 _ops: Any = vars(open3dlike.ops)["_internal"]
 
@@ -201,3 +203,6 @@ class Index:
         for name, value in slots.items():
             setattr(self, name, value)
         self._handle = _ops.index_build(points, row_splits, self._nan_policy)
+
+
+accept_as_target(Index, lambda index: nullcontext((index._handle, None)))

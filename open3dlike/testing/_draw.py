@@ -130,6 +130,10 @@ class _Drawing:
         array = draw_array(parameter, shape, dtype, self.names, random, self.wild)
         if array is None:
             raise _Unsatisfied
+        is_square = len(shape) > 1 and shape[-1] == shape[-2] and dtype.kind == "f"
+        if is_square and not (parameter.low or parameter.high) and random.randrange(2):
+            # Chance gives no pose, and nothing else that an op may ask of a matrix.
+            array = np.broadcast_to(np.eye(shape[-1], dtype=dtype), shape).copy()
         return in_any_layout(array, random) if is_array else float(array)
 
     def dtype(self, parameter: Parameter) -> np.dtype[Any]:

@@ -15,7 +15,8 @@ ml3d = pytest.importorskip("open3dlike.torch")
 # PyTorch's compiler warns about its own use of PyTorch.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning")
 
-TRACEABLE = [name for name in ops.__all__ if name != "icp"]  # Some of its results are floats.
+# Those two have results that are floats.
+TRACEABLE = [name for name in ops.__all__ if name not in ("icp", "pose_confidence")]
 DIFFERENTIABLE = [name for name in ops.__all__ if getattr(ops, name).schema.gradients]
 
 

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from open3dlike import ops
+from open3dlike import Handle, ops
 from support import ALL_OPS, FLOATS, workload
 
 KINDS = [None, "Tensor", "int", "float", "bool", "str", "ScalarType", "Handle", "list"]
@@ -53,7 +53,7 @@ def encode_argument(parameter, value, handles):
 
 def record():
     """The encoded calls, and the name and value of each array that they gave."""
-    calls, wanted, handles = [], [], {}
+    calls, wanted, handles, called = [], [], {}, set()
 
     def recording(op, *args, **options):
         given = inspect.signature(op).bind(*args, **options).arguments
@@ -65,7 +65,8 @@ def record():
             )
         result = op(*args, **options)
         values = result if isinstance(result, tuple | list) else [result]
-        if op.schema.returns[0].kind == "Handle":
+        called.add(op.__name__)
+        if isinstance(values[0], Handle):
             handles[values[0]] = len(calls)
         calls.append(b"".join(parts))
         wanted.extend((op.__name__, each.copy()) for each in values if isinstance(each, np.ndarray))
@@ -76,6 +77,8 @@ def record():
     for family in workload.FAMILIES:
         for dtype in FLOATS:
             list(family.results(dtype))
+    missed = {op.__name__ for op in ALL_OPS} - called
+    assert not missed, f"the workload never calls {sorted(missed)}"
     return calls, wanted
 
 
@@ -94,9 +97,6 @@ def main(command):
             )
         else:
             np.testing.assert_array_equal(got, array.ravel(), name)
-    missed = {op.__name__ for op in ALL_OPS} - {name for name, _ in wanted}
-    missed -= {op.__name__ for op in ALL_OPS if op.schema.returns[0].kind == "Handle"}
-    assert not missed, f"the workload never calls {sorted(missed)}"
     print(f"{len(calls)} calls agree at the level {level}")
 
 

@@ -131,3 +131,19 @@ def hills(rng, count, side=10.0):
     slopes = 0.3 * np.cos(xy @ waves + phases) @ waves.T
     points = np.column_stack([xy, 0.3 * np.sin(xy @ waves + phases).sum(axis=1)])
     return points, unit(np.column_stack([-slopes, np.ones(count)]))
+
+
+def laser_scan(x, y, heading, beams=720):
+    """What a scanner with that pose sees of a room with three boxes, as (N, 2) in its own frame."""
+    angles = np.linspace(-np.pi, np.pi, beams, endpoint=False) + 1e-3
+    rays = np.stack([np.cos(angles + heading), np.sin(angles + heading)], axis=1)[:, None]
+    lows = np.array([[-4, -3], [2, 1], [-3, -2.5], [-1, 2]]) - [x, y]
+    near, far = lows / rays, (lows + np.array([[9, 7], [1.5, 1], [1, 2], [0.7, 2]])) / rays
+    enter, leave = np.minimum(near, far).max(axis=2), np.maximum(near, far).min(axis=2)
+    ranges = np.where((enter > 0) & (enter < leave), enter, leave[:, :1]).min(axis=1)
+    ranges += np.random.default_rng(int(1000 * abs(x))).normal(0, 0.005, beams)
+    return ranges[:, None] * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+
+def planar(transform):
+    return transform[np.ix_([0, 1, 3], [0, 1, 3])]

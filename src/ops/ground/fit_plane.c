@@ -33,7 +33,7 @@ static int fit_plane(o3l_call *call)
     if (PICK_F64_VARIANT(find_consensus, call)(call, &consensus) != O3L_OK)
         return O3L_FAILED;
     double matrix[16];
-    write_motion(&consensus.model.motion, matrix);
+    write_motion(&consensus.model.motion, 3, matrix);
     for (int i = 0; i < 4; i++)
         ((double *)plane->data)[i] = consensus.has_model ? matrix[i] : NAN;
     return O3L_OK;

@@ -23,7 +23,7 @@ static int fit_transform(o3l_call *call)
     };
     if (PICK_F64_VARIANT(find_consensus, call)(call, &consensus) != O3L_OK)
         return O3L_FAILED;
-    write_motion(consensus.has_model ? &consensus.model.motion : &NO_MOTION, transform->data);
+    write_motion(consensus.has_model ? &consensus.model.motion : &NO_MOTION, 3, transform->data);
     return O3L_OK;
 }
 

@@ -4,28 +4,26 @@
 #ifndef ICP_H
 #define ICP_H
 
-#include <stdbool.h>
-
-#include "core/simd/variants.h"
-#include "core/solvers/geometry.h"
+#include "surface.h"
 
 O3L_CHOICES(icp_method, ICP_POINT, ICP_PLANE, ICP_GICP);
 
 struct registration {
-    const o3l_array *source, *target;
-    const void *source_normals, *target_normals; /* or NULL */
+    const struct surface *source, *target; /* The source is of an array. */
+    int64_t stride;                        /* One of so many of its points is used. */
     enum icp_method method;
     double max_distance, tolerance, huber;
     int64_t max_iterations;
+    bool only_moves; /* Spares the last search, so `fitness` and `rmse` are a step behind. */
 
     struct motion motion; /* The start, and with all below the result. */
     double fitness, rmse, information[6][6];
     int64_t iterations;
-    bool converged;
+    bool has_settled; /* The last step was within the tolerance. */
 };
 
-typedef int registration_kernel(o3l_call *call, struct registration *registration);
-DECLARE_VARIANTS(registration_kernel, register_clouds);
+/* The normals that the method needs must be prepared. */
+int register_surfaces(o3l_call *call, struct registration *registration);
 
 /* The normal equations of some pairs, for a rotation about `pivot` and then a shift. */
 struct equations {
@@ -37,7 +35,7 @@ struct equations {
 };
 
 /* A spare cache line keeps the columns out of each other's cache sets. */
-enum { PAIRS_PER_TASK = 512, COLUMN_ROOM = PAIRS_PER_TASK + 8 };
+enum { PAIRS_PER_TASK = MOST_QUERIES, COLUMN_ROOM = PAIRS_PER_TASK + 8 };
 
 /* As columns. The source's side is not yet moved. Normals need not have length 1. */
 struct pairs {

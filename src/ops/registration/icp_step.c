@@ -1,3 +1,4 @@
+#include "cholesky.h"
 #include "icp.h"
 
 static struct xyz triple_at(const double *values, int64_t step)
@@ -63,32 +64,6 @@ int join_equations(o3l_call *call, const struct equations *parts, int64_t count,
     return O3L_OK;
 }
 
-/* Cholesky's factor, in the lower triangle. */
-static void factor(double m[6][6])
-{
-    for (int column = 0; column < 6; column++)
-        for (int row = column; row < 6; row++) {
-            double rest = m[row][column];
-            for (int i = 0; i < column; i++)
-                rest -= m[row][i] * m[column][i];
-            m[row][column] = row == column ? sqrt(rest) : rest / m[column][column];
-        }
-}
-
-static void substitute(double lower[6][6], double x[6])
-{
-    for (int row = 0; row < 6; row++) {
-        for (int i = 0; i < row; i++)
-            x[row] -= lower[row][i] * x[i];
-        x[row] /= lower[row][row];
-    }
-    for (int row = 5; row >= 0; row--) {
-        for (int i = row + 1; i < 6; i++)
-            x[row] -= lower[i][row] * x[i];
-        x[row] /= lower[row][row];
-    }
-}
-
 /* Solves H x = -g, but not along directions in which H has less than 1e-8 of its trace, with turns
  * measured at the given radius. Each pass of x - d (H + d I)^-1 x scales the part of x along an
  * eigenvalue h by h / (h + d), which removes what rounding put into such directions. */
@@ -130,16 +105,6 @@ static struct matrix3 rotation_of(struct xyz turn)
     return rotation;
 }
 
-/* The inverse, not the transpose: a start is only nearly rigid, and the point may be far out. */
-static struct xyz point_moved_to(const struct motion *motion, struct xyz image)
-{
-    const struct xyz *rows = motion->rotation.rows;
-    struct matrix3 cofactors = {
-        {cross(rows[1], rows[2]), cross(rows[2], rows[0]), cross(rows[0], rows[1])}};
-    return scaled(mix_of_rows(&cofactors, minus(image, motion->shift)),
-                  1 / dot(rows[0], cofactors.rows[0]));
-}
-
 double take_step(const struct equations *equations, struct motion *motion)
 {
     const struct xyz *spread = equations->spread.rows;
@@ -155,7 +120,9 @@ double take_step(const struct equations *equations, struct motion *motion)
     if (!(length < INFINITY)) /* The sums overflowed. */
         return INFINITY;
 
-    struct xyz center = point_moved_to(motion, equations->pivot), *rows = motion->rotation.rows;
+    const struct motion back = inverse_of(motion);
+    struct xyz center = times(&back.rotation, minus(equations->pivot, motion->shift)),
+               *rows = motion->rotation.rows;
     struct matrix3 change = rotation_of(turn);
     struct xyz first = unit(mix_of_rows(&motion->rotation, change.rows[0]));
     rows[1] = unit_across(mix_of_rows(&motion->rotation, change.rows[1]), first);

@@ -61,7 +61,9 @@ def test_each_allocation_and_check_of_small_calls(saboteur, name, record_propert
     for seed in range(1000):
         call = draw_call(saboteur.op(name), Random(seed), 100)
         with contextlib.suppress(OpError, MemoryError):
-            calls += [call] if call and call() is not None else []
+            if call:
+                call()
+                calls.append(call)
         if len(calls) == 8:
             break
     heap = []

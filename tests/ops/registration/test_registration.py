@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 from support import FLOATS, assert_same
-from support.scan_reference import MAP, apply, hills, icp_equations, motion, unit
+from support.scan_reference import (
+    MAP,
+    apply,
+    hills,
+    icp_equations,
+    laser_scan,
+    motion,
+    planar,
+    unit,
+)
 
 import open3dlike
 from open3dlike import OpError, ops
@@ -58,6 +67,30 @@ def test_fit_transform_with_nine_in_ten_matches_wrong(count, shift):
     assert_same(inliers, is_right)
     wanted = apply(kabsch(source[is_right], target[is_right]), source)
     np.testing.assert_allclose(apply(transform, source + shift) - shift, wanted, atol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("error", [[0, 3, 1], [1.2, 1.6, 0]])
+def test_a_wrong_match_among_matches_on_a_line(dtype, error):
+    line = np.arange(20)[:, None] * [0.6, 0.8, 0]
+    target = line + np.outer(np.arange(20) == 7, error)
+    target = apply(motion([0, 0, 1], [1, 2, 3]), target)
+    transform, inliers = ops.fit_transform(line.astype(dtype), target.astype(dtype), 0.01)
+    assert_same(inliers, np.arange(20) != 7)
+    np.testing.assert_allclose(transform, motion([0, 0, 1], [1, 2, 3]), atol=1e-5)
+
+
+@pytest.mark.parametrize("threshold", [None, 0.01])
+@pytest.mark.parametrize("distance", [1e3, 1e5, 1e7, 1e10])
+def test_a_far_match_leaves_the_others_their_say(distance, threshold):
+    rng = np.random.default_rng(0)
+    for row in 0, 20:
+        source, wanted = rng.normal(size=(30, 3)), motion(rng.normal(size=3), [4, 5, 6])
+        source[row] = distance * unit(rng.normal(size=3))
+        target = apply(wanted, source)
+        transform, inliers = ops.fit_transform(source, target, threshold)
+        assert_rigid(transform)
+        assert inliers.all() and abs(apply(transform, source) - target).max() < 1e-13 * distance
 
 
 def two_scans(count=700, dtype=np.float64):
@@ -179,6 +212,40 @@ def test_the_boundary_is_included_and_no_iterations_only_evaluate():
 def test_a_start_that_is_not_rigid_is_refused(start):
     with pytest.raises(OpError, match="initial must"):
         ops.icp(np.eye(3), np.eye(3), 1, initial=start)
+
+
+def test_a_start_may_be_printed_to_three_decimals():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        pose = motion(rng.normal(0, 2, 3), rng.normal(0, 9, 3))
+        found = ops.icp(np.eye(3), apply(pose, np.eye(3)), 1, method="point", initial=pose.round(3))
+        np.testing.assert_allclose(found.transform, pose, atol=1e-3)
+        assert_rigid(found.transform)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_laser_scans_register_in_the_plane(method, dtype):
+    source, target = (laser_scan(*pose).astype(dtype) for pose in [(0.3, -0.1, 0.15), (0, 0, 0)])
+    wanted = planar(motion([0, 0, 0.15], [0.3, -0.1, 0]))
+    found = ops.icp(source, target, 0.5, method=method, max_iterations=99, initial=np.eye(3))
+    np.testing.assert_allclose(found.transform, wanted, atol=0.02)
+    assert found.converged and found.information.shape == (3, 3)
+    assert np.linalg.eigvalsh(found.information)[0] > 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_laser_scans_padded_with_zeros_are_right_or_not_converged(method):
+    padded = [np.pad(laser_scan(*pose), [(0, 0), (0, 1)]) for pose in [(0.3, 0, 0.15), (0, 0, 0)]]
+    found = ops.icp(*padded, 0.5, method=method, max_iterations=99)
+    is_right = abs(found.transform - motion([0, 0, 0.15], [0.3, 0, 0])).max() < 0.05
+    assert found.converged == is_right and (is_right or method != "point")
+
+
+def test_a_small_scan_needs_only_the_normals_of_its_pairs():
+    source, target, _ = two_scans(3000)
+    given = ops.icp(source[:300], target, 1, target_normals=ops.eigen_features(target, 20).normals)
+    np.testing.assert_allclose(ops.icp(source[:300], target, 1)[0], given[0], atol=1e-12)
 
 
 def overlapping_scans(seed):

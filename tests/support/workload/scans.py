@@ -1,20 +1,17 @@
 import numpy as np
 
 from open3dlike import ops
-from support.scan_reference import apply, hills, motion
+from support.scan_reference import hills
 
 
 def results(dtype):
     rng = np.random.default_rng(0)
     points, normals = (each.astype(dtype) for each in hills(rng, 18000, 60.0))
-    moved = apply(motion([0, 0, 0.002], [0.1, 0, 0]), points).astype(dtype)
     yield ops.statistical_inliers(points, 4)
     yield ops.radius_inliers(points, 0.6, 4)
     yield from ops.dbscan(points, 0.6, 4)
     yield ops.height_above_ground(points, 0.4)
     yield from ops.fit_plane(points, 0.3, iterations=300)
-    yield from ops.fit_transform(points, np.concatenate([moved[:9000], moved[:8999:-1]]), 0.1)
     few, splits = points[:, 0] < 8, [0, 900, np.count_nonzero(points[:, 0] < 8)]
     yield ops.orient_normals(points[few], normals[few], row_splits=splits)
     yield ops.fpfh(points[few], normals[few], 1.2, 12, row_splits=splits)
-    yield from map(np.asarray, ops.icp(points[few], moved[few], 0.5, max_iterations=3))

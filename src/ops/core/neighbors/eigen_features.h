@@ -22,4 +22,16 @@ typedef int eigen_search_kernel(o3l_call *call, const struct search *search,
                                 const struct eigen_features *results);
 DECLARE_VARIANTS(eigen_search_kernel, search_eigen_features);
 
+/* Neighbours that the caller has found: `k` rows of the points for each of `count` queries. */
+struct listed_neighbors {
+    const void *points;
+    int64_t point_count;
+    const int32_t *rows;
+    int64_t count, k;
+};
+
+typedef void listed_kernel(const struct listed_neighbors *listed,
+                           const struct eigen_features *results);
+DECLARE_VARIANTS(listed_kernel, describe_neighbors);
+
 #endif

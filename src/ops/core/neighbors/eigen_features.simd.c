@@ -259,3 +259,18 @@ int VARIANT(search_eigen_features)(o3l_call *call, const struct search *search,
     return VARIANT(trees_build)(call, &trees, search) ||
            VARIANT(find_eigen_features)(call, &trees, results);
 }
+
+void VARIANT(describe_neighbors)(const struct listed_neighbors *listed,
+                                 const struct eigen_features *results)
+{
+    struct batch batch = {
+        .results = *results, .points = listed->points, .last_point = listed->point_count - 1};
+    for (int64_t query = 0; query < listed->count; query++) {
+        struct moments moments = {0};
+        for (int64_t i = 0; i < listed->k; i++)
+            add_points(&batch, &moments, &(lane_int){listed->rows[query * listed->k + i]}, 1, 1);
+        add_to_batch(&batch, query, &moments);
+    }
+    if (batch.count)
+        write_batch(&batch);
+}

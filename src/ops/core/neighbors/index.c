@@ -24,6 +24,7 @@ void index_destroy(void *state)
     struct index *index = state;
     free(index->splits);
     free(index->rows);
+    free(index->attachment);
     free_forest(index->forests[0]);
     free_forest(index->forests[1]);
     free(index);

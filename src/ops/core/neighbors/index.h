@@ -19,6 +19,7 @@ struct index {
     /* The trees in f32 and in f64, each added by the first query that needs it, and never changed.
      */
     struct stored_forest *_Atomic forests[2];
+    void *_Atomic attachment; /* What registration adds on first use: one block from malloc. */
 };
 
 /* For `points` (N, D) and row splits, in the dtype of the points. On failure too, the index is the

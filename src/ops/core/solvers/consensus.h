@@ -13,6 +13,9 @@
 struct model {
     struct motion motion;
     struct xyz from, to; /* A place among its inliers, on each side. */
+    /* Set if the inliers of a motion stretch so far along this axis of `to`, that their sums hardly
+     * show the turn about it. Otherwise it is zero. */
+    struct xyz long_axis;
 };
 
 struct consensus {

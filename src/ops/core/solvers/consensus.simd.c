@@ -219,15 +219,15 @@ static int fit_all_rows(o3l_call *call, struct ransac ransac)
 {
     struct consensus *consensus = ransac.all.consensus;
     ransac.all.limit = DBL_MAX;
-    consensus->model =
-        (struct model){NO_MOTION, sampled_point(&ransac, 0, 0), sampled_point(&ransac, 0, 3)};
+    consensus->model = (struct model){NO_MOTION, .from = sampled_point(&ransac, 0, 0),
+                                      .to = sampled_point(&ransac, 0, 3)};
     for (int pass = 0; pass < 2; pass++) {
         struct moments moments;
         if (VARIANT(sum_inliers)(call, &ransac.all, &moments) != O3L_OK)
             return O3L_FAILED;
         consensus->has_model = VARIANT(refit_model)(consensus, &moments, &consensus->model);
     }
-    return O3L_OK;
+    return VARIANT(turn_about_long_axis)(call, consensus, &consensus->model);
 }
 
 /* A refit is the more accurate, so it is kept unless it loses many inliers. Only a gain calls for
@@ -242,7 +242,8 @@ static int refine(o3l_call *call, struct ransac *ransac, struct moments *moments
         double had = moments->count;
         if (!VARIANT(refit_model)(consensus, moments, &consensus->model))
             break;
-        if (VARIANT(sum_inliers)(call, &ransac->all, moments) != O3L_OK)
+        if (VARIANT(turn_about_long_axis)(call, consensus, &consensus->model) ||
+            VARIANT(sum_inliers)(call, &ransac->all, moments))
             return O3L_FAILED;
         if (moments->count < 0.9 * had - sqrt(had)) {
             consensus->model = before;

@@ -86,18 +86,30 @@ static inline struct xyz moved(const struct motion *motion, struct xyz a)
     return plus(times(&motion->rotation, a), motion->shift);
 }
 
-/* As a 4 by 4 matrix, row by row. */
-static inline void write_motion(const struct motion *motion, double *matrix)
+/* Not by the transpose: a given pose is only nearly rigid, and its points may be far out. */
+static inline struct motion inverse_of(const struct motion *motion)
+{
+    const struct xyz *rows = motion->rotation.rows;
+    struct xyz a = cross(rows[1], rows[2]), b = cross(rows[2], rows[0]),
+               c = cross(rows[0], rows[1]);
+    double scale = 1 / dot(rows[0], a);
+    a = scaled(a, scale), b = scaled(b, scale), c = scaled(c, scale);
+    struct matrix3 rotation = {{{a.x, b.x, c.x}, {a.y, b.y, c.y}, {a.z, b.z, c.z}}};
+    return (struct motion){rotation, scaled(times(&rotation, motion->shift), -1)};
+}
+
+/* Row by row, as a 4 by 4 matrix, or with two `dims` as a 3 by 3 one. */
+static inline void write_motion(const struct motion *motion, int dims, double *matrix)
 {
     const double shift[] = {motion->shift.x, motion->shift.y, motion->shift.z};
-    for (int row = 0; row < 3; row++, matrix += 4) {
+    for (int row = 0; row < dims; row++, matrix += dims + 1) {
         matrix[0] = motion->rotation.rows[row].x;
         matrix[1] = motion->rotation.rows[row].y;
         matrix[2] = motion->rotation.rows[row].z;
-        matrix[3] = shift[row];
+        matrix[dims] = shift[row];
     }
     matrix[0] = matrix[1] = matrix[2] = 0;
-    matrix[3] = 1;
+    matrix[dims] = 1;
 }
 
 #endif

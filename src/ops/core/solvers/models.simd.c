@@ -1,7 +1,9 @@
 #include "models.h"
 
-#include "core/solvers/eigen.h"
 #include <float.h>
+
+#include "core/arrays.h"
+#include "eigen.h"
 
 #if REAL_BYTES == 8
 
@@ -30,7 +32,8 @@ static bool set_plane(const struct consensus *consensus, struct xyz normal, stru
         return false;
     double last = normal.z != 0 ? normal.z : normal.y != 0 ? normal.y : normal.x;
     normal = plus(scaled(normal, copysign(1, last)), (struct xyz){0, 0, 0}); /* without -0 */
-    *model = (struct model){{{{normal}}, {0 - dot(normal, point), 0, 0}}, point, point};
+    *model =
+        (struct model){{{{normal}}, {0 - dot(normal, point), 0, 0}}, .from = point, .to = point};
     return true;
 }
 
@@ -56,13 +59,30 @@ static struct matrix3 rotation_through(const struct matrix3 *covariance, struct 
 
 static void set_motion(struct matrix3 rotation, struct xyz from, struct xyz to, struct model *model)
 {
-    *model = (struct model){{rotation, minus(to, times(&rotation, from))}, from, to};
+    *model = (struct model){{rotation, minus(to, times(&rotation, from))}, .from = from, .to = to};
 }
 
 static struct xyz center_of(const struct xyz corners[3])
 {
     struct xyz sides = plus(minus(corners[1], corners[0]), minus(corners[2], corners[0]));
     return plus(corners[0], scaled(sides, 1.0 / 3));
+}
+
+/* The direction of the longest side in both triples, or one direction for both if they have none.
+ */
+static void find_line(const struct xyz from[3], const struct xyz to[3], struct xyz *v,
+                      struct xyz *u)
+{
+    double longest = 0;
+    *v = *u = (struct xyz){1, 0, 0};
+    for (int i = 0; i < 3; i++) {
+        struct xyz side = minus(from[i], from[(i + 1) % 3]), image = minus(to[i], to[(i + 1) % 3]);
+        double length = fmin(norm(side), norm(image));
+        if (length > longest) {
+            longest = length;
+            *v = unit(side), *u = unit(image);
+        }
+    }
 }
 
 bool VARIANT(model_of_triple)(const struct consensus *consensus, const struct xyz from[3],
@@ -81,7 +101,7 @@ bool VARIANT(model_of_triple)(const struct consensus *consensus, const struct xy
     }
     if (!normal_of_triangle(consensus->from, from, &v) ||
         !normal_of_triangle(consensus->to, to, &u))
-        return false;
+        find_line(from, to, &v, &u);
     struct xyz from_center = center_of(from), to_center = center_of(to);
     struct matrix3 covariance = {0};
     for (int i = 0; i < 3; i++)
@@ -111,7 +131,7 @@ static void decompose(const struct matrix3 *m, double values[3], struct xyz vect
 
 /* Kabsch's method, from the first pair of singular vectors alone. The turn about them has a closed
  * form, which never mirrors and keeps its accuracy on a thin cloud. */
-static struct matrix3 best_rotation(struct matrix3 covariance)
+static struct matrix3 best_rotation(struct matrix3 covariance, struct xyz *long_axis)
 {
     double size = 0, values[3];
     for (int i = 0; i < 3; i++)
@@ -126,7 +146,74 @@ static struct matrix3 best_rotation(struct matrix3 covariance)
     }
     struct xyz vectors[3];
     decompose(&square, values, vectors);
-    return rotation_through(&covariance, vectors[0], unit(times(&covariance, vectors[0])));
+    struct xyz image = unit(times(&covariance, vectors[0]));
+    if (values[1] < 1e-12)
+        *long_axis = image;
+    return rotation_through(&covariance, vectors[0], image);
+}
+
+static struct matrix3 covariance_of(const struct moments *moments)
+{
+    struct matrix3 covariance = moments->products;
+    add_outer(&covariance, scaled(moments->to, -1), scaled(moments->from, 1 / moments->count));
+    return covariance;
+}
+
+void VARIANT(motion_of_moments)(const struct moments *moments, struct model *model)
+{
+    struct xyz from = scaled(moments->from, 1 / moments->count), long_axis = {0, 0, 0};
+    struct xyz to = scaled(moments->to, 1 / moments->count);
+    set_motion(best_rotation(covariance_of(moments), &long_axis), plus(from, model->from),
+               plus(to, model->to), model);
+    model->long_axis = long_axis;
+}
+
+/* The part of an offset at right angles to the axis. It is zero if rounding could explain it. */
+static struct xyz offset_from_axis(const o3l_array *points, struct xyz point, struct xyz offset,
+                                   struct xyz axis)
+{
+    struct xyz across = minus(offset, scaled(axis, dot(offset, axis)));
+    double rounding = 4 * rounding_at(points, norm(point)) + 64 * DBL_EPSILON * norm(offset);
+    return norm(across) > rounding ? across : (struct xyz){0, 0, 0};
+}
+
+static struct xyz point_at(const o3l_array *points, int64_t row)
+{
+    return (struct xyz){real_at(points, 3 * row), real_at(points, 3 * row + 1),
+                        real_at(points, 3 * row + 2)};
+}
+
+int VARIANT(turn_about_long_axis)(o3l_call *call, const struct consensus *consensus,
+                                  struct model *model)
+{
+    const struct xyz axis = model->long_axis;
+    const struct matrix3 rotation = model->motion.rotation;
+    struct xyz turn = {0, 0, 0}; /* its cosine and sine, times a weight */
+    int64_t inliers = 0, off_axis = 0;
+    for (int64_t row = 0; dot(axis, axis) > 0 && row < consensus->from->shape[0]; row++) {
+        if (o3l_poll_step(call, row) != O3L_OK)
+            return O3L_FAILED;
+        if (!consensus->inliers[row])
+            continue;
+        struct xyz from = point_at(consensus->from, row), to = point_at(consensus->to, row);
+        from = offset_from_axis(consensus->from, from, times(&rotation, minus(from, model->from)),
+                                axis);
+        to = offset_from_axis(consensus->to, to, minus(to, model->to), axis);
+        turn = plus(turn, (struct xyz){dot(from, to), dot(axis, cross(from, to)), 0});
+        inliers++;
+        off_axis += dot(from, from) > 0 && dot(to, to) > 0;
+    }
+    if (2 * off_axis <= inliers || !(norm(turn) > 0 && norm(turn) < INFINITY))
+        return O3L_OK; /* They do lie on a line. */
+    turn = unit(turn);
+    struct xyz sine = scaled(axis, turn.y);
+    struct matrix3 change = {
+        {{turn.x, -sine.z, sine.y}, {sine.z, turn.x, -sine.x}, {-sine.y, sine.x, turn.x}}};
+    add_outer(&change, scaled(axis, 1 - turn.x), axis);
+    for (int row = 0; row < 3; row++)
+        change.rows[row] = mix_of_rows(&rotation, change.rows[row]);
+    set_motion(change, model->from, model->to, model);
+    return O3L_OK;
 }
 
 bool VARIANT(refit_model)(const struct consensus *consensus, const struct moments *moments,
@@ -134,15 +221,12 @@ bool VARIANT(refit_model)(const struct consensus *consensus, const struct moment
 {
     if (!moments->count)
         return false;
-    struct xyz from = scaled(moments->from, 1 / moments->count);
-    struct xyz to = scaled(moments->to, 1 / moments->count);
-    struct matrix3 covariance = moments->products;
-    add_outer(&covariance, scaled(moments->to, -1), from);
-    from = plus(from, model->from);
     if (consensus->to) {
-        set_motion(best_rotation(covariance), from, plus(to, model->to), model);
+        VARIANT(motion_of_moments)(moments, model);
         return true;
     }
+    struct matrix3 covariance = covariance_of(moments);
+    struct xyz from = plus(scaled(moments->from, 1 / moments->count), model->from);
     double spread = covariance.rows[0].x + covariance.rows[1].y + covariance.rows[2].z, values[3];
     if (!(spread > 0 && spread < INFINITY))
         return false;

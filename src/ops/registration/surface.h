@@ -1,0 +1,63 @@
+/* A cloud that registration can ask for nearest points and normals, whatever holds it: an array
+ * with a tree in scratch memory, an Index or a VoxelMap. */
+#ifndef SURFACE_H
+#define SURFACE_H
+
+#include "core/neighbors/search.h"
+#include "kept_normals.h"
+#include "rows.h"
+
+enum { MOST_QUERIES = 512, NORMAL_NEIGHBORS = 20 };
+
+struct voxel_map;
+
+struct surface {
+    struct rows points;
+    int64_t count; /* of the finite ones */
+    int dims;      /* With 2, it is a curve in the plane z = 0, and its normals lie in that. */
+
+    const void *forest;          /* in the dtype of the points, */
+    const struct voxel_map *map; /* or else this */
+    const void *trees;           /* of an array among itself, */
+    const int32_t *order;        /* and its finite rows, with close ones together */
+
+    struct rows normals; /* If they have no values, `kept` serves. */
+    struct kept_normals kept;
+    int64_t normal_neighbors;
+};
+
+/* The shape of the nearest points around a place. */
+struct patch {
+    struct xyz normal; /* NaN if they have none. */
+    double thickness;  /* The variance along the normal, over the least at right angles to it. */
+    double width;      /* The least variance at right angles, over the greatest. 1 on a curve. */
+    double radius;     /* The distance to the furthest of them. */
+};
+
+int surface_of_array(o3l_call *call, struct surface *surface, const o3l_array *points);
+int surface_of_index(o3l_call *call, struct surface *surface, struct index *index);
+void surface_of_map(struct surface *surface, const struct voxel_map *map);
+
+/* Must come before read_normals. `given` may be NULL. About `wanted` of them will be read. */
+int prepare_normals(o3l_call *call, struct surface *surface, const o3l_array *given,
+                    int64_t wanted);
+
+/* The rest may run in tasks, on a surface that has points, for up to MOST_QUERIES at a time. They
+ * are fastest if close queries follow each other. */
+
+/* `rows` holds for each query a point that is near it or NO_ROW, and gets the nearest within the
+ * radius or NO_ROW. */
+int find_closest(o3l_call *call, const struct surface *surface, const struct xyz *queries,
+                 int64_t count, double radius, int32_t *rows);
+
+/* k rows for each query, nearest first. k is at most NORMAL_NEIGHBORS, and the surface's count. */
+int find_nearest_rows(o3l_call *call, const struct surface *surface, const struct xyz *queries,
+                      int64_t count, int64_t k, int32_t *rows);
+
+int find_patches(o3l_call *call, const struct surface *surface, const struct xyz *queries,
+                 int64_t count, int64_t k, struct patch *patches);
+
+int read_normals(o3l_call *call, const struct surface *surface, const int32_t *rows, int64_t count,
+                 struct xyz *normals);
+
+#endif
