@@ -68,7 +68,12 @@ def initial_seed() -> int:
 
 
 def patch() -> None:
-    functions = [mem_get_info, initial_seed, manual_seed, manual_seed_all]
+    functions: list[Callable[..., object]] = [
+        mem_get_info,
+        initial_seed,
+        manual_seed,
+        manual_seed_all,
+    ]
     functions += [get_rng_state, get_rng_state_all, set_rng_state, set_rng_state_all]
     replacements = {name: _giving(result) for name, result in _RESULTS.items()}
     replacements |= {function.__name__: function for function in functions}

@@ -1,6 +1,7 @@
 """`.cuda()`, `.cpu()`, `.to()` and the like, of tensors, modules and storages."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -92,7 +93,8 @@ def _restore(storage: Any, location: str) -> Any:
 
 def patch() -> None:
     lazy_methods: list[Any] = torch.nn.parameter.UninitializedTensorMixin._allowed_methods  # type: ignore[attr-defined]
-    for method in _to, _cuda, _cpu, _pin_memory, _type, _type_as:
+    methods: list[Callable[..., Any]] = [_to, _cuda, _cpu, _pin_memory, _type, _type_as]
+    for method in methods:
         name = method.__name__.removeprefix("_")
         if getattr(_PLAIN, name) in lazy_methods:
             lazy_methods.append(method)

@@ -93,7 +93,7 @@ def moved(source: Tensor, result: Tensor, target: Place | None) -> Tensor:
     """Completes a move. `result` is what PyTorch made of `source` when asked for the CPU."""
     if target is None:
         return result
-    if result is source and not is_lazy(source):  # type: ignore[no-untyped-call]
+    if result is source and not is_lazy(source):
         if not _is_copied(source, target):
             return source
         result = source.clone()
