@@ -1,4 +1,4 @@
-"""The stand-in for torch_cluster, beside the real one. The input is a cloud."""
+"""The stand-ins for torch_cluster, beside the real one, and pointops. The input is a cloud."""
 
 import importlib
 from functools import partial
@@ -10,6 +10,7 @@ from open3dlike import ops
 
 SAMPLES = 4096
 RADIUS = 0.25
+BALL_RADIUS, BALL_SAMPLES = 0.2, 16
 ITEMS, ITEM_POINTS, FEATURES, FEATURE_K = 32, 1024, 64, 20
 
 
@@ -91,7 +92,31 @@ def check_feature_graph(given, ours, theirs):
     np.testing.assert_allclose(edge_lengths(given, ours), theirs.values.flatten(), atol=0.02)
 
 
+def random_balls(points):
+    pointops = importlib.import_module("open3dlike.compat.pointops")
+    ends = tensor(np.array([len(points)]))
+    return partial(pointops.random_ball_query, BALL_SAMPLES, BALL_RADIUS, 0, tensor(points), ends)
+
+
+def first_of_balls(points):
+    return partial(ops.ball_query, points[None], points[None], BALL_RADIUS, BALL_SAMPLES)
+
+
+def check_random_balls(points, ours, theirs):
+    """Both find as many points. The first pads a row with its first index, and ours with -1."""
+    counts = 1 + (theirs[0] != theirs[0][:, :1]).sum(axis=1)
+    np.testing.assert_array_equal((ours[0] >= 0).sum(axis=1), counts)
+    assert ours[1][ours[0] >= 0].max() <= BALL_RADIUS
+
+
 JOBS = [
+    Job(
+        f"pointops random_ball_query r={BALL_RADIUS}, {BALL_SAMPLES} samples, indoor",
+        partial(scan, "indoor"),
+        random_balls,
+        0.2,
+        [Peer("our ball_query", first_of_balls, check_random_balls)],
+    ),
     cluster_job(
         "knn_graph k=16",
         lambda package, points: partial(package.knn_graph, points, 16),
