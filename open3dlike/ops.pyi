@@ -26,6 +26,7 @@ __all__ = [
     "box_iou",
     "box_nms",
     "build_spatial_hash_table",
+    "classify_ground",
     "continuous_conv",
     "continuous_conv_backprop_filter",
     "continuous_conv_backprop_input",
@@ -562,6 +563,85 @@ class _op_build_spatial_hash_table(_Typed):
         """
 
 build_spatial_hash_table: _op_build_spatial_hash_table
+
+class _op_classify_ground(_Typed):
+    """Tell the bare earth of a survey from buildings, plants and stray points."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        cell_size: _Float = 1.0,
+        max_object_size: _Float = 84.0,
+        max_slope: _Float = 0.12,
+        *,
+        tolerance: _Float | None = None,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        cell_size: _Float = 1.0,
+        max_object_size: _Float = 84.0,
+        max_slope: _Float = 0.12,
+        *,
+        tolerance: _Float | None = None,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+    ) -> NDArray[Any]:
+        """Tell the bare earth of a survey from buildings, plants and stray points.
+
+        A point is ground if it lies near the terrain of `height_above_ground`. The default
+        tolerance suits a survey from the air. For a car's sweep in metres, give 0.2.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The scan, with z up. Must be finite unless ``nan_policy == 'omit'``.
+        cell_size : float, default 1.0
+            The side of a cell: about a metre outdoors, in the units of the points. The method's
+            other lengths are multiples of it. Must be finite and > 0.
+        max_object_size : float, default 84.0
+            The width of the widest building, in the units of the points. Must be finite and >=
+            0.
+        max_slope : float, default 0.12
+            A patch is an object if it rises above its surroundings by more than this times its
+            radius. An even slope is ground however steep it is. Must be finite and >= 0.
+        tolerance : float, or None, default None
+            How far above or below the terrain the ground may lie. None is about a third of a
+            cell on smooth, level ground, and grows with slope and roughness; it allows one more
+            cell below, for ditches. Must be >= 0.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items, which are kept apart. None is one item. Row
+            splits of N items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+
+        Returns
+        -------
+        is_ground : ndarray of bool, shape (N,)
+            False for a row that is left out.
+
+        See Also
+        --------
+        height_above_ground, fit_plane
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> hill = [[x, y, x] for x in range(9) for y in range(9)]
+        >>> ops.classify_ground([[4, 4, 9], *hill])[:3]
+        array([False,  True,  True])
+        """
+
+classify_ground: _op_classify_ground
 
 class _op_continuous_conv(_Typed):
     """Convolve features at any positions with a filter that is interpolated between cells."""
@@ -1994,10 +2074,13 @@ class _op_height_above_ground(_Typed):
         self,
         points: _Tensor,
         cell_size: _Float = 1.0,
-        max_object_size: _Float = 18.0,
-        max_slope: _Float = 0.15,
+        max_object_size: _Float = 84.0,
+        max_slope: _Float = 0.12,
         *,
+        ground: _Array | None = None,
+        queries: _Array | None = None,
         row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
     ) -> _Tensor: ...
     @overload
@@ -2005,50 +2088,67 @@ class _op_height_above_ground(_Typed):
         self,
         points: _Array,
         cell_size: _Float = 1.0,
-        max_object_size: _Float = 18.0,
-        max_slope: _Float = 0.15,
+        max_object_size: _Float = 84.0,
+        max_slope: _Float = 0.12,
         *,
+        ground: _Array | None = None,
+        queries: _Array | None = None,
         row_splits: _Array | None = None,
+        queries_row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
     ) -> NDArray[Any]:
         """Find each point's height above the terrain, to remove the ground or measure trees.
 
-        z is up. The terrain runs through the lowest point of each cell, except where that is
-        part of an object or a stray point below the ground; there it is interpolated. On a
-        car's sweep in metres, `heights < 0.2` is the ground. Time and memory follow the
-        occupied cells.
+        The terrain is the bare earth. It runs through the lowest point of each cell, except
+        where that is part of an object or a stray point below the ground; there it is
+        interpolated. On a car's sweep in metres, `heights < 0.2` is the ground. Time and memory
+        follow the occupied cells. Tiles give the heights of the whole cloud if their halo is 3
+        times `max_object_size` plus 280 cells.
 
         Parameters
         ----------
         points : array_like of T, shape (N, 3)
-            The scan. Must be finite unless ``nan_policy == 'omit'``.
+            The scan, with z up. Must be finite unless ``nan_policy == 'omit'``.
         cell_size : float, default 1.0
-            The side of a cell. Most cells on open ground should hold a point. Must be finite
-            and > 0.
-        max_object_size : float, default 18.0
-            The width of the widest building or other object. Must be finite and >= 0.
-        max_slope : float, default 0.15
+            The side of a cell: about a metre outdoors, in the units of the points. The method's
+            other lengths are multiples of it. Must be finite and > 0.
+        max_object_size : float, default 84.0
+            The width of the widest building, in the units of the points. Must be finite and >=
+            0.
+        max_slope : float, default 0.12
             A patch is an object if it rises above its surroundings by more than this times its
             radius. An even slope is ground however steep it is. Must be finite and >= 0.
+        ground : array_like of bool, shape (N,), or None, default None
+            The points that are known to be ground, such as class 2 of a LAS file. The terrain
+            then runs through their centroid in each cell.
+        queries : array_like of T, shape (Q, 3) or (Q, 2), or None, default None
+            Measure these instead of the points. With two columns they lie at z = 0, so minus
+            their height is the terrain's elevation. Must be finite unless ``nan_policy ==
+            'omit'``.
         row_splits : array_like of int64, shape (B + 1,), or None, default None
             Divides the points into batch items, which are kept apart. None is one item. Row
             splits of N items.
+        queries_row_splits : array_like of int64, shape (B + 1,), or None, default None
+            The same for `queries`, if they are given. Row splits of Q items.
         nan_policy : {'raise', 'omit'}, default 'raise'
             With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
             error. Indices still count all rows.
 
         Returns
         -------
-        heights : ndarray of T, shape (N,)
-            Negative below the terrain, and NaN for a row that is left out.
+        heights : ndarray of T, shape (Q,) if given(queries) else (N,)
+            Negative below the terrain. NaN for a row that is left out, and in an item without
+            ground.
 
         See Also
         --------
-        fit_plane, dbscan
+        classify_ground, fit_plane, dbscan
 
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``N < 2147483648``.
+        Requires ``given(queries) or not given(queries_row_splits)``. Requires ``Q <
+        2147483648``.
 
         Examples
         --------
@@ -2056,6 +2156,8 @@ class _op_height_above_ground(_Typed):
         >>> floor = [[x, y, 5] for x in range(9) for y in range(9) if (x, y) != (4, 4)]
         >>> ops.height_above_ground([[4, 4, 7], *floor])[:3]
         array([2., 0., 0.])
+        >>> -ops.height_above_ground([[4, 4, 7], *floor], queries=[[4, 4]])
+        array([5.])
         """
 
 height_above_ground: _op_height_above_ground

@@ -21,6 +21,7 @@ BY_ROW = {
     "statistical_inliers": (lambda p, n, **o: ops.statistical_inliers(p, 6, 1, **o), False),
     "radius_inliers": (lambda p, n, **o: ops.radius_inliers(p, 0.3, 3, **o), False),
     "height_above_ground": (lambda p, n, **o: ops.height_above_ground(p, 0.5, 3, **o), np.nan),
+    "classify_ground": (lambda p, n, **o: ops.classify_ground(p, 0.5, tolerance=0.1, **o), False),
     "dbscan": (lambda p, n, **o: ops.dbscan(p, 0.3, 3, **o).labels, -1),
     "fit_plane": (lambda p, n, **o: ops.fit_plane(p, 0.2, **o).inliers, False),
     "fit_transform": (lambda p, n, **o: ops.fit_transform(p, 1.1 * p, 0.3, **o).inliers, False),
