@@ -1,4 +1,4 @@
-"""Networks with the layers of two published ones, built from spconv or from its stand-in."""
+"""Networks with the layers of published ones, built from a package or from its stand-in."""
 
 import torch
 from torch import nn
@@ -80,3 +80,51 @@ def unet(spconv):
     """The layers of Pointcept's SpUNet."""
     stem = with_norm(spconv, spconv.SubMConv3d(6, 32, 5, bias=False), nn.ReLU())
     return nn.Sequential(stem, Level(spconv, 0), spconv.SubMConv3d(96, 20, 1))
+
+
+class MinkLevel(nn.Module):
+    """A `Level` in MinkowskiEngine's layers, with its parameters in the same order."""
+
+    def __init__(self, me, level):
+        super().__init__()
+        fine, coarse = Level.CHANNELS_DOWN[level : level + 2]
+        up, deeper = Level.CHANNELS_UP[level : level + 2]
+        self.cat = me.cat
+        self.path = nn.Sequential(
+            mink_with_norm(me, me.MinkowskiConvolution(fine, coarse, 2, 2, dimension=3)),
+            *(MinkResidual(me, coarse, coarse) for _ in range(Level.BLOCKS[level])),
+            MinkLevel(me, level + 1) if level < 3 else nn.Identity(),
+            mink_with_norm(me, me.MinkowskiConvolutionTranspose(deeper, up, 2, 2, dimension=3)),
+        )
+        self.joined = nn.Sequential(*(MinkResidual(me, each, up) for each in (up + fine, up)))
+
+    def forward(self, x):
+        return self.joined(self.cat(self.path(x), x))
+
+
+class MinkResidual(nn.Module):
+    def __init__(self, me, before, channels):
+        super().__init__()
+        self.convs = nn.ModuleList(
+            me.MinkowskiConvolution(each, channels, 3, dimension=3) for each in (before, channels)
+        )
+        self.norms = nn.ModuleList(me.MinkowskiBatchNorm(channels, 1e-3) for _ in range(2))
+        self.relu, self.shortcut = me.MinkowskiReLU(), nn.Identity()
+        if before != channels:
+            layer = me.MinkowskiConvolution(before, channels, 1, dimension=3)
+            self.shortcut = nn.Sequential(layer, me.MinkowskiBatchNorm(channels, 1e-3))
+
+    def forward(self, x):
+        y = self.convs[1](self.relu(self.norms[0](self.convs[0](x))))
+        return self.relu(self.norms[1](y) + self.shortcut(x))
+
+
+def mink_with_norm(me, layer):
+    return nn.Sequential(layer, me.MinkowskiBatchNorm(layer.out_channels, 1e-3), me.MinkowskiReLU())
+
+
+def mink_unet(me):
+    """The layers of MinkUNet34C, which are those of SpUNet."""
+    stem = mink_with_norm(me, me.MinkowskiConvolution(6, 32, 5, dimension=3))
+    head = me.MinkowskiConvolution(96, 20, 1, bias=True, dimension=3)
+    return nn.Sequential(stem, MinkLevel(me, 0), head)

@@ -2,6 +2,7 @@
 
 _HOME = "open3dlike.compat."
 _WHOLE = [
+    "MinkowskiEngine",
     "cumm",
     "flash_attn",
     "open3d",

@@ -98,6 +98,14 @@ def on_cpu(function: _Function) -> _Function:
     return typing.cast(_Function, wrapper)
 
 
+def autocast_dtype(features: Tensor) -> torch.dtype:
+    """The dtype of a convolution's result, as for PyTorch's own."""
+    device = features.device.type
+    if torch.is_autocast_enabled(device) and features.dtype != torch.float64:
+        return torch.get_autocast_dtype(device)
+    return features.dtype
+
+
 def _spell(annotation: Any) -> tuple[str, str]:
     """A type as TorchScript writes it, and as an operator's schema does."""
     origin = typing.get_origin(annotation)

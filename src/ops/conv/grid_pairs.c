@@ -30,8 +30,9 @@ static int read_kernel(o3l_call *call, struct sites *sites)
             return o3l_fail(call, O3L_BAD_VALUE,
                             "kernel_size must be odd in a submanifold convolution, got %" PRId64,
                             kernel.size);
-        if ((cells *= kernel.size) > 1 << 24)
-            return o3l_fail(call, O3L_BAD_VALUE, "kernel_size must have at most 16777216 cells");
+        if ((cells *= kernel.size) > MAX_KERNEL_CELLS)
+            return o3l_fail(call, O3L_BAD_VALUE, "kernel_size must have at most %d cells",
+                            MAX_KERNEL_CELLS);
         sites->axes[axis] = kernel;
     }
     sites->axes[sites->dims - 1] = ITEM_AXIS;
@@ -95,8 +96,7 @@ static int drop_pairs_beyond(o3l_call *call, const struct sites *sites, struct p
         if (o3l_poll_step(call, site) != O3L_OK)
             return O3L_FAILED;
     }
-    return o3l_shrink(call, pairs->index_array, kept) ||
-           o3l_shrink(call, pairs->kernel_index_array, kept);
+    return shrink_pairs(call, pairs, kept);
 }
 
 static int grid_pairs(o3l_call *call)

@@ -79,7 +79,8 @@ void VARIANT(search_lines)(const struct line_search *given, int64_t begin, int64
     /* A cursor is placed on first use, since sparse sites leave most lines of a kernel unused. */
     memset(cursors, -1, (size_t)(plane_count * search.height) * sizeof *cursors);
     for (int64_t output = begin; output < end; output++) {
-        int64_t x = search.x[output] - search.width / 2, y = search.y[output] - search.height / 2;
+        int64_t x = search.output_x[output] - search.left,
+                y = search.output_y[output] - search.above;
         /* No site lies beyond int32. */
         int64_t top = larger(y, INT32_MIN), bottom = smaller(y + search.height - 1, INT32_MAX);
         struct patch patch = {.top = splat_int((int32_t)top),

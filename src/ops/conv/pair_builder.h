@@ -7,6 +7,7 @@
 
 /* Four of space, and the batch item. */
 enum { MAX_SITE_AXES = 5 };
+enum { MAX_KERNEL_CELLS = 1 << 24 };
 
 /* On one axis, output o meets input o * stride - padding + cell * dilation. A transposed kernel
  * swaps the two. Outputs lie in [0, bound), or anywhere if the bound is 0. */
@@ -59,6 +60,13 @@ static inline int output_pairs(o3l_call *call, struct pair_results *results, int
     return O3L_OK;
 }
 
+static inline int shrink_pairs(o3l_call *call, struct pair_results *results, int64_t count)
+{
+    if (o3l_shrink(call, results->index_array, count) != O3L_OK)
+        return O3L_FAILED;
+    return o3l_shrink(call, results->kernel_index_array, count);
+}
+
 static inline int output_row_splits(o3l_call *call, struct pair_results *results, int64_t rows)
 {
     o3l_array *splits = o3l_output_1d(call, results->row_splits_result, O3L_I64, rows + 1);
@@ -68,7 +76,7 @@ static inline int output_row_splits(o3l_call *call, struct pair_results *results
     return O3L_OK;
 }
 
-/* Sorts the sites for submanifold_pairs. With a dilation, none may be negative. */
+/* Sorts the sites for submanifold_pairs. */
 int sort_sites(o3l_call *call, const struct sites *sites, struct grouping *sorted);
 
 /* The outputs are the inputs, and the kernel is centred: only its odd sizes and its dilations
@@ -79,6 +87,12 @@ int sort_sites(o3l_call *call, const struct sites *sites, struct grouping *sorte
  * with their ends swapped. So the list is always its own inverse under a mirrored kernel. */
 int submanifold_pairs(o3l_call *call, const struct sites *sites, const struct grouping *sorted,
                       struct pair_results *results);
+
+/* The first `input_count` sites are the inputs, and the others the outputs. Without outputs of
+ * their own (`are_outputs`), the inputs serve. Output o meets input o + (cell - padding) *
+ * dilation, so the strides do not count. Of equal inputs, only the first is met. */
+int pairs_between(o3l_call *call, const struct sites *sites, int64_t input_count, bool are_outputs,
+                  struct pair_results *results);
 
 /* The result that lists the outputs, with `columns` of their axes in the caller's order. */
 struct site_result {

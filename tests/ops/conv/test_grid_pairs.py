@@ -122,7 +122,6 @@ def test_planes_that_span_pieces():
         ({"indices": [[2, 0, 0]]}, r"indices\[0, 0\] is 2, but batch_size allows \[0, 2\)"),
         ({"kernel_size": [3, 2]}, "kernel_size must be odd"),
         ({"kernel_size": [4097, 4097]}, "kernel_size must have at most"),
-        ({"dilation": [2**16, 2**15]}, "the product of dilation"),
     ],
 )
 def test_errors(change, message):

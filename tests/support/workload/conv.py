@@ -35,6 +35,9 @@ def grid_results(rng, dtype):
     _, *pairs = internal.grid_pairs(
         indices, shape, shape, [2] * 3, [2] * 3, ones, ones, 2, "strided"
     )
+    yield from internal.group_sites(indices // 3)
+    yield from internal.site_pairs(indices - 9, indices[::2] // 2 * 2, [3, 2, 1], [1, 3, 1])
+    yield from internal.site_pairs(indices, indices, [3, 5, 3], ones, cross=True)
     weight, features = rng.random((20, 8, 5), dtype), rng.random((20000, 5), dtype)
     index, cells, splits = pairs
     arguments = weight, features, None, index, cells, None, splits

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from open3dlike.compat._arguments import check_shape
-from open3dlike.compat._torch import on_cpu, ops
+from open3dlike.compat._torch import autocast_dtype, on_cpu, ops
 from open3dlike.compat.cumm.core_cc.tensorview_bind import Activation
 from open3dlike.compat.spconv import constants
 from open3dlike.compat.spconv.core import ConvAlgo
@@ -28,14 +28,6 @@ def _convolve(weight: Tensor, features: Tensor, pairs: Pairs | None) -> Tensor:
             weight, features, None, index, cells, None, splits, outputs_first=True
         )
     return out
-
-
-def _result_dtype(features: Tensor) -> torch.dtype:
-    """As for PyTorch's own convolutions."""
-    device = features.device.type
-    if torch.is_autocast_enabled(device) and features.dtype != torch.float64:
-        return torch.get_autocast_dtype(device)
-    return features.dtype
 
 
 def _convert_saved_weight(layer: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
@@ -225,7 +217,7 @@ class SparseConvolution(KernelLayer):
         if add_input is not None:
             check_shape(f"{caller}: add_input.features", add_input.features, *out.shape)
             out = out + add_input.features
-        out = _activate(out, self.act_type, self.act_alpha).to(_result_dtype(features))
+        out = _activate(out, self.act_type, self.act_alpha).to(autocast_dtype(features))
         return input.replace_feature(out) if entry is None else self._output(input, out, entry)
 
 
