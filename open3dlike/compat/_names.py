@@ -49,6 +49,7 @@ MODULES = {
 LEFT_OUT = {
     *("cubic_feature_sampling", "emd", "emd_cuda", "gridding", "gridding_distance"),
     "pointops._C",
+    "pointops2",
     "pointops2_cuda",
     *(f"pytorch3d.{name}" for name in ("_C", "common", "datasets", "implicitron", "io")),
     *(f"pytorch3d.{name}" for name in ("renderer", "structures", "transforms", "utils", "vis")),

@@ -30,7 +30,7 @@ def test_sampling_passes_over_the_origin_and_then_repeats_the_first_point():
     assert_close(
         utils.furthest_point_sample(xyz, 6), int32([[0, 4, 2, 0, 0, 0], [0, 2, 4, 3, 0, 0]])
     )
-    assert utils.furthest_point_sample(xyz, 0).shape == (2, 0)
+    assert utils.FurthestPointSampling.apply(xyz, 0).shape == (2, 0)
 
 
 def test_three_nn_with_spare_places():

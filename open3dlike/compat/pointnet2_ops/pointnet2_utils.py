@@ -1,5 +1,7 @@
 """Sampling, grouping and interpolation. Indices are int32, and count within an item."""
 
+from types import SimpleNamespace
+
 import torch
 from torch import Tensor, nn
 
@@ -81,6 +83,15 @@ def three_interpolate(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
     check_shape("weight", weight, *idx.shape)
     columns = in_range("idx", idx, 0, features.shape[2] - 1).int()
     return _dense_clouds.interpolate(features, columns, weight.detach()).to(features.dtype)
+
+
+# The original's `autograd.Function` classes, of which programs use only `apply`.
+FurthestPointSampling = SimpleNamespace(apply=furthest_point_sample)
+BallQuery = SimpleNamespace(apply=ball_query)
+GatherOperation = SimpleNamespace(apply=gather_operation)
+GroupingOperation = SimpleNamespace(apply=grouping_operation)
+ThreeNN = SimpleNamespace(apply=three_nn)
+ThreeInterpolate = SimpleNamespace(apply=three_interpolate)
 
 
 def _with_features(offsets: Tensor, features: Tensor | None, use_xyz: bool) -> Tensor:
