@@ -13,10 +13,21 @@ from types import ModuleType
 import open3dlike
 from open3dlike import LibraryError
 from open3dlike._build.flags import split_command
+from open3dlike._demo import command as demo
+from open3dlike._io.files import FileError
 from open3dlike._runtime.files import refuse_to_overwrite, require_extra
 from open3dlike._runtime.modules import LIBRARY_SUFFIX, OWN_LIBRARY
-from open3dlike._scans import demo
+from open3dlike._view import command as view
 
+_USER_ERRORS = (
+    demo.DemoError,
+    FileError,
+    LibraryError,
+    open3dlike.OpError,
+    MemoryError,
+    ModuleNotFoundError,
+    OSError,
+)
 _LIBRARY_HELP = "a compiled op library, or a C file to build (default: ours)"
 
 
@@ -142,7 +153,19 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
             )
         return command
 
-    demo.add_arguments(add("demo", demo.run, "find the ground and objects in a scan, timed"))
+    for name, module, does in [
+        ("demo", demo, "find the ground and objects in a scan, timed"),
+        ("view", view, "show scans in a browser"),
+    ]:
+        command = add(name, module.run, does)
+        module.add_arguments(command)
+        command.add_argument("--format", help="such as las or csv (default: from the suffix)")
+        command.add_argument(
+            "--columns",
+            type=lambda names: names.split(","),
+            metavar="NAMES",
+            help="of a table or a .bin file, as in x,y,z,intensity; or a .npz file's arrays",
+        )
 
     commands.add_parser("run", help="run a program with stand-ins for other point-cloud packages")
 
@@ -197,6 +220,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         from open3dlike.compat import _run
 
         return _run.main(words[1:])
+    for place, word in enumerate(words[:-1]):  # argparse would take the -y for an option.
+        if word == "--up" and words[place + 1] in demo.UP_AXES:
+            words[place : place + 2] = [f"--up={words[place + 1]}"]
+            break
     parser, commands = _make_parsers()
     # Only a subcommand's own parser can take options between its positional arguments.
     command = commands.get(words[0]) if words else None
@@ -211,7 +238,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         return 1
-    except (demo.DemoError, LibraryError, open3dlike.OpError, MemoryError, OSError) as error:
+    except _USER_ERRORS as error:
         print(f"open3dlike: {error}", file=sys.stderr)
         # As with diff(1), 1 says that the two differ.
         return 2 if given.run is _diff else 1

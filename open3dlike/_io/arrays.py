@@ -101,6 +101,8 @@ def read_npz(file: BinaryIO, names: Sequence[str] | None = None) -> Cloud:
         for name in names or members:
             if name not in members:
                 raise ValueError(f"it has no array {name!r}, only {list(members)}")
+            if members[name].header_offset < 0:  # zipfile would pass that on to the system.
+                raise ValueError("its table of contents is damaged")
             with archive.open(members[name]) as member:
                 arrays[name] = _read_array(member, members[name].file_size)
     if names and arrays[names[0]].ndim == 2:

@@ -52,9 +52,9 @@ def group(names: Sequence[str]) -> dict[str, list[str]]:
     """For each attribute, the columns that make it up, in the order of the file."""
     parts: dict[str, list[str]] = {}
     for attribute, spellings in _SPELLINGS.items():
-        found = next(filter(None, (find(names, each) for each in spellings)), None)
-        if found and attribute not in names:
-            parts[attribute] = found
+        for spelling in spellings:
+            if attribute not in names and (found := find(names, spelling)):
+                parts.setdefault(attribute, found)
     for name in names:
         stem = name.removesuffix("[0]")
         if stem != name and stem and stem not in (*names, *parts, *AXES):

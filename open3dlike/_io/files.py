@@ -170,11 +170,13 @@ def read(
     _require_path("read", path)
     if columns is not None:
         names = None if isinstance(columns, str) else list(columns)
-        if not names or not all(isinstance(name, str) and name for name in names):
+        if not names or not all(isinstance(name, str) for name in names):
             raise TypeError(f"read: columns must be a list of names, got {columns!r}")
         columns = names
     with naming(path, READING):
         name = format_of(path, format)
+        if columns and not all(columns):
+            raise ValueError(f"a name in `columns` is empty: {columns}")
         if columns and not _FORMATS[name].takes_columns:
             raise ValueError(f"a .{name} file names its own columns, so leave out `columns`")
         with opened(path, name) as file:

@@ -3,12 +3,13 @@
 import collections
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from open3dlike._io import columns
 from open3dlike._io.cloud import AXES
 
+_NO_ROWS = "it has no rows of two or more numbers"
 #: An empty cell, as programs write it, or a spreadsheet's error such as #DIV/0!.
 _MISSING = re.compile(r"|n/?a|nan|null|none|#n/a|#[a-z/0]+[!?]", re.I)
 _COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
@@ -95,7 +96,9 @@ def _header_cells(line: str, delimiter: str | None) -> list[str]:
     """CloudCompare and NumPy write the header as a comment. NumPy's is free text."""
     line = re.sub(r"^( *\"?)(#+|//) *", r"\1", line)
     if delimiter is None:
-        return split(re.sub(r" +(?=[(\[])", "", line), "," if re.match(r"\w+,", line) else None)
+        if '"' not in line:
+            line = re.sub(r" +(?=[(\[])", "", line)  # "X (m)" is one name.
+        return split(line, "," if re.match(r"\w+,", line) else None)
     return split(line, delimiter if delimiter in line else None)
 
 
@@ -118,69 +121,78 @@ def _find_header(
     return None, None
 
 
-def _first_row(lines: list[str], rows: list[list[str]], width: int) -> int:
+def _first_row(lines: list[str], rows: list[list[str]], width: int, delimiter: str | None) -> int:
     """A title may have numbers in it, but a row with a mistake must not pass for one."""
+    doubtful = None
     for place, (line, cells) in enumerate(zip(lines, rows, strict=True)):
         numbers, filled = _count_numbers(cells), sum(map(bool, cells))
-        if is_comment(line) or not numbers:
+        if is_comment(line) or not filled:
             continue
-        if numbers == filled > 1 or (len(cells) == width and numbers > 1):
-            return place
-        if len(cells) == width and filled > 1 and is_number(cells[0]):
-            return place
-    raise ValueError("it has no rows of two or more numbers")
+        if not is_number(cells[0]) and _with_axes(_header_cells(line, delimiter)):
+            return place + 1
+        if filled < 2:
+            continue
+        if len(cells) == width and (numbers == filled or numbers > 2):
+            return place if doubtful is None else doubtful
+        is_like_a_row = len(cells) == width and (numbers > 1 or is_number(cells[0]))
+        if doubtful is None and (numbers == filled or is_like_a_row):
+            doubtful = place
+    if doubtful is None:
+        raise ValueError(_NO_ROWS)
+    return doubtful
+
+
+def _default_names(
+    filled: list[int], width: int, given: Sequence[str] | None, usual: Mapping[int, Sequence[str]]
+) -> list[str]:
+    """`filled` are the columns that have values."""
+    if given:
+        plain = columns.named_by_user(given, len(filled))
+        axes = columns.find(plain, AXES) or columns.find(plain, "xy") or []
+        plain = [name.lower() if name in axes else name for name in plain]
+    else:
+        plain = list(usual.get(len(filled)) or columns.numbered(len(filled)))
+    by_place = dict(zip(filled, plain, strict=True))
+    return [by_place.get(place, "") for place in range(width)]
+
+
+def _fit_names(names: list[str], filled: list[int], width: int) -> list[str]:
+    """The header or the rows may end in empty cells that the other lacks."""
+    if any(names[width:]) or max(filled) >= len(names):
+        raise ValueError(
+            f"its header has {len(names)} names, but its rows have {width} cells; "
+            "if they have decimal commas, divide them by semicolons"
+        )
+    if "z" not in names and len(filled) > 2:
+        raise ValueError(f"its header {names} has no z; name the columns with `columns`")
+    names = (names + [""] * width)[:width]
+    return [name or (f"column_{i + 1}" if i in filled else "") for i, name in enumerate(names)]
 
 
 def find_layout(
-    lines: list[str], given: Sequence[str] | None, usual: dict[int, Sequence[str]]
+    lines: list[str], given: Sequence[str] | None, usual: Mapping[int, Sequence[str]]
 ) -> Layout:
     """`usual` has the names of the columns for some widths, if the table has no header."""
+    if lines and lines[0].lower().startswith("ncols"):
+        raise ValueError("it is an Esri raster, whose rows are no points")
     delimiter = _choose_delimiter(lines)
     rows = [split(line, delimiter) for line in lines]
-    widths = collections.Counter(
-        len(cells)
-        for line, cells in zip(lines, rows, strict=True)
-        if _count_numbers(cells) >= 2 and not is_comment(line)
-    )
+    numeric = {
+        place: cells
+        for place, cells in enumerate(rows)
+        if _count_numbers(cells) >= 2 and not is_comment(lines[place])
+    }
+    widths = collections.Counter(map(len, numeric.values()))
     width = max(widths, key=lambda each: (widths[each], each), default=0)
-    start = _first_row(lines, rows, width)
-    for place, line in enumerate(lines[start : start + 10], start):  # Titles of numbers, as a date.
-        if not _count_numbers(rows[place]) and _with_axes(_header_cells(line, delimiter)):
-            if place < 5 and not any(
-                _with_axes(_header_cells(x, delimiter)) for x in lines[:start]
-            ):
-                start = place + 1
-            break
+    start = _first_row(lines, rows, width, delimiter)
+    sample = [cells for place, cells in numeric.items() if place >= start and len(cells) == width]
+    if not sample:
+        raise ValueError(_NO_ROWS)
+    filled = [place for place in range(width) if any(cells[place] for cells in sample)]
     header, names = _find_header(lines[:start], delimiter, width, bool(given))
-    sample = [
-        cells
-        for line, cells in zip(lines[start:], rows[start:], strict=True)
-        if len(cells) == width and _count_numbers(cells) and not is_comment(line)
-    ]
-    filled = [i for i in range(width) if any(cells[i] for cells in sample)]
-    if names is None:
-        plain = usual.get(len(filled)) or columns.numbered(len(filled))
-        names = [""] * width
-        for i, name in zip(
-            filled, columns.named_by_user(given, len(filled)) if given else plain, strict=True
-        ):
-            names[i] = name
-    else:
-        while len(names) > width and not names[-1]:
-            names.pop()
-        if len(names) > width or max(filled, default=0) >= len(names):
-            raise ValueError(
-                f"its header has {len(names)} names, but its rows have {width} cells; "
-                "if they have decimal commas, divide them by semicolons"
-            )
-        names += [""] * (width - len(names))
-        names = [name or (f"column_{i + 1}" if i in filled else "") for i, name in enumerate(names)]
-        if "z" not in names and len(filled) > 2:
-            raise ValueError(
-                f"its header {header} has x and y but no z; name the columns with `columns`"
-            )
-    axes = columns.find(names, AXES) or columns.find(names, "xy") or []
-    names = [name.lower() if name in axes else name for name in names]
+    names = (
+        _fit_names(names, filled, width) if names else _default_names(filled, width, given, usual)
+    )
     counts = [cells[0] for cells in rows[:start] if cells and not any(cells[1:])]
     count = next((int(each) for each in reversed(counts) if each.isdecimal()), None)
     return Layout(delimiter, start, names, header, count, sample)

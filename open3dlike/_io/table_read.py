@@ -186,7 +186,7 @@ def _read_lines(text: io.TextIOWrapper, given: Sequence[str] | None, is_pts: boo
     head = list(itertools.islice(text, _HEAD_LINES))
     if any("\0" in line for line in head):
         raise ValueError("it is not UTF-8 text: it has zero bytes")
-    layout = find_layout(head, given, dict(PTS_COLUMNS) if is_pts else {})
+    layout = find_layout(head, given, PTS_COLUMNS if is_pts else {})
     rows = _Rows(layout)
     collector = columns.Collector([name for name in layout.names if name], 0)
     lines, number, last = head[layout.start :], layout.start + 1, ""
@@ -194,8 +194,6 @@ def _read_lines(text: io.TextIOWrapper, given: Sequence[str] | None, is_pts: boo
         collector.add(rows.read(lines, number))
         number, last = number + len(lines), lines[-1]
         lines = list(itertools.islice(text, records.BLOCK_LINES))
-    if not collector.count:
-        raise ValueError("it has no rows of two or more numbers")
     ends_early = layout.delimiter and last.rstrip(" ").endswith(layout.delimiter)
     if (
         ends_early

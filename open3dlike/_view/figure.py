@@ -214,7 +214,7 @@ def view(
         traces.append(trace(outlines, name="boxes", mode="lines", **style))
     layout = {
         "scene": scene.frame(np.concatenate([shown[~is_stray], corners]) - origin),
-        "annotations": scene.notes(origin, np.count_nonzero(is_stray)),
+        "annotations": scene.notes(origin, int(is_stray.sum())),
         "legend": {
             "title": {"text": colors.as_text(color) if isinstance(color, str) else None},
             "itemsizing": "constant",

@@ -51,7 +51,8 @@ def _read_part(part: _Part, dtypes: dict[str, Any], columns: list[str] | None = 
 def _expand(paths: _Path | Iterable[_Path]) -> list[str]:
     """Absolute, since workers may run in another folder."""
     found = []
-    for path in map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        path = os.fspath(given)
         if os.path.isdir(path):
             names = [each for each in os.listdir(path) if each.lower().endswith((".las", ".laz"))]
             matches = [os.path.join(path, name) for name in names]
@@ -105,10 +106,10 @@ def read(
         raise TypeError(f"read: columns must be a list of names, got {columns!r}")
     found, parts, total = _expand(paths), [], 0
     dtypes: dict[str, Any] = {}
-    crs = None
+    crs = ""
     for path in found:
         with _opened(path) as (reader, metadata):
-            own_dtypes, own_crs = _dtypes_in(reader, path, columns), metadata.get("crs")
+            own_dtypes, own_crs = _dtypes_in(reader, path, columns), metadata.get("crs", "")
             dtypes, crs = dtypes or own_dtypes, crs or own_crs
             if differing := sorted({name for name, _ in dtypes.items() ^ own_dtypes.items()}):
                 raise ValueError(

@@ -65,6 +65,18 @@ def test_without_a_header(table, above):
     assert_same_cloud(table(above + ROWS, columns=["t"]), Cloud(POINTS, t=labels))
 
 
+def test_rows_above_a_header_are_no_title(table):
+    with pytest.raises(ValueError, match="line 4: 'x' in 'x' is not a number"):
+        table(ROWS + CLEAN)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "txt"])
+def test_odd_names_and_a_first_row_of_nan_come_back(tmp_path, suffix):
+    cloud = Cloud([[np.nan] * 3, [1, 2, 3]], **dict.fromkeys(["1", "2", "a (b)", "X"], np.ones(2)))
+    write(tmp_path / f"a.{suffix}", cloud)
+    assert_same_cloud(read(tmp_path / f"a.{suffix}"), cloud)
+
+
 def test_columns_stand_in_for_a_header(table):
     cloud = table("a,b,c,d\n" + ROWS, columns=["y", "x", "z", "t"])
     assert_same(cloud.points, np.array(POINTS)[:, [1, 0, 2]])
@@ -119,6 +131,7 @@ def test_what_shows_only_after_the_first_rows(table):
         ("1,2\n" + ROWS, "line 1 has 2 cells"),
         ("1,two,3,4\n" + ROWS, "line 1: 'two' in 'y' is not a number"),
         ("x,y,z,w\n1,2,3,(0.5)\n1,2,3,0.5\n", r"line 2: '\(0.5\)' in 'w' is not a number"),
+        ("ncols 3\nnrows 1\ncellsize 1\n1 2 3\n", "raster"),
         ("4\n" + ROWS, "announces 4 points, but holds 3"),
         ("a,b,c,d\n" + ROWS, "has no x and y; name the columns"),
         ("x,y,h,i\n" + ROWS, "no z"),

@@ -7,6 +7,7 @@ import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ROOT, run_python
 from support.stand_ins import needs
@@ -22,11 +23,17 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page, re.S | re.M)
 
 
-@needs("laspy", "dask", "pyarrow")
+@needs("laspy", "lazrs", "pyproj", "plotly", "dask", "pyarrow")
 def test_the_survey(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = read("survey.md")
     assert run_python("\n".join(blocks(page, "python"))).stdout == "".join(blocks(page, "text"))
+    las = pytest.importorskip("laspy").read("classed.laz")
+    assert las.header.parse_crs().to_epsg() == 32633
+    assert np.mean((las.classification == 2) == (las.height < 1)) > 0.999
+    x, y = np.meshgrid(np.arange(1200) + 0.5, np.arange(120)[::-1] + 0.5)
+    hills = 400 + 3 * np.sin(x / 40) * np.cos(y / 50)
+    assert np.abs(np.loadtxt("terrain.asc", skiprows=5) - hills).max() < 0.3
 
 
 @needs("plotly")

@@ -1,23 +1,17 @@
 """The demo's picture: a scan, and beside it its ground and objects."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from open3dlike._demo.steps import Scene
 from open3dlike._view.colors import CLASS_COLORS, class_numbers
 from open3dlike._view.scene import box_outlines
 
 _GROUND_COLOR = "#cfc6b0"
 #: The camera: turned about z, and then raised, in radians.
 _TURN, _RAISE = np.radians([-20, 36])
-
-
-class Scene(NamedTuple):
-    points: NDArray[Any]
-    is_ground: NDArray[np.bool_]
-    labels: NDArray[np.int64]
-    boxes: NDArray[Any]
 
 
 def _project(points: NDArray[Any]) -> NDArray[np.float64]:
@@ -33,8 +27,6 @@ def draw_scene(scene: Scene, path: str) -> None:
     from matplotlib.colors import to_rgba_array
     from matplotlib.figure import Figure
 
-    if not len(scene.points):
-        raise ValueError("no points are left to draw")
     origin = np.median(scene.points, axis=0).astype(np.float64)
     seen = _project(scene.points - origin)
     order = np.argsort(seen[:, 2])

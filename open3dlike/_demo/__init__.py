@@ -1,0 +1,1 @@
+"""`open3dlike demo`: from a scan to its ground, its objects and a pose."""
