@@ -247,6 +247,10 @@ class return_types:
         kernel_index: _Out
         row_splits: _Out
 
+    class _group_sites(NamedTuple, Generic[_Out]):
+        first: _Out
+        inverse: _Out
+
     class _icp_onto_kept(NamedTuple, Generic[_Out]):
         transform: _Out
         fitness: float
@@ -293,6 +297,11 @@ class return_types:
     class _search_shell(NamedTuple, Generic[_Out]):
         indices: _Out
         distances: _Out
+
+    class _site_pairs(NamedTuple, Generic[_Out]):
+        index: _Out
+        kernel_index: _Out
+        row_splits: _Out
 
     class _sparse_conv_backprop_importance(NamedTuple, Generic[_Out]):
         neighbors_importance: _Out
@@ -1405,7 +1414,8 @@ class _op_dbscan(_Typed):
 
         Core points within `radius` of each other share a cluster. Any other point joins the
         lowest cluster that has a core point within `radius` of it, or else is noise. The labels
-        are scikit-learn's. Memory is linear in the points, whatever the radius.
+        are scikit-learn's. Memory is linear in the points, whatever the radius. For a cloud
+        beyond memory, use `open3dlike.dask.dbscan`, and not this op in `map_tiles`.
 
         Parameters
         ----------
@@ -5393,6 +5403,32 @@ class _op_grid_pairs(_Typed):
         Requires ``D >= 1 and D <= 4``. Requires ``N < 2147483648``.
         """
 
+class _op_group_sites(_Typed):
+    """The distinct rows of integers, in the order in which they first occur."""
+
+    @overload
+    def __call__(self, coordinates: _Tensor) -> return_types._group_sites[_Tensor]: ...
+    @overload
+    def __call__(self, coordinates: _Array) -> return_types._group_sites:
+        """The distinct rows of integers, in the order in which they first occur.
+
+        Parameters
+        ----------
+        coordinates : array_like of int32, shape (N, D)
+            The rows.
+
+        Returns
+        -------
+        first : ndarray of int64, shape (M,)
+            Where each distinct row first occurs. Always in [0, N).
+        inverse : ndarray of int64, shape (N,)
+            For each row, which distinct one it is. Always in [0, M).
+
+        Notes
+        -----
+        Requires ``D >= 1 and D <= 8``. Requires ``N < 2147483648``. M is at most ``N``.
+        """
+
 class _op_icp_onto_kept(_Typed):
     """Run `icp` onto the points of an index or a map."""
 
@@ -6753,6 +6789,62 @@ class _op_search_shell(_Typed):
         array([[ 2,  0, -1]])
         """
 
+class _op_site_pairs(_Typed):
+    """The pairs of a sparse convolution between given sites, as sparse_conv takes them."""
+
+    @overload
+    def __call__(
+        self,
+        inputs: _Tensor,
+        outputs: _Array,
+        kernel_size: Sequence[_Int] | NDArray[Any],
+        step: Sequence[_Int] | NDArray[Any],
+        cross: _Bool = False,
+    ) -> return_types._site_pairs[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        inputs: _Array,
+        outputs: _Array,
+        kernel_size: Sequence[_Int] | NDArray[Any],
+        step: Sequence[_Int] | NDArray[Any],
+        cross: _Bool = False,
+    ) -> return_types._site_pairs:
+        """The pairs of a sparse convolution between given sites, as sparse_conv takes them.
+
+        On each axis, output o reads input o + offset * step. An odd size k has the offsets from
+        -(k // 2) to k // 2, and an even one those from 0 to k - 1.
+
+        Parameters
+        ----------
+        inputs : array_like of int32, shape (N, 1 + D)
+            The batch item of each input, then its coordinates. Of equal rows, only the first is
+            read.
+        outputs : array_like of int32, shape (M, 1 + D)
+            Likewise. Equal rows get the same pairs.
+        kernel_size : list of int
+            How many cells the kernel has on each axis. Must be in [1, 32768).
+        step : list of int
+            The distance between its cells. Must be in [1, 2147483648).
+        cross : bool, default False
+            Keep only the cells on the axes. The centre is first, and then come, axis by axis,
+            the positive offsets and the negative ones, each ascending.
+
+        Returns
+        -------
+        index : ndarray of int32, shape (E,)
+            The input of each pair. Always in [0, N).
+        kernel_index : ndarray of int32, shape (E,)
+            Its cell of the kernel. In a box, the first axis runs fastest. Always >= 0.
+        row_splits : ndarray of int64, shape (M + 1,)
+            Where each output's pairs start and end. Row splits of E items.
+
+        Notes
+        -----
+        Requires ``D >= 1 and D <= 4``. Requires ``len(kernel_size) == D and len(step) == D``.
+        Requires ``N + M < 2147483648``.
+        """
+
 class _op_sparse_conv_backprop_importance(_Typed):
     """The gradients of sparse_conv with respect to its importances."""
 
@@ -7513,6 +7605,7 @@ class _internal:
     first_roi_of_points: _op_first_roi_of_points
     generate_voxels: _op_generate_voxels
     grid_pairs: _op_grid_pairs
+    group_sites: _op_group_sites
     icp_onto_kept: _op_icp_onto_kept
     index_build: _op_index_build
     index_count: _op_index_count
@@ -7539,6 +7632,7 @@ class _internal:
     search_edges: _op_search_edges
     search_padded: _op_search_padded
     search_shell: _op_search_shell
+    site_pairs: _op_site_pairs
     sparse_conv_backprop_importance: _op_sparse_conv_backprop_importance
     sparse_conv_transpose_backprop_importance: _op_sparse_conv_transpose_backprop_importance
     subsample: _op_subsample

@@ -12,7 +12,7 @@ from open3dlike._io.cloud import AXES, Cloud, coordinate_dtype
 
 RGB = ("red", "green", "blue")
 #: How files spell the columns of the common attributes, in lower case.
-_SPELLINGS = {
+_SPELLINGS: dict[str, list[tuple[str, ...]]] = {
     "color": [RGB, ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue")],
     "normals": [
         ("nx", "ny", "nz"),
