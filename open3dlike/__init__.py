@@ -25,6 +25,7 @@ from open3dlike._open3dlike import (
     set_num_threads,
     simd_level,
 )
+from open3dlike._runtime import hooks as _hooks  # noqa: F401
 from open3dlike._runtime import modules as _modules
 
 if _typing.TYPE_CHECKING:

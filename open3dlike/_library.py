@@ -92,6 +92,11 @@ def sibling(op: Op, name: str) -> Op:
     return found
 
 
+def is_ours(op: Op) -> bool:
+    """Whether it comes from the library of `open3dlike.ops`, perhaps under an overlay."""
+    return op._path == OWN_LIBRARY
+
+
 def _find_op(module: ModuleType, name: str) -> Op:
     op: Op | None = vars(module).get(name) or vars(module._internal).get(name)
     if op is None or not hasattr(op, "_field_names"):
@@ -115,4 +120,5 @@ def restore_overlaid_op(path: str | None, overlay: str, name: str) -> Op:
 
 
 def restore_result(op: Op, values: tuple[Any, ...]) -> tuple[Any, ...]:
-    return op._result_type(*values)
+    result: tuple[Any, ...] = op.result_type(*values)
+    return result

@@ -61,8 +61,8 @@ class GradientInput:
     """What one argument of a gradient op is given, from the forward call."""
 
     parameter: str
-    source: Literal["argument", "result", "size", "gradient"]
-    name: str
+    source: Literal["argument", "result", "size", "gradient", "choice"]
+    name: str  #: For a choice, its text.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +147,7 @@ class Schema:
     see_also: tuple[str, ...] = ()
     linear: tuple[str, ...] = ()  #: The results are linear in each of these arguments.
     reduces: tuple[str, ...] = ()  #: Likewise piecewise, and no element reaches two of a result.
+    constants: tuple[tuple[str, str], ...] = ()  #: Results, and arguments that do not move them.
     promotions: tuple[Promotion, ...] = ()
     bounds: tuple[SizeBound, ...] = ()
     sizes: tuple[str, ...] = ()  #: The names of the contract's sizes.
@@ -185,6 +186,7 @@ def _from_json(text: str) -> Schema:
     for key in "arguments", "returns":
         fields[key] = tuple(parameter(*each) for each in enumerate(fields[key]))
     fields["gradients"] = tuple(map(gradient, fields["gradients"]))
+    fields["constants"] = tuple(map(tuple, fields["constants"]))
     fields["promotions"] = tuple(Promotion(**each) for each in fields["promotions"])
     fields["bounds"] = tuple(SizeBound(**each) for each in fields["bounds"])
     fields["clauses"] = tuple(

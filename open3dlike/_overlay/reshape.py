@@ -181,6 +181,8 @@ class Reshaped:
         for each in gradient.inputs:
             if each.source == "gradient":
                 sources[each.parameter] = f"grad({self.result_names[each.name]})"
+            elif each.source == "choice":
+                sources[each.parameter] = repr(each.name)
             else:
                 sources[each.parameter] = names.get(each.name, each.name)
         for argument in op.arguments:

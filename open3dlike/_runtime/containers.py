@@ -23,7 +23,8 @@ _POINTS_OF = {
 def advice_for_cloud(value: Any) -> str | None:
     """What to write instead, if the value is another package's cloud."""
     for kind in type(value).__mro__:
-        package = kind.__module__.partition(".")[0] + (".t" if ".t." in kind.__module__ else "")
+        module = str(kind.__module__)  # ctypes makes classes that have None.
+        package = module.partition(".")[0] + (".t" if ".t." in module else "")
         if points := _POINTS_OF.get((package, kind.__name__)):
             return (
                 f"it is {package}'s {type(value).__name__}; "

@@ -60,11 +60,11 @@ def _annotation(parameter: "Parameter") -> Any:
 
 def annotations(op: Op) -> dict[str, Any]:
     returns = op.schema.returns
-    hints = dict(zip(op._argument_names, map(_annotation, op.schema.arguments), strict=True))
+    hints = dict(zip(op.keywords, map(_annotation, op.schema.arguments), strict=True))
     if op.schema.list_result:
         hints["return"] = list
     elif len(returns) > 1:
-        hints["return"] = op._result_type
+        hints["return"] = op.result_type
     else:
         hints["return"] = _annotation(returns[0]) if returns else None
     return hints
@@ -87,6 +87,6 @@ def signature(op: Op) -> inspect.Signature:
         inspect.Parameter(
             name, kinds[argument.keyword_only], default=_default(argument), annotation=hints[name]
         )
-        for name, argument in zip(op._argument_names, op.schema.arguments, strict=True)
+        for name, argument in zip(op.keywords, op.schema.arguments, strict=True)
     ]
     return inspect.Signature(parameters, return_annotation=hints["return"])

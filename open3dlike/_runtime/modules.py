@@ -75,7 +75,7 @@ def _make_return_types(module_name: str, ops: ModuleType, public: list[Op]) -> M
         op: Any = vars(ops).get(name)
         if len(getattr(op, "_field_names", ())) < 2:
             raise AttributeError(f"module '{module_name}' has no attribute '{name}'")
-        return op._result_type
+        return op.result_type
 
     names = sorted(op.__name__ for op in public if len(op._field_names) > 1)
     module = ModuleType(module_name, "The named tuples that ops return, under the ops' names.")

@@ -5,13 +5,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-import open3dlike
 from open3dlike import ops, return_types
 from open3dlike._scans.starts import find_starts
 
 _ops: Any = vars(ops)["_internal"]
-_thin_scans = _ops.thin_scans
-_refine_starts = _ops.refine_starts
+_thin_scans = _ops.thin_scans.named("align")
+_refine_starts = _ops.refine_starts.named("align")
 
 #: A pose of this confidence ends the search.
 _BEYOND_DOUBT = 0.35
@@ -82,13 +81,10 @@ def align(
     --------
     ops.icp, ops.pose_confidence, ops.fpfh, ops.fit_transform
     """
-    try:
-        thinned = _thin_scans(source, target, voxel_size, seed, nan_policy)
-        size = float(voxel_size)
-        if initial is None:
-            found = _search(source, target, thinned, size, seed, nan_policy)
-        else:
-            found = _refine_starts(*thinned, size, 4 * size, initial)
-        return return_types.icp(*found[:-1])
-    except (ValueError, TypeError, open3dlike.OpError) as error:
-        raise type(error)("align:" + str(error).partition(":")[2]) from None
+    thinned = _thin_scans(source, target, voxel_size, seed, nan_policy)
+    size = float(voxel_size)
+    if initial is None:
+        found = _search(source, target, thinned, size, seed, nan_policy)
+    else:
+        found = _refine_starts(*thinned, size, 4 * size, initial)
+    return return_types.icp(*found[:-1])

@@ -1,6 +1,9 @@
 """A search index that is built once and asked many times."""
 
+import functools
+import importlib
 import math
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex
 
@@ -29,11 +32,23 @@ class Within(NamedTuple):
     distances: NDArray[np.floating[Any]]
 
 
-def _rename(error: Exception, method: str) -> None:
-    """Make an op's message name the method that the user called."""
-    op, _, rest = str(error).partition(":")
-    if op.startswith("index_"):
-        error.args = (f"{method}:{rest}",)
+_build = _ops.index_build.named("Index")
+_knn = _ops.index_knn.named("Index.knn", Nearest)
+_radius = _ops.index_radius.named("Index.radius", Within)
+_count = _ops.index_count.named("Index.count")
+
+
+@functools.cache
+def _autograd() -> Any:
+    return importlib.import_module("open3dlike.torch._index")
+
+
+def with_gradients(search: Any, handle: Any, get_points: Callable[[], Any], queries: Any) -> Any:
+    """A search of the handle, in a form that records gradients if points or queries need them."""
+    is_tensor = hasattr(queries, "requires_grad")
+    if handle.sources or (is_tensor and _autograd().is_tracked(queries)):
+        return functools.partial(_autograd().search_with_gradients, search, get_points)
+    return search
 
 
 def _as_rows(points: Any) -> Any:
@@ -51,7 +66,8 @@ class Index:
     The index holds its own copy of the points. Several threads may query it at once, and it
     survives a fork and can be pickled. Distances are Euclidean, not squared, and limits include
     their boundary. A float32 index answers float64 queries as a float64 index of the same points
-    would, with distances rounded to float32.
+    would, with distances rounded to float32. On PyTorch's tensors, distances have gradients for the
+    queries and for the points, as they were when the index was built.
 
     Parameters
     ----------
@@ -83,6 +99,7 @@ class Index:
     __module__ = "open3dlike"  # Pickles name the class by this.
 
     _nan_policy = "raise"
+    _points: Any = None
 
     def __init__(
         self,
@@ -91,11 +108,7 @@ class Index:
         *,
         nan_policy: Literal["raise", "omit"] = "raise",
     ) -> None:
-        try:
-            self._handle = _ops.index_build(_as_rows(points), row_splits, nan_policy)
-        except Exception as error:
-            _rename(error, "Index")
-            raise
+        self._handle = _build(_as_rows(points), row_splits, nan_policy)
         if nan_policy != self._nan_policy:
             self._nan_policy = nan_policy
 
@@ -125,14 +138,13 @@ class Index:
             Nearest first, with ties by lower index. Short rows are padded with -1 and inf.
             An omitted query gets -1 and NaN.
         """
-        try:
-            found = _ops.index_knn(
-                self._handle, queries, k, max_distance, row_splits, self._nan_policy
-            )
-        except Exception as error:
-            _rename(error, "Index.knn")
-            raise
-        return tuple.__new__(Nearest, found)  # _make would be a tenth of a single query's time.
+        search = _knn
+        if type(queries) is not np.ndarray or self._handle.sources:
+            search = with_gradients(_knn, self._handle, self._get_points, queries)
+        found: Nearest = search(
+            self._handle, queries, k, max_distance, row_splits, self._nan_policy
+        )
+        return found
 
     def radius(
         self,
@@ -164,32 +176,46 @@ class Index:
         indices, row_splits, distances : arrays of shapes (E,), (Q + 1,) and (E,)
             Query i owns the entries from row_splits[i] up to row_splits[i + 1].
         """
-        options = max_neighbors, sort, return_distances, row_splits, self._nan_policy
-        try:
-            return Within._make(_ops.index_radius(self._handle, queries, radius, *options))
-        except Exception as error:
-            _rename(error, "Index.radius")
-            raise
+        search = _radius
+        if return_distances:
+            search = with_gradients(_radius, self._handle, self._get_points, queries)
+        found: Within = search(
+            self._handle,
+            queries,
+            radius,
+            max_neighbors,
+            sort,
+            return_distances,
+            row_splits,
+            self._nan_policy,
+        )
+        return found
 
     def count(
         self, queries: ArrayLike, radius: ArrayLike, *, row_splits: ArrayLike | None = None
     ) -> NDArray[np.int64]:
         """Count, for each query, the points that `Index.radius` would find."""
-        try:
-            counts: NDArray[np.int64] = _ops.index_count(
-                self._handle, queries, radius, row_splits, self._nan_policy
-            )
-        except Exception as error:
-            _rename(error, "Index.count")
-            raise
+        counts: NDArray[np.int64] = _count(
+            self._handle, queries, radius, row_splits, self._nan_policy
+        )
         return counts
+
+    def _get_points(self) -> Any:
+        """Out of the tree again, and kept, for the gradients of queries."""
+        if self._points is None:
+            self._points = _ops.index_points(self._handle).points
+        return self._points
 
     def __getstate__(self) -> tuple[Any, ...]:
         # The tree is rebuilt on loading, so that its layout stays free to change.
         state: Any = super().__getstate__()
         attributes, slots = state if isinstance(state, tuple) else (state, {})
-        attributes = {name: value for name, value in attributes.items() if name != "_handle"}
+        attributes = {
+            name: value for name, value in attributes.items() if name not in ("_handle", "_points")
+        }
         arrays = _ops.index_points(self._handle)
+        if self._handle.sources:
+            arrays = [each.detach().numpy() for each in arrays]
         return (2, *arrays, attributes, slots)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:

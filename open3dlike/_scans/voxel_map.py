@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import open3dlike
-from open3dlike._scans.index import Nearest
+from open3dlike._scans.index import Nearest, with_gradients
 from open3dlike._scans.targets import Handles, accept_as_target
 from open3dlike._scans.turns import Turns
 
 _ops: Any = vars(open3dlike.ops)["_internal"]
+_knn = _ops.voxel_map_knn.named("VoxelMap.knn", Nearest)
 _PICKLE_FORMAT = 1
 
 
@@ -61,8 +62,7 @@ class VoxelMap:
     def points(self) -> NDArray[np.floating[Any]]:
         """A copy of the points, oldest first. They are float32 if all that came were."""
         with self._turns.take(writes=False):
-            points: NDArray[np.floating[Any]] = _ops.voxel_map_points(self._handle)
-        return points
+            return self._copy_points()
 
     def insert(self, points: ArrayLike, *, nan_policy: Literal["raise", "omit"] = "raise") -> None:
         """Add the first point that falls into each empty voxel.
@@ -108,10 +108,17 @@ class VoxelMap:
         -------
         indices, distances : arrays of shape (Q, k)
             Rows of `points`, nearest first, with ties by lower index. Short rows are padded with
-            -1 and inf.
+            -1 and inf. On PyTorch's tensors, the distances have gradients for the queries; the
+            map's points are constants.
         """
         with self._turns.take(writes=False):
-            return Nearest(*_ops.voxel_map_knn(self._handle, queries, k, nan_policy))
+            search = with_gradients(_knn, self._handle, self._copy_points, queries)
+            found: Nearest = search(self._handle, queries, k, nan_policy)
+        return found
+
+    def _copy_points(self) -> NDArray[np.floating[Any]]:
+        points: NDArray[np.floating[Any]] = _ops.voxel_map_points(self._handle)
+        return points
 
     def __len__(self) -> int:
         with self._turns.take(writes=False):

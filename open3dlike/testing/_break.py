@@ -19,7 +19,7 @@ Faults = Iterator[tuple[str, Any]]
 
 def break_call(call: Call, random: Random) -> Call | None:
     """None if the op has no arguments."""
-    pairs = list(zip(call.op._argument_names, call.op.schema.arguments, strict=True))
+    pairs = list(zip(call.op.keywords, call.op.schema.arguments, strict=True))
     if not pairs:
         return None
     name, parameter = random.choice(pairs)

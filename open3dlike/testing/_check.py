@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from open3dlike import Handle, OpError
+from open3dlike._bridge.binding import Binding
 from open3dlike.contract import evaluate
 from open3dlike.schema import Parameter
-from open3dlike.shapes import Sizes
 from open3dlike.testing._draw import Call
 from open3dlike.testing._values import forbids_nan, limits
 
@@ -82,11 +82,10 @@ def _check_results(call: Call, result: Any) -> None:
         for item in (value or [] if parameter.is_list else [value])
         if isinstance(item, np.ndarray)
     ]
-    pairs = zip(call.op._argument_names, schema.arguments, strict=True)
-    sizes = Sizes(call.op, [call.arguments.get(name, each.default) for name, each in pairs])
+    binding = Binding(call.op, call.op.bind(**call.arguments))
     for parameter, array in arrays:
-        sizes.bind(parameter, array.shape)
-    names |= sizes.lengths
+        binding.learn_from(schema.returns.index(parameter), array.shape)
+    names |= binding.lengths
     for parameter, array in arrays:
         if array.size and not (parameter.unless and evaluate(parameter.unless, names)):
             _demand(

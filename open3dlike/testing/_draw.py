@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from open3dlike import Op, OpError, load_library
+from open3dlike._bridge.binding import ArrayType, Binding
 from open3dlike.contract import Tree, evaluate, holds, names_in, parse, parse_shape
 from open3dlike.schema import Parameter
-from open3dlike.shapes import ArrayType, Sizes
 from open3dlike.testing._values import draw_array, draw_integer, draw_size, in_any_layout
 
 _ATTEMPTS = 25
@@ -70,15 +70,18 @@ class _Drawing:
                 given = values[each.name] if each.is_list else True
                 self.names[each.name] = None if is_absent else given
         # The runtime knows only the sizes that a shape shows, and checks no rule on the others.
-        sizes = Sizes(self.op, [values[each.name] for each in schema.arguments])
-        for name in self.sizes.keys() - sizes.lengths.keys():
+        try:
+            binding = Binding(self.op, [values[each.name] for each in schema.arguments])
+        except OpError:
+            raise _Unsatisfied from None
+        for name in self.sizes.keys() - binding.lengths.keys():
             del self.names[name]
         keeps_limits = all(map(self.keeps_limits, schema.arguments))
-        if sizes.mismatch or not keeps_limits or any(map(_is_risky, sizes.result_types())):
+        if not keeps_limits or any(map(_is_risky, binding.result_types())):
             raise _Unsatisfied
         if not all(holds(each, self.names) for each in schema.requirements):
             raise _Unsatisfied
-        spelled = zip(self.op._argument_names, schema.arguments, strict=True)
+        spelled = zip(self.op.keywords, schema.arguments, strict=True)
         return Call(self.op, {name: values[each.name] for name, each in spelled}, names=self.names)
 
     def keeps_limits(self, parameter: Parameter) -> bool:

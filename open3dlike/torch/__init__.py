@@ -4,7 +4,7 @@ Nothing here links to PyTorch, so one build serves all its versions. See docs/to
 """
 
 from open3dlike import return_types
-from open3dlike.torch import classes, layers, ops
+from open3dlike.torch import _hooks, classes, layers, ops  # noqa: F401
 from open3dlike.torch._function import wrap
 
 __all__ = ["classes", "layers", "ops", "return_types", "wrap"]

@@ -7,12 +7,14 @@ from typing import Any
 import torch
 from torch.compiler import is_dynamo_compiling
 
-from open3dlike import Op
+from open3dlike import Handle, Op
+from open3dlike._bridge.plan import plan_of
 from open3dlike.torch._arguments import Arguments
 from open3dlike.torch._autograd import Autograd
 from open3dlike.torch._fake import is_predictable
 from open3dlike.torch._internals import is_jit_tracing, is_observed, register_named_tuple
 from open3dlike.torch._operator import call_while_jit_tracing, register
+from open3dlike.torch._refusal import OutsideOperator, is_real
 from open3dlike.torch._tensors import is_ordinary, is_tracked
 from open3dlike.torch._untraceable import call_untraceable
 
@@ -28,11 +30,15 @@ class Adapter:
         self.op = op
         self.list_result = schema.list_result
         self.result_count = len(schema.returns)
-        self.result_type: Any = op._result_type if len(op._field_names) > 1 else None
+        self.result_type = op.result_type
+        self.makes_handles = any(each.kind == "Handle" for each in schema.returns)
         self.arguments = Arguments(op)
-        self.autograd = Autograd(op) if schema.gradients else None
+        plan = plan_of(op)
+        self.autograd = Autograd(op) if plan.rules or plan.missing else None
         self.operator: Any = None
-        if is_predictable(schema):
+        if op.original is not op:
+            self.operator = adapter_of(op.original).operator
+        elif is_predictable(schema):
             self.operator = register(op, self.arguments, self.autograd, self._compute)
             if self.result_type is not None:
                 register_named_tuple(self.result_type, self.operator.name())
@@ -46,7 +52,7 @@ class Adapter:
             return self._compute(*values)
         self.arguments.refuse_other_devices(values)
         if self.operator is None:
-            return call_untraceable(self.op.schema.name, self._compute, self.autograd, values)
+            return call_untraceable(self.op.caller, self._compute, self.autograd, values)
         if is_jit_tracing():
             return call_while_jit_tracing(self.op, self.operator, values)
         return self.operator(*values)
@@ -58,7 +64,7 @@ class Adapter:
         return output if self.result_type is None else self.result_type(*output)
 
     def _compute(self, *values: Any) -> Any:
-        output = self.op._call_directly(*values)
+        output = self.op.call_directly(*values)
         if self.result_count > 1:
             return tuple(output)
         return output[0] if self.list_result else output
@@ -69,9 +75,9 @@ def adapter_of(op: Op) -> Adapter:
     if op not in _adapters:
         with _registering:
             if op not in _adapters:
-                adapter = _adapters[op] = Adapter(op)
-                for each in adapter.autograd.gradients.gradient_ops if adapter.autograd else ():
-                    adapter_of(each.op)
+                _adapters[op] = Adapter(op)
+                for rule in plan_of(op).rules:
+                    adapter_of(rule.op)
     return _adapters[op]
 
 
@@ -81,10 +87,43 @@ def call_through_torch(op: Op, *given: Any) -> Any:
         return torch.compiler.disable(call_through_torch)(op, *given)  # type: ignore[no-untyped-call]
     adapter = _adapters.get(op) or adapter_of(op)
     tensors = adapter.arguments.tensors_in(given)
-    if not tensors:
+    sources = adapter.arguments.sources_in(given)
+    if not tensors and not any(isinstance(each, Handle) and each.sources for each in _items(given)):
         return op.native(**adapter.arguments.with_plain_numbers(given))
     output = adapter.call(given, tensors)
+    if sources and adapter.autograd:
+        named = {each.name: value for each, value in zip(op.schema.arguments, given, strict=True)}
+        output = adapter.autograd.refuse(
+            OutsideOperator, output, sources, adapter.autograd.plan.switched_off(named)
+        )
+    if adapter.makes_handles:
+        _remember_sources(op, given, sources, output)
     # The named tuple's own constructor is a Python function.
     return (
         tuple.__new__(adapter.result_type, output) if adapter.result_type else adapter.pack(output)
     )
+
+
+def _items(value: Any) -> list[Any]:
+    return (
+        [item for each in value for item in _items(each)]
+        if isinstance(value, list | tuple)
+        else [value]
+    )
+
+
+def _remember_sources(
+    op: Op, given: Sequence[Any], hidden: list[tuple[str, torch.Tensor]], output: Any
+) -> None:
+    """Lets what is later computed from a handle depend on the tensors that it was made from."""
+    sources = {}
+    for each, value in zip(op.schema.arguments, given, strict=True):
+        items = value if each.is_list and isinstance(value, list | tuple) else [value]
+        items = [*items, *(tensor for name, tensor in hidden if name == each.name)]
+        tracked = [e for e in items if isinstance(e, torch.Tensor) and is_real(e) and is_tracked(e)]
+        for number, tensor in enumerate(tracked):
+            # The handle keeps the values of this moment, whatever becomes of the tensor.
+            sources[f"{each.name}[{number}]" if number else each.name] = tensor.clone()
+    for item in _items(output):
+        if isinstance(item, Handle) and sources:
+            item.sources = sources

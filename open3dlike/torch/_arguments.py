@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from open3dlike import Handle, Op, OpError
+from open3dlike._bridge.binding import NUMBER_KINDS
+from open3dlike._open3dlike import LEFT_OUT
 from open3dlike.schema import Parameter
 from open3dlike.torch._internals import is_jit_tracing, is_observed
-from open3dlike.torch._tensors import SYMBOLS, numbers_in, torch_dtype, wrong_device
+from open3dlike.torch._tensors import SYMBOLS, from_numpy, numbers_in, torch_dtype, wrong_device
 
-#: Stands for an argument that the caller left out.
-DEFAULT = object()
 TYPES: dict[str, type] = {
     "Tensor": Tensor,
     "int": int,
@@ -29,7 +29,6 @@ TYPES: dict[str, type] = {
     "ScalarType": torch.dtype,
     "Handle": Handle,
 }
-_NUMBER_KINDS = ("int", "float", "bool")
 
 
 class Arguments:
@@ -42,6 +41,9 @@ class Arguments:
         arrays = [(at, each) for at, each in enumerate(self._parameters) if each.kind == "Tensor"]
         self._tensor_places = [place for place, each in arrays if not each.is_list]
         self._list_places = [place for place, each in arrays if each.is_list]
+        self._hiding_places = [
+            place for place, each in enumerate(self._parameters) if each.kind in ("float", "Handle")
+        ]
         self._defaults = {
             place: self._convert(place, each.default)
             for place, each in enumerate(self._parameters)
@@ -59,13 +61,24 @@ class Arguments:
                 found += [item for item in values[place] if isinstance(item, Tensor)]
         return found
 
+    def sources_in(self, values: Sequence[Any]) -> list[tuple[str, Tensor]]:
+        """The tensors that no operator sees: those given for floats, and those behind handles."""
+        found = []
+        for place in self._hiding_places:
+            value = values[place]
+            for item in value if isinstance(value, list | tuple) else [value]:
+                hidden = (item.sources or {}).values() if isinstance(item, Handle) else [item]
+                name = self._parameters[place].name
+                found += [(name, each) for each in hidden if isinstance(each, Tensor)]
+        return found
+
     def convert(self, values: Sequence[Any]) -> list[Any]:
         converted = list(values)
         for place, kind in enumerate(self._types):
             value = values[place]
             if type(value) is kind:
                 continue
-            if value is not DEFAULT:
+            if value is not LEFT_OUT:
                 converted[place] = self._convert(place, value)
             elif place in self._defaults:
                 converted[place] = self._defaults[place]
@@ -75,13 +88,13 @@ class Arguments:
 
     def with_plain_numbers(self, values: Sequence[Any]) -> dict[str, Any]:
         """Keywords for a call that has no tensor for any array, which PyTorch need not see."""
-        names = self._op._argument_names
+        names = self._op.keywords
         return {
-            names[place]: self._op._convert_argument(place, value)
-            if self._parameters[place].kind in _NUMBER_KINDS
+            names[place]: self._op.convert_argument(place, value)
+            if self._parameters[place].kind in NUMBER_KINDS
             else value
             for place, value in enumerate(values)
-            if value is not DEFAULT
+            if value is not LEFT_OUT
         }
 
     def refuse_other_devices(self, values: Sequence[Any]) -> None:
@@ -93,11 +106,11 @@ class Arguments:
     def _check_device(self, parameter: Parameter, tensor: Tensor) -> None:
         if tensor.device.type != "cpu":
             problem = wrong_device(tensor)
-            raise OpError(f"{self._op.schema.name}: {parameter.name} cannot be read: {problem}")
+            raise OpError(f"{self._op.caller}: {parameter.name} cannot be read: {problem}")
 
     def _convert(self, place: int, value: Any) -> Any:
         parameter = self._parameters[place]
-        if parameter.kind in _NUMBER_KINDS:
+        if parameter.kind in NUMBER_KINDS:
             if is_jit_tracing() and (traced := _as_traced_tensor(parameter, value)) is not None:
                 return traced
             value = self._numbers(parameter, value)
@@ -106,18 +119,25 @@ class Arguments:
             return self._convert_unless(SYMBOLS, 0, place, value)
         if parameter.kind == "Tensor":
             if not parameter.is_list and is_observed() and _holds_traced_values(value):
-                return _stacked(value, partial(self._op._convert_argument, place))
+                return _stacked(value, partial(self._read, place))
             return self._convert_unless((Tensor,), np.zeros(0), place, value)
-        value = self._op._convert_argument(place, value)
+        value = self._op.convert_argument(place, value)
         if parameter.kind != "ScalarType" or value is None:
             return value
         if parameter.is_list:
             return [item and torch_dtype(item) for item in value]
         return torch_dtype(value)
 
+    def _read(self, place: int, value: Any) -> Any:
+        """As the extension reads it, with tensors for arrays."""
+        value = self._op.convert_argument(place, value)
+        if isinstance(value, list):
+            return [from_numpy(each) if isinstance(each, np.ndarray) else each for each in value]
+        return from_numpy(value) if isinstance(value, np.ndarray) else value
+
     def _convert_unless(self, kept: tuple[type, ...], filler: Any, place: int, value: Any) -> Any:
         """The extension sees `filler` in the place of each item of a list that is to be kept."""
-        convert = self._op._convert_argument
+        convert = self._read
         if not self._parameters[place].is_list:
             return value if isinstance(value, kept) else convert(place, value)
         if not isinstance(value, list | tuple):

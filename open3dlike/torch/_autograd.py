@@ -1,16 +1,16 @@
-"""An op as a node of autograd's graph: what it saves, and how it hands that to `Gradients`."""
+"""An op as a node of autograd's graph: what it saves, and how that reaches the bridge's rules."""
 
-import itertools
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from open3dlike import Op
-from open3dlike.contract import parse_shape
-from open3dlike.shapes import Sizes
-from open3dlike.torch._gradients import Gradients, Record
+from open3dlike._bridge import derivatives
+from open3dlike._bridge.plan import plan_of
+from open3dlike._bridge.record import Record
+from open3dlike.torch._host import HOST, unshared
 from open3dlike.torch._internals import (
     SingleLevelFunction,
     forward_mode_enabled,
@@ -18,144 +18,113 @@ from open3dlike.torch._internals import (
     is_transformed,
     without_tangent,
 )
-from open3dlike.torch._tensors import is_tracked
+from open3dlike.torch._refusal import InsideOperator, is_real, refuse_gradients
+from open3dlike.torch._tensors import may_be_tracked
 
 #: Gives the results as PyTorch wants them: one bare, and several in a plain tuple.
 Compute = Callable[..., Any]
 
 
-def _find_axis(op: Op, size: str) -> tuple[int, int, int] | None:
-    """An argument that always shows the size: its place, the axis and its declared rank.
-
-    Reading that is far quicker than binding all shapes, which a tiny call would notice.
-    """
-    for place, each in enumerate(op.schema.arguments):
-        is_plain = each.kind == "Tensor" and not (each.optional or each.is_list)
-        axes = parse_shape(each.shapes[0]) if is_plain and len(each.shapes) == 1 else ()
-        fixed = list(itertools.takewhile(lambda axis: not axis.is_group, axes))
-        for position, axis in enumerate(fixed):
-            if axis.size == size and not axis.offset and not each.may_be_absent:
-                return place, position, len(fixed)
-    return None
-
-
 class Autograd:
     def __init__(self, op: Op) -> None:
-        schema = op.schema
-        self._name = schema.name
-        self.gradients = gradients = Gradients(op)
-        self._size_axes = [_find_axis(op, name) for name in gradients.sizes]
-        self._result_count = len(schema.returns)
-        self._blank_record: Record = [None] * (gradients.first_gradient + self._result_count)
-        self._needs_link = not (gradients.is_linear or gradients.is_reduction)
-        parameters = [*schema.arguments, *schema.returns]
-        followed = [*gradients.places, *(gradients.first_result + at for at in gradients.outputs)]
-        self._lists = [parameters[slot].name for slot in followed if parameters[slot].is_list]
-
-        kept = sorted(slot for slot in gradients.read if slot < len(parameters))
-        is_tensor = [each.kind == "Tensor" and not each.is_list for each in parameters]
-        self._saved = [slot for slot in kept if is_tensor[slot]]
-        self._unsaved = [slot for slot in kept if not is_tensor[slot]]
+        self.plan = plan = plan_of(op)
+        self._arguments = [each.name for each in op.schema.arguments]
+        self._results = [each.name for each in op.schema.returns]
+        self._places = {name: self._arguments.index(name) for name in plan.rule_of}
+        self._slots_for = functools.cache(plan.slots_for)
         methods = {"forward": self._forward, "backward": self._backward, "jvp": self._jvp}
         namespace = {name: staticmethod(method) for name, method in methods.items()}
         function: Any = type(SingleLevelFunction)(op.__name__, (SingleLevelFunction,), namespace)
         self._apply = function.apply
 
     def apply(self, compute: Compute, values: Sequence[Any]) -> Any:
-        if self._lists:
-            items = [item for each in values for item in (each if type(each) is list else [each])]
-            if any(is_tracked(item) for item in items if isinstance(item, Tensor)):
-                raise NotImplementedError(
-                    f"{self._name}: {self._lists[0]} is a list, which autograd cannot follow"
-                )
-            return compute(*values)
-        return self._apply(*values, self._link(values) if self._needs_link else None, compute)
+        plan, arguments = self.plan, dict(zip(self._arguments, values, strict=True))
+        off, is_followed = plan.switched_off(arguments), False
+        for name, results in plan.reaches.items():
+            if arguments[name] is not None and may_be_tracked(arguments[name]):
+                is_followed = is_followed or not results.issubset(off)
+        output = self._apply(*values, compute) if is_followed else compute(*values)
+        if not plan.missing:
+            return output
+        sources = [
+            (name, item)
+            for name, value in arguments.items()
+            for item in (value if isinstance(value, list) else [value])
+            if isinstance(item, Tensor)
+        ]
+        return self.refuse(InsideOperator, output, sources, off)
 
-    def _link(self, values: Sequence[Any]) -> Tensor | None:
-        """An empty tensor that depends on the differentiated arguments.
+    def refuse(
+        self, function: Any, output: Any, sources: Sequence[tuple[str, Tensor]], off: Sequence[str]
+    ) -> Any:
+        """The output, with a backward pass that raises for each gradient that is missing."""
+        results = [
+            refuse_gradients(function, self.plan, name, value, sources)
+            if name in self.plan.missing and name not in off
+            else value
+            for name, value in zip(self._results, self._listed(output), strict=True)
+        ]
+        return tuple(results) if len(results) > 1 else results[0]
 
-        A gradient op may depend on them without reading them. Given this tensor it lies on the
-        path of any second derivative, which then fails instead of lacking our part.
-        """
-        tensors = [values[at] for at in self.gradients.places if values[at] is not None]
-        empties = [each[None][:0].reshape(0) for each in tensors if each.requires_grad]
-        return torch.cat(empties) if empties and torch.is_grad_enabled() else None
+    def _listed(self, output: Any) -> Sequence[Any]:
+        results: Sequence[Any] = output if len(self._results) > 1 else (output,)
+        return results
+
+    def _wanted(self, ctx: Any) -> tuple[str, ...]:
+        needs = ctx.needs_input_grad
+        return tuple([name for name, place in self._places.items() if needs[place]])
 
     def _forward(self, ctx: Any, *inputs: Any) -> Any:
-        *values, link, compute = inputs
+        *values, compute = inputs
         output = compute(*values)
-        results = output if self._result_count > 1 else (output,)
-        known, gradients = (*values, *results), self.gradients
-        # Plain loops, since a comprehension is a call and a tiny op would notice.
-        record, saved, shapes, layouts, constants = self._blank_record.copy(), [], {}, {}, []
-        for slot in self._unsaved:
-            record[slot] = known[slot]
-        for slot in self._saved:
-            saved.append(known[slot])
-        for place in gradients.places:
-            if values[place] is not None:
-                shapes[place] = values[place].shape
-        for place, result in enumerate(results):
-            if isinstance(result, Tensor) and place in gradients.outputs:
-                layouts[place] = result.shape, result.dtype
-            elif isinstance(result, Tensor) and (
-                result.dtype.is_floating_point or result.dtype.is_complex
-            ):
-                constants.append(result)
-        record += self._sizes(known) if self._size_axes else ()
-        record += shapes, layouts, None
-        ctx.record = record
-        ctx.save_for_backward(*saved, link)
-        if in_forward_mode() or is_transformed():
-            ctx.save_for_forward(*saved, link)
+        record = self.plan.record(values, self._listed(output))
+        # PyTorch does not tell yet which arguments have tangents.
+        may_go_forward = in_forward_mode() or is_transformed()
+        wanted = tuple(self._places) if may_go_forward else self._wanted(ctx)
+
+        followed: set[str] = set().union(*map(self.plan.reaches.__getitem__, wanted))
+        constants = [
+            value
+            for name, value in record.results.items()
+            if name not in followed and isinstance(value, Tensor) and is_real(value)
+        ]
         if constants:
             ctx.mark_non_differentiable(*constants)
+        ctx.followed = followed
+
+        # Tensors go through save_for_backward, which notices a later change to them.
+        kept = {slot: getattr(record, slot.field)[slot.name] for slot in self._slots_for(wanted)}
+        saved = {slot: value for slot, value in kept.items() if isinstance(value, Tensor)}
+        record.arguments, record.results = {}, {}
+        ctx.record, ctx.slots = record.replace(kept | dict.fromkeys(saved)), list(saved)
+        ctx.save_for_backward(*saved.values())
+        if may_go_forward:
+            ctx.save_for_forward(*saved.values())
         ctx.set_materialize_grads(False)
         return output
 
-    def _sizes(self, known: Sequence[Any]) -> list[Any]:
-        """The sizes that gradient ops ask for, from the arguments and the results."""
-        gradients, found = self.gradients, []
-        for each in self._size_axes:
-            if each is None or known[each[0]].dim() <= 1 < each[2]:  # [] is an array of no rows.
-                break
-            found.append(known[each[0]].shape[each[1]])
-        else:
-            return found
-        sizes = Sizes(gradients.op, known[: gradients.first_result])
-        results = known[gradients.first_result :]
-        for declared, value in zip(gradients.op.schema.returns, results, strict=True):
-            if isinstance(value, Tensor) and declared.shapes:
-                sizes.bind(declared, tuple(value.shape))
-        return [sizes.lengths.get(name) for name in gradients.sizes]
-
-    def _record(self, ctx: Any) -> Record:
-        record: Record = ctx.record.copy()
-        *saved, record[self.gradients.link_slot] = ctx.saved_tensors
-        for place, slot in enumerate(self._saved):
-            record[slot] = saved[place]
+    def _record(self, ctx: Any, tensors: Sequence[Tensor]) -> Record:
+        record: Record = ctx.record.replace(dict(zip(ctx.slots, tensors, strict=True)))
         return record
 
     def _backward(self, ctx: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
-        gradients, record = self.gradients, self._record(ctx)
-        for place, (shape, dtype) in record[gradients.layouts_slot].items():
-            given = incoming[place]
-            record[gradients.first_gradient + place] = (
-                torch.zeros(shape, dtype=dtype, device="cpu") if given is None else given
-            )
-        wanted = ctx.needs_input_grad
-        return tuple(map(gradients.backward(record, wanted).get, range(len(wanted))))
+        record = self._record(ctx, ctx.saved_tensors)
+        for name, gradient in zip(self._results, incoming, strict=True):
+            if gradient is not None and name in record.result_layouts:
+                record.gradients[name] = gradient
+        found = derivatives.backward(HOST, self.plan, record, self._wanted(ctx))
+        return *map(found.get, self._arguments), None
 
     def _jvp(self, ctx: Any, *tangents: Tensor | None) -> Any:
-        gradients = self.gradients
-        given = {at: tangent for at in gradients.places if (tangent := tangents[at]) is not None}
+        given = {
+            name: tangents[at] for name, at in self._places.items() if tangents[at] is not None
+        }
         with forward_mode_enabled():
-            record: Record = [
-                without_tangent(each) if isinstance(each, Tensor) else each
-                for each in self._record(ctx)
-            ]
-            found = gradients.forward(record, given)
-        for place, (shape, dtype) in record[gradients.layouts_slot].items():
-            if place not in found:
-                found[place] = torch.zeros(shape, dtype=dtype, device="cpu")
-        return tuple(map(found.get, range(self._result_count)))
+            record = self._record(ctx, [without_tangent(each) for each in ctx.saved_tensors])
+            found = derivatives.forward(HOST, self.plan, record, given)
+            for name in ctx.followed & record.result_layouts.keys():
+                is_zero = name not in found
+                found[name] = (
+                    HOST.zeros(record.result_layouts[name]) if is_zero else unshared(found[name])
+                )
+        return tuple(map(found.get, self._results))

@@ -11,17 +11,17 @@ import numpy as np
 import torch
 
 from open3dlike import Op
+from open3dlike._bridge.binding import NUMBER_KINDS
 from open3dlike.schema import Parameter
 from open3dlike.torch._tensors import TORCH_DTYPES
 
 _UNKNOWN = object()
-_NUMBER_KINDS = ("int", "float", "bool")
 
 
 class CompiledArguments:
     def __init__(self, op: Op) -> None:
         self._parameters = op.schema.arguments
-        self._keywords = op._argument_names
+        self._keywords = op.keywords
         self._positional_count = sum(not each.keyword_only for each in self._parameters)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
@@ -47,7 +47,7 @@ def _argument(parameter: Parameter, value: Any) -> Any:
         return None if parameter.optional else _UNKNOWN
     if not parameter.is_list:
         return _item(parameter, value)
-    if parameter.kind in _NUMBER_KINDS and _is_array(value) and value.ndim == 1:
+    if parameter.kind in NUMBER_KINDS and _is_array(value) and value.ndim == 1:
         value = [value[place] for place in range(value.shape[0])]
     if not isinstance(value, (list, tuple)):
         if not parameter.list_length or parameter.kind == "Tensor":
@@ -89,7 +89,8 @@ def _number(kind: str, value: torch.Tensor) -> Any:
         return value.item() if kind == "bool" else _UNKNOWN
     if kind == "bool" or value.is_complex() or (value.is_floating_point() and kind == "int"):
         return _UNKNOWN
-    return value.item()
+    # A number in the graph would lose its gradient in silence.
+    return _UNKNOWN if value.requires_grad and torch.is_grad_enabled() else value.item()
 
 
 def _dtype(value: Any) -> Any:

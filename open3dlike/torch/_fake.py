@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from open3dlike import Op
+from open3dlike._bridge.binding import Binding
 from open3dlike.schema import Schema
-from open3dlike.shapes import Sizes
 from open3dlike.torch._tensors import torch_dtype
 
 
@@ -29,7 +29,7 @@ def is_predictable(schema: Schema) -> bool:
 
 
 def fake_results(op: Op, values: Sequence[Any], device: torch.device) -> tuple[torch.Tensor, ...]:
-    types = Sizes(op, values).result_types(lambda: torch.library.get_ctx().new_dynamic_size())
+    types = Binding(op, values).result_types(lambda: torch.library.get_ctx().new_dynamic_size())
     results = []
     for declared, each in zip(op.schema.returns, types, strict=True):
         if each is None:

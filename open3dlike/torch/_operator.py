@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from open3dlike import Op
-from open3dlike._runtime.modules import OWN_LIBRARY
+from open3dlike._bridge.batching import map_items
+from open3dlike._library import is_ours
+from open3dlike._open3dlike import LEFT_OUT
 from open3dlike.schema import Parameter
-from open3dlike.torch._arguments import DEFAULT, Arguments
+from open3dlike.torch._arguments import Arguments
 from open3dlike.torch._autograd import Autograd, Compute
 from open3dlike.torch._fake import fake_results
 from open3dlike.torch._internals import below_autograd
@@ -25,7 +27,7 @@ def register(op: Op, arguments: Arguments, autograd: Autograd | None, compute: C
     """Defines the operator with its kernels, under the op's name or the next free one."""
     parameters = op.schema.arguments
     namespace = op.schema.namespace or "open3dlike_library"
-    if namespace == "open3dlike" and op._path != OWN_LIBRARY:
+    if namespace == "open3dlike" and not is_ours(op):
         namespace = "open3dlike_library"
     operators = getattr(torch.ops, namespace)
     names = itertools.chain([op.__name__], (f"{op.__name__}_{n}" for n in itertools.count(2)))
@@ -38,10 +40,10 @@ def register(op: Op, arguments: Arguments, autograd: Autograd | None, compute: C
     def complete(values: Sequence[Any]) -> list[Any]:
         """PyTorch leaves out the last arguments if they have their defaults."""
         given = [
-            DEFAULT if value is None and not each.optional else value
+            LEFT_OUT if value is None and not each.optional else value
             for each, value in zip(parameters, values, strict=False)
         ]
-        return arguments.convert(given + [DEFAULT] * (len(parameters) - len(given)))
+        return arguments.convert(given + [LEFT_OUT] * (len(parameters) - len(given)))
 
     def fake_kernel(*given: Any) -> Any:
         padded = [*given, *[None] * (len(parameters) - len(given))]
@@ -68,26 +70,20 @@ def register(op: Op, arguments: Arguments, autograd: Autograd | None, compute: C
 
 
 def _map(operator: Any, info: Any, axes: Sequence[Any], *values: Any) -> tuple[Any, Any]:
-    """The rule for `vmap`: one call for each item."""
+    """The rule for `vmap`."""
 
-    def item_of(value: Any, axis: Any, item: int) -> Any:
-        if isinstance(axis, list | tuple):
-            return [item_of(*each, item) for each in zip(value, axis, strict=True)]
-        return value if axis is None else value.select(axis, item)
+    def call(*items: Any) -> Any:
+        output = operator(*items)
+        return (output,) if isinstance(output, Tensor) else output
 
-    calls = [operator(*item_of(values, axes, item)) for item in range(info.batch_size)]
-    is_bare = bool(calls) and isinstance(calls[0], Tensor)
-    columns = [calls] if is_bare else list(zip(*calls, strict=True))
-    if not calls or any(each.shape != column[0].shape for column in columns for each in column):
-        raise RuntimeError(f"{operator}: vmap needs one or more items with results of equal shapes")
-    results = tuple(torch.stack(list(column)) for column in columns)
-    return (results[0], 0) if is_bare else (results, (0,) * len(results))
+    results = map_items(str(operator), call, values, axes, info.batch_size, torch.stack)
+    return (results[0], 0) if len(results) == 1 else (results, (0,) * len(results))
 
 
 def _schema_text(op: Op) -> str:
     """All arguments are positional, since PyTorch has no autograd for keyword-only tensors."""
     declared, may_default = [], True
-    for keyword, each in reversed(list(zip(op._argument_names, op.schema.arguments, strict=True))):
+    for keyword, each in reversed(list(zip(op.keywords, op.schema.arguments, strict=True))):
         kind = {"int": "SymInt", "float": "Scalar"}.get(each.kind, each.kind)
         if each.is_list:
             kind += "?[]" if each.optional_items else "[]"

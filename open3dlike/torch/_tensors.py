@@ -5,9 +5,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch.compiler import is_dynamo_compiling
-from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from open3dlike.torch._internals import has_storage, in_forward_mode, is_observed, is_zero_tensor
+from open3dlike._bridge.binding import dtype_name
+from open3dlike.torch._internals import (
+    has_storage,
+    in_forward_mode,
+    is_observed,
+    is_transformed,
+    is_zero_tensor,
+)
 
 _ORDINARY_TYPES = (torch.Tensor, torch.nn.Parameter)
 _DTYPE_NAMES = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
@@ -26,10 +33,6 @@ def torch_dtype(dtype: Any) -> torch.dtype:
     return TORCH_DTYPES[dtype if dtype in TORCH_DTYPES else np.dtype(dtype).name]
 
 
-def numpy_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
 def is_ordinary(tensor: torch.Tensor) -> bool:
     """Whether it is no subclass, and no wrapper of `torch.func` or of batched gradients."""
     return type(tensor) in _ORDINARY_TYPES and has_storage(tensor)
@@ -40,12 +43,22 @@ def is_tracked(tensor: torch.Tensor) -> bool:
     return (tensor.requires_grad and torch.is_grad_enabled()) or in_forward_mode()
 
 
+def may_be_tracked(tensor: torch.Tensor) -> bool:
+    """For an operator's kernels. A compiled `func.jvp` does not tell Python of its forward mode."""
+    return is_tracked(tensor) or is_transformed()
+
+
+def is_watched() -> bool:
+    """Whether PyTorch must see every call, whatever its tensors."""
+    return is_dynamo_compiling() or is_observed() or in_forward_mode()
+
+
 def wrong_device(tensor: torch.Tensor) -> str:
     return f"it is on the device '{tensor.device}', but ops run on the CPU; pass tensor.cpu()"
 
 
-def export_directly(tensor: torch.Tensor) -> object:
-    """A DLPack capsule. `tensor.numpy()` would forbid resizing the caller's tensor from then on."""
+def _to_capsule(tensor: torch.Tensor) -> object:
+    """`tensor.numpy()` would forbid resizing the caller's tensor from then on."""
     if not tensor.is_cpu:
         raise ValueError(wrong_device(tensor))
     if is_zero_tensor(tensor):
@@ -58,23 +71,20 @@ def export_directly(tensor: torch.Tensor) -> object:
     return to_dlpack(tensor)
 
 
-def export(tensor: torch.Tensor, differentiable: bool, is_first: bool) -> object:
+def export(tensor: torch.Tensor, may_leave: bool) -> object:
     """A DLPack capsule, or None if the call must go through PyTorch."""
-    if is_dynamo_compiling() or (differentiable and is_tracked(tensor)):
-        return None
-    if type(tensor) not in _ORDINARY_TYPES or (is_first and is_observed()):
-        return None
     try:
-        return export_directly(tensor)
+        return _to_capsule(tensor)
     except (RuntimeError, BufferError):
-        if has_storage(tensor):
+        if has_storage(tensor) or not may_leave:
             raise
         return None  # A wrapper of batched gradients, or one that has outlived its transform.
 
 
-def from_bfloat16_bits(bits: np.ndarray[Any, Any]) -> torch.Tensor:
-    # Through DLPack, since autograd treats a view differently from a tensor of its own.
-    return from_dlpack(to_dlpack(torch.from_numpy(bits).view(torch.bfloat16)))
+def from_numpy(array: np.ndarray[Any, Any]) -> torch.Tensor:
+    if array.dtype.kind == "V":  # The bfloat16 of ml_dtypes, which PyTorch does not know.
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def numbers_in(tensor: torch.Tensor) -> Any:
@@ -86,14 +96,14 @@ def numbers_in(tensor: torch.Tensor) -> Any:
     return tensor.tolist() if is_ordinary(tensor) else [numbers_in(each) for each in tensor]
 
 
-def to_numpy(value: Any, directly: bool) -> object:
+def to_numpy(value: Any, may_leave: bool) -> object:
     """What NumPy takes in the place of a dtype, or of a tensor or symbol that stands for numbers.
 
-    None if the call must go through PyTorch, so that a tracer does not take them for constants.
+    None if the call must go through PyTorch, lest it take them for constants.
     """
     if isinstance(value, torch.dtype):
-        return numpy_name(value)
-    if not directly and (is_dynamo_compiling() or is_observed() or isinstance(value, SYMBOLS)):
+        return dtype_name(value)
+    if may_leave and (is_watched() or isinstance(value, SYMBOLS) or is_tracked(value)):
         return None
     if isinstance(value, torch.Tensor):
         return np.array(numbers_in(value))

@@ -1,6 +1,7 @@
 /* One call from Python: bind, convert, run without the GIL, and return. */
 #include "call.h"
 
+#include "call/memory.h"
 #include "convert/arrays.h"
 #include "convert/convert.h"
 #include "dispatch/dispatch.h"
@@ -95,7 +96,7 @@ static int watch(void *context, int64_t done, int64_t total)
 
 static int raise_binding(const struct op_object *op, const char *problem, PyObject *name)
 {
-    PyErr_Format(PyExc_TypeError, "%s() %s '%S'", op->schema->name, problem, name);
+    PyErr_Format(PyExc_TypeError, "%s() %s '%S'", op->caller_text, problem, name);
     return -1;
 }
 
@@ -104,10 +105,10 @@ static int bind_arguments(const struct op_object *op, PyObject *const *args, Py_
                           PyObject *keywords, enum route route, PyObject **bound)
 {
     const o3l_schema *schema = op->schema;
-    /* PyTorch passes even keyword-only arguments by position. */
-    if (count > (route == ROUTE_DIRECT ? schema->argument_count : op->positional_count)) {
+    /* A host passes even keyword-only arguments by position. */
+    if (count > (route == ROUTE_NUMPY ? op->positional_count : schema->argument_count)) {
         PyErr_Format(PyExc_TypeError, "%s() takes at most %d positional arguments, got %zd",
-                     schema->name, op->positional_count, count);
+                     op->caller_text, op->positional_count, count);
         return -1;
     }
     int total = schema->argument_count;
@@ -115,7 +116,7 @@ static int bind_arguments(const struct op_object *op, PyObject *const *args, Py_
         bound[i] = i < count ? args[i] : NULL;
     for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
         PyObject *keyword = PyTuple_GET_ITEM(keywords, i);
-        Py_ssize_t place = find_keyword(op->argument_names, keyword);
+        Py_ssize_t place = find_keyword(op->keywords, keyword);
         if (place == NOWHERE)
             return raise_binding(op, "got an unexpected keyword argument", keyword);
         if (bound[place])
@@ -125,7 +126,7 @@ static int bind_arguments(const struct op_object *op, PyObject *const *args, Py_
     for (Py_ssize_t i = count; i < total; i++)
         if (!bound[i] && !schema->arguments[i].default_value)
             return raise_binding(op, "is missing the required argument",
-                                 PyTuple_GET_ITEM(op->argument_names, i));
+                                 PyTuple_GET_ITEM(op->keywords, i));
     return 0;
 }
 
@@ -174,8 +175,10 @@ static inline PyObject *convert_and_run(struct python_call *call, PyObject *cons
 {
     for (int i = 0; i < count; i++)
         if (convert_at(call, i, bound[i]) < 0)
-            return call->route == ROUTE_THROUGH_TORCH ? call_through_torch(call, bound, count)
-                                                      : NULL;
+            return call->route == ROUTE_THROUGH_HOST ? call_host(call, bound, count) : NULL;
+    static const struct embedder for_tensors = {plain_allocate, plain_shrink, platform_free, watch};
+    if (call->route != ROUTE_NUMPY)
+        call->frame.embedder = &for_tensors;
     if (!is_tiny(&call->frame)) {
         if (find_listener(call) < 0 || update_worker_count(&call->frame) < 0)
             return NULL;
@@ -199,6 +202,7 @@ static inline void start_call(struct python_call *call, PyObject *op, enum route
     call->listener = NULL;
     call->has_reported = false;
     frame_start(&call->frame, call->op->schema, &embedder, call);
+    call->frame.name = call->op->caller_text;
 }
 
 static inline PyObject *finish_call(struct python_call *call, PyObject *result)
@@ -225,9 +229,36 @@ static PyObject *op_run(PyObject *self, PyObject *const *args, Py_ssize_t given,
 
 PyObject *op_call_directly(PyObject *self, PyObject *const *args, Py_ssize_t count)
 {
-    return load_torch_hooks(((struct dispatcher *)self)->state) < 0
-               ? NULL
-               : op_run(self, args, count, NULL, ROUTE_DIRECT);
+    if (!hooks_of(self)->tensor_type)
+        return PyErr_Format(PyExc_RuntimeError, "call_directly needs open3dlike.torch");
+    return op_run(self, args, count, NULL, ROUTE_DIRECT);
+}
+
+PyObject *op_bind(PyObject *self, PyObject *const *args, Py_ssize_t given, PyObject *keywords)
+{
+    const struct op_object *op = (struct op_object *)self;
+    PyObject *bound[MAX_ARGUMENTS];
+    if (bind_arguments(op, args, given, keywords, ROUTE_NUMPY, bound) < 0)
+        return NULL;
+    int count = op->schema->argument_count;
+    PyObject *values = PyTuple_New(count);
+    for (int i = 0; values && i < count; i++)
+        PyTuple_SET_ITEM(values, i, Py_NewRef(bound[i] ? bound[i] : op->base.state->left_out));
+    return values;
+}
+
+PyObject *op_bind_types(PyObject *self, PyObject *const *args, Py_ssize_t given)
+{
+    const struct op_object *op = (struct op_object *)self;
+    PyObject *bound[MAX_ARGUMENTS];
+    int count = op->schema->argument_count, status = 0;
+    if (bind_arguments(op, args, given, NULL, ROUTE_TYPES, bound) < 0)
+        return NULL;
+    struct python_call call;
+    start_call(&call, self, ROUTE_TYPES);
+    for (int i = 0; status == 0 && i < count; i++)
+        status = convert_argument(&call, i, bound[i]);
+    return finish_call(&call, status == 0 ? describe_binding(&call) : NULL);
 }
 
 PyObject *op_convert_argument(PyObject *self, PyObject *args)
@@ -235,15 +266,17 @@ PyObject *op_convert_argument(PyObject *self, PyObject *args)
     const struct op_object *op = (struct op_object *)self;
     int place;
     PyObject *object;
-    if (!PyArg_ParseTuple(args, "iO", &place, &object) || load_torch_hooks(op->base.state) < 0)
+    if (!PyArg_ParseTuple(args, "iO", &place, &object))
         return NULL;
     if (place < 0 || place >= op->schema->argument_count)
         return PyErr_Format(PyExc_IndexError, "%s has no argument %d", op->schema->name, place);
     struct python_call call;
     start_call(&call, self, ROUTE_DIRECT);
+    if (object == op->base.state->left_out)
+        object = NULL;
     if (convert_argument(&call, place, object) < 0)
         return finish_call(&call, NULL);
-    return finish_call(&call, op->schema->arguments[place].kind == O3L_KIND_HANDLE
+    return finish_call(&call, object && op->schema->arguments[place].kind == O3L_KIND_HANDLE
                                   ? Py_NewRef(object)
                                   : argument_to_python(&call, &call.frame.args[place]));
 }

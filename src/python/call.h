@@ -8,10 +8,11 @@ PyObject *op_call(PyObject *self, PyObject *const *args, size_t flagged_count, P
 /* With no dispatch target. */
 PyObject *op_call_native(PyObject *self, PyObject *const *args, size_t flagged_count,
                          PyObject *keywords);
-/* For PyTorch's kernels: all arguments by position, and tensors as results. */
-PyObject *op_call_directly(PyObject *self, PyObject *const *args, Py_ssize_t count);
-/* (place, value) -> the value as a call would read it, in the form that PyTorch's operators take.
- * So one set of argument rules holds on every route. */
+
+/* The interface for hosts, which _open3dlike.pyi describes. */
+PyObject *op_bind(PyObject *self, PyObject *const *args, Py_ssize_t given, PyObject *keywords);
+PyObject *op_bind_types(PyObject *self, PyObject *const *args, Py_ssize_t given);
 PyObject *op_convert_argument(PyObject *self, PyObject *args);
+PyObject *op_call_directly(PyObject *self, PyObject *const *args, Py_ssize_t count);
 
 #endif

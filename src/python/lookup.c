@@ -1,20 +1,5 @@
 #include "lookup.h"
 
-PyObject *call_in_module(const char *module_name, const char *function, const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    PyObject *args = Py_VaBuildValue(format, values);
-    va_end(values);
-    PyObject *module = args ? PyImport_ImportModule(module_name) : NULL;
-    PyObject *callable = module ? PyObject_GetAttrString(module, function) : NULL;
-    PyObject *answer = callable ? PyObject_CallObject(callable, args) : NULL;
-    Py_XDECREF(callable);
-    Py_XDECREF(module);
-    Py_XDECREF(args);
-    return answer;
-}
-
 PyObject *imported_global(const char *module_name, const char *name)
 {
     PyObject *module = dict_item(PyImport_GetModuleDict(), module_name);

@@ -4,8 +4,6 @@
 
 #include "state.h"
 
-/* The format is Py_BuildValue's, for a tuple. */
-PyObject *call_in_module(const char *module_name, const char *function, const char *format, ...);
 /* A global of a module, or NULL with no exception if nobody has imported that. It runs no Python
  * code, so no signal handler can raise inside it. */
 PyObject *imported_global(const char *module_name, const char *name);

@@ -5,6 +5,7 @@
 #include "convert/convert.h"
 #include "dispatch/dispatch.h"
 #include "dispatch/overridable.h"
+#include "hooks.h"
 
 static void close_library(PyObject *capsule)
 {
@@ -129,6 +130,8 @@ static PyObject *parse_fragment(PyObject *self, PyObject *args)
 static PyMethodDef functions[] = {
     {"parse_fragment", parse_fragment, METH_VARARGS, NULL},
     {"open_library", open_library, METH_VARARGS, NULL},
+    {"register_hooks", (PyCFunction)(void (*)(void))register_hooks, METH_VARARGS | METH_KEYWORDS,
+     NULL},
     {"advance_epoch", advance_epoch, METH_O, NULL},
     {"set_num_threads", (PyCFunction)(void (*)(void))set_num_threads, METH_VARARGS | METH_KEYWORDS,
      "set_num_threads($module, n)\n--\n\n"
@@ -189,14 +192,16 @@ static int execute(PyObject *module)
         state->overridable_type = add_type(module, &overridable_type_spec);
     if (state->overridable_type)
         state->progress_listener = PyContextVar_New("progress_listener", Py_None);
-    return PyModule_AddObjectRef(module, "progress_listener", state->progress_listener);
+    if (PyModule_AddObjectRef(module, "progress_listener", state->progress_listener) < 0)
+        return -1;
+    state->left_out = PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type);
+    return PyModule_AddObjectRef(module, "LEFT_OUT", state->left_out);
 }
 
 static int traverse(PyObject *module, visitproc visit, void *arg)
 {
     struct module_state *state = PyModule_GetState(module);
-    PyObject *hooks = state->torch_hooks, *getter = state->abc_token_getter;
-    Py_VISIT(hooks);
+    PyObject *getter = state->abc_token_getter;
     Py_VISIT(getter);
     Py_VISIT(state->op_type);
     Py_VISIT(state->handle_type);
@@ -206,13 +211,14 @@ static int traverse(PyObject *module, visitproc visit, void *arg)
     Py_VISIT(state->progress_listener);
     Py_VISIT(state->op_error);
     Py_VISIT(state->library_error);
-    return 0;
+    return visit_hooks(&state->hooks, visit, arg);
 }
 
 static int clear(PyObject *module)
 {
     struct module_state *state = PyModule_GetState(module);
-    Py_XDECREF(atomic_exchange(&state->torch_hooks, NULL));
+    clear_hooks(&state->hooks);
+    Py_CLEAR(state->left_out);
     Py_XDECREF(atomic_exchange(&state->abc_token_getter, NULL));
     Py_CLEAR(state->op_type);
     Py_CLEAR(state->handle_type);

@@ -17,19 +17,29 @@ struct dispatcher {
     const struct module_state *state;
 };
 
+static inline const struct hooks *hooks_of(const void *dispatcher)
+{
+    return &((const struct dispatcher *)dispatcher)->state->hooks;
+}
+
 struct op_object {
     struct dispatcher base;
+    PyObject *original; /* NULL unless `named` made this op */
+    PyObject *caller;   /* a str that begins each message */
+    const char *caller_text;
     PyObject *library;               /* a capsule that keeps the schema alive */
-    PyObject *argument_names;        /* interned, as Python spells them */
+    PyObject *keywords;              /* the arguments' names as Python spells them, interned */
     _Atomic(PyObject *) result_type; /* made on first use */
     const o3l_schema *schema;
     int positional_count;
+    bool may_carry_gradients; /* a result may be an array of floats, or a handle */
 };
 
 struct handle_object {
     PyObject_HEAD
     struct handle *handle;
     PyObject *library; /* The handle's tag lives in it. */
+    PyObject *sources; /* what it was made from, if PyTorch records gradients for that; or NULL */
 };
 
 #endif

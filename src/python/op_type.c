@@ -1,5 +1,5 @@
-/* The type of every op's callable. What only introspection needs is made on first use, by
- * functions of open3dlike._runtime.introspection, so that importing stays cheap. */
+/* The type of every op's callable. What only introspection needs is made on first use, by hooks,
+ * so that importing stays cheap. */
 #include "op_type.h"
 
 #include <structmember.h>
@@ -7,33 +7,50 @@
 #include "call.h"
 #include "convert/convert.h"
 #include "dispatch/dispatch.h"
-#include "lookup.h"
+#include "hooks.h"
 
-static PyObject *ask_python(const char *function, PyObject *op)
+/* Kept in the op's dict under `key`. If two threads race, both get the first one's answer. */
+static PyObject *get_lazy(PyObject *self, const char *key, PyObject *hook)
 {
-    return call_in_module("open3dlike._runtime.introspection", function, "(O)", op);
-}
-
-/* If two threads race, both get the first one's answer. */
-static PyObject *get_lazy(PyObject *self, void *function)
-{
-    PyObject *dict = ((struct dispatcher *)self)->dict, *value = NULL;
-    PyObject *key = PyUnicode_FromFormat("_cached_%s", (const char *)function);
-    if (key)
-        value = Py_XNewRef(PyDict_GetItemWithError(dict, key));
-    if (key && !value && !PyErr_Occurred()) {
-        PyObject *made = ask_python(function, self);
-        value = made ? Py_XNewRef(PyDict_SetDefault(dict, key, made)) : NULL;
-        Py_XDECREF(made);
-    }
-    Py_XDECREF(key);
+    PyObject *dict = ((struct dispatcher *)self)->dict, *value = dict_item(dict, key);
+    if (value)
+        return value;
+    PyObject *made = call_hook(hook, "(O)", self);
+    value = made ? PyObject_CallMethod(dict, "setdefault", "sO", key, made) : NULL;
+    Py_XDECREF(made);
     return value;
 }
+
+#define LAZY_GETTER(name)                                                                          \
+    static PyObject *get_##name(PyObject *self, void *unused)                                      \
+    {                                                                                              \
+        (void)unused;                                                                              \
+        return get_lazy(self, "_cached_" #name, hooks_of(self)->name);                             \
+    }
+LAZY_GETTER(schema)
+LAZY_GETTER(docstring)
+LAZY_GETTER(signature)
+LAZY_GETTER(annotations)
 
 static PyObject *get_result_type(PyObject *self, void *unused)
 {
     (void)unused;
-    return Py_XNewRef(op_result_type((struct op_object *)self));
+    struct op_object *op = (struct op_object *)self;
+    bool has_one = op->schema->result_count > 1 && !op->schema->list_result;
+    return Py_XNewRef(has_one ? op_result_type(op) : Py_None);
+}
+
+static PyObject *get_original(PyObject *self, void *unused)
+{
+    (void)unused;
+    PyObject *original = ((struct op_object *)self)->original;
+    return Py_NewRef(original ? original : self);
+}
+
+static PyObject *get_address(PyObject *self, void *unused)
+{
+    (void)unused;
+    return PyLong_FromVoidPtr((void *)((struct op_object *)self)->schema);
 }
 
 static PyObject *get_description(PyObject *self, void *unused)
@@ -50,7 +67,7 @@ static PyObject *get_description(PyObject *self, void *unused)
 static PyObject *op_reduce(PyObject *self, PyObject *unused)
 {
     (void)unused;
-    return ask_python("reduce_op", self);
+    return call_hook(hooks_of(self)->reduce_op, "(O)", self);
 }
 
 static PyObject *op_repr(PyObject *self)
@@ -67,61 +84,65 @@ static PyObject *op_get(PyObject *self, PyObject *instance, PyObject *owner)
     return Py_NewRef(self);
 }
 
-/* What the runtime makes of the type variable that these arguments share, for fake kernels. */
-static PyObject *op_common_dtype(PyObject *self, PyObject *dtypes_by_place)
+static int set_caller(struct op_object *op, PyObject *caller)
 {
-    const o3l_schema *schema = ((struct op_object *)self)->schema;
-    PyObject *pairs = PySequence_Tuple(dtypes_by_place);
-    o3l_dtype common = 0;
-    for (Py_ssize_t i = 0; pairs && i < PyTuple_GET_SIZE(pairs); i++) {
-        unsigned int place;
-        const char *name;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(pairs, i), "Is", &place, &name)) {
-            Py_CLEAR(pairs);
-        } else if (place < (unsigned int)schema->argument_count) {
-            const struct rule *rule = &schema->arguments[place].rule;
-            o3l_dtype dtype =
-                dtype_promote(dtype_named(name, strlen(name)), rule->dtypes, rule->role);
-            if (dtype) /* An unusable one is for the real call to report. */
-                common = common ? dtype_join(common, dtype, rule->dtypes) : dtype;
-        }
-    }
-    if (!pairs)
+    Py_XSETREF(op->caller, caller);
+    op->caller_text = caller ? PyUnicode_AsUTF8(caller) : NULL;
+    return op->caller_text ? 0 : -1;
+}
+
+static PyObject *op_named(PyObject *self, PyObject *args)
+{
+    const struct op_object *op = (struct op_object *)self;
+    PyObject *caller, *result_type = NULL;
+    if (!PyArg_ParseTuple(args, "U|O:named", &caller, &result_type) ||
+        (result_type && check_result_type(result_type) < 0))
         return NULL;
-    Py_DECREF(pairs);
-    return common ? PyUnicode_FromString(dtype_name(common)) : Py_NewRef(Py_None);
+    struct op_object *named =
+        (struct op_object *)op_new(op->base.state, op->library, op->schema, op->keywords);
+    if (!named)
+        return NULL;
+    named->original = get_original(self, NULL);
+    named->result_type = Py_XNewRef(result_type);
+    Py_SETREF(named->base.dict, Py_NewRef(op->base.dict));
+    if (set_caller(named, Py_NewRef(caller)) < 0)
+        Py_CLEAR(named);
+    return (PyObject *)named;
 }
 
 static int op_traverse(PyObject *self, visitproc visit, void *arg)
 {
     PyObject *result_type = ((struct op_object *)self)->result_type;
     Py_VISIT(result_type);
+    Py_VISIT(((struct op_object *)self)->original);
     return dispatcher_traverse(self, visit, arg);
 }
 
 static void op_dealloc(PyObject *self)
 {
     struct op_object *op = (struct op_object *)self;
-    PyObject *result_type = op->result_type, *names = op->argument_names, *library = op->library;
+    PyObject *owned[] = {op->result_type, op->keywords, op->caller, op->original, op->library};
     dispatcher_dealloc(self);
-    Py_XDECREF(result_type);
-    Py_XDECREF(names);
-    Py_XDECREF(library);
+    for (size_t i = 0; i < sizeof owned / sizeof(PyObject *); i++)
+        Py_XDECREF(owned[i]);
 }
 
 static PyMemberDef op_members[] = {
     DISPATCHER_MEMBERS,
-    {"_argument_names", T_OBJECT, offsetof(struct op_object, argument_names), READONLY, NULL},
+    {"keywords", T_OBJECT, offsetof(struct op_object, keywords), READONLY, NULL},
+    {"caller", T_OBJECT, offsetof(struct op_object, caller), READONLY, NULL},
     {0},
 };
 
 static PyGetSetDef op_attributes[] = {
-    {"schema", get_lazy, NULL, "The op's parsed declaration.", "schema"},
-    {"__doc__", get_lazy, NULL, NULL, "docstring"},
-    {"__signature__", get_lazy, NULL, NULL, "signature"},
-    {"__annotations__", get_lazy, NULL, NULL, "annotations"},
+    {"schema", get_schema, NULL, "The op's parsed declaration.", NULL},
+    {"__doc__", get_docstring, NULL, NULL, NULL},
+    {"__signature__", get_signature, NULL, NULL, NULL},
+    {"__annotations__", get_annotations, NULL, NULL, NULL},
     {"__dict__", PyObject_GenericGetDict, NULL, NULL, NULL},
-    {"_result_type", get_result_type, NULL, NULL, NULL},
+    {"result_type", get_result_type, NULL, NULL, NULL},
+    {"original", get_original, NULL, NULL, NULL},
+    {"address", get_address, NULL, NULL, NULL},
     {"_targets", dispatcher_get_targets, dispatcher_set_targets, NULL, NULL},
     {"_description", get_description, NULL, NULL, NULL},
     {0},
@@ -130,9 +151,11 @@ static PyGetSetDef op_attributes[] = {
 static PyMethodDef op_methods[] = {
     DISPATCHER_METHODS(op_call_native),
     {"__reduce__", op_reduce, METH_NOARGS, NULL},
-    {"_call_directly", (PyCFunction)(void (*)(void))op_call_directly, METH_FASTCALL, NULL},
-    {"_convert_argument", op_convert_argument, METH_VARARGS, NULL},
-    {"_common_dtype", op_common_dtype, METH_O, NULL},
+    {"named", op_named, METH_VARARGS, NULL},
+    {"bind", (PyCFunction)(void (*)(void))op_bind, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"bind_types", (PyCFunction)(void (*)(void))op_bind_types, METH_FASTCALL, NULL},
+    {"convert_argument", op_convert_argument, METH_VARARGS, NULL},
+    {"call_directly", (PyCFunction)(void (*)(void))op_call_directly, METH_FASTCALL, NULL},
     {0},
 };
 
@@ -158,19 +181,25 @@ PyType_Spec op_type_spec = {
 };
 
 PyObject *op_new(const struct module_state *state, PyObject *library, const o3l_schema *schema,
-                 PyObject *argument_names)
+                 PyObject *keywords)
 {
     struct op_object *op = (struct op_object *)state->op_type->tp_alloc(state->op_type, 0);
     if (!op)
         return NULL;
     op->base.vectorcall = op_call;
     op->library = Py_NewRef(library);
-    op->argument_names = Py_NewRef(argument_names);
+    op->keywords = Py_NewRef(keywords);
     op->schema = schema;
     op->base.state = state;
     for (int i = 0; i < schema->argument_count; i++)
         op->positional_count += !schema->arguments[i].keyword_only;
-    if (!(op->base.dict = PyDict_New()))
+    dtype_set reals = dtype_bit(O3L_F16) | dtype_bit(O3L_BF16) | dtype_bit(O3L_F32) |
+                      dtype_bit(O3L_F64) | dtype_bit(O3L_C64) | dtype_bit(O3L_C128);
+    for (const struct parameter *each = schema->results;
+         each < schema->results + schema->result_count; each++)
+        op->may_carry_gradients |= each->kind == O3L_KIND_HANDLE ||
+                                   (each->kind == O3L_KIND_ARRAY && each->rule.dtypes & reals);
+    if (!(op->base.dict = PyDict_New()) || set_caller(op, PyUnicode_FromString(schema->name)) < 0)
         Py_CLEAR(op);
     return (PyObject *)op;
 }

@@ -6,6 +6,6 @@
 
 extern PyType_Spec op_type_spec;
 PyObject *op_new(const struct module_state *state, PyObject *library, const o3l_schema *schema,
-                 PyObject *argument_names);
+                 PyObject *keywords);
 
 #endif

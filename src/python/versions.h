@@ -18,6 +18,18 @@ static inline PyObject *list_item(PyObject *list, Py_ssize_t place)
 #endif
 }
 
+/* With its items yet to be set. The type's own __new__ is Python code, and tuple.__new__ would copy
+ * the items from a second tuple. */
+static inline PyObject *new_named_tuple(PyTypeObject *type, Py_ssize_t count)
+{
+    PyObject *made = type->tp_alloc(type, count);
+#if PY_VERSION_HEX >= 0x030E0000
+    if (made)
+        ((PyTupleObject *)made)->ob_hash = -1; /* not computed yet */
+#endif
+    return made;
+}
+
 /* A new reference, or NULL with no exception. */
 static inline PyObject *dict_item(PyObject *dict, const char *key)
 {

@@ -9,6 +9,7 @@ import pytest
 from support import assert_same
 
 from open3dlike import ops
+from open3dlike._bridge.plan import plan_of
 
 torch = pytest.importorskip("torch")
 ml3d = pytest.importorskip("open3dlike.torch")
@@ -44,6 +45,8 @@ def example_call(name, floats=np.float64):
             given[key] = np.array(value, floats if is_real else None)
         elif declared.kind == "ScalarType":
             given[key] = getattr(torch, np.dtype(value).name)
+    if "return_distances" in given:
+        given["return_distances"] = True
     if "is_training" in given:  # Without it there is no backward pass.
         given["is_training"] = True
     return given
@@ -91,7 +94,13 @@ def test_opcheck(name):
     for each in getattr(ops, name).schema.arguments:
         if each.list_length:  # Here one number does not fill a list.
             given[each.name] = np.broadcast_to(given[each.name], each.list_length).tolist()
-    torch.library.opcheck(operator, tuple(given.values()))
+    checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
+    # This one differentiates the sum of all results, and begins with the dtype of the first.
+    starts_with_floats = listed(operator(*given.values()))[0].is_floating_point()
+    refused = {each for names in plan_of(getattr(ops, name)).missing.values() for each in names}
+    if not with_gradient(name) or (starts_with_floats and refused.isdisjoint(with_gradient(name))):
+        checks.append("test_aot_dispatch_dynamic")
+    torch.library.opcheck(operator, tuple(given.values()), test_utils=checks)
 
 
 @pytest.mark.parametrize("name", TRACEABLE)
@@ -120,12 +129,12 @@ def gradcheck(name, given):
         for place, result in enumerate(getattr(ops, name).schema.returns)
         if (source.source, source.name) == ("gradient", result.name)
     }
-    given = as_tensors(given | {key: rng.normal(size=given[key].shape) for key in names}, names)
+    given = as_tensors(given | {key: rng.uniform(0.1, 1, given[key].shape) for key in names}, names)
 
     def function(*values):
         outputs = listed(getattr(ml3d.ops, name)(**given | dict(zip(names, values, strict=True))))
         assert {place for place, each in enumerate(outputs) if each.requires_grad} == results
-        return [outputs[place] for place in results]
+        return [outputs[place].nan_to_num(posinf=0) for place in results]  # Short rows end in inf.
 
     assert torch.autograd.gradcheck(function, [given[key] for key in names])
 

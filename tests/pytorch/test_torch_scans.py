@@ -16,7 +16,7 @@ def test_registration_takes_and_returns_tensors(register):
     for pair in (torch.tensor(SOURCE, requires_grad=True), TARGET), (SOURCE, torch.tensor(TARGET)):
         found = register(*pair, 0.3)
         assert isinstance(found.transform, torch.Tensor) and found.fitness == wanted.fitness
-        np.testing.assert_array_equal(found.transform.numpy(), wanted.transform)
+        np.testing.assert_array_equal(found.transform.detach().numpy(), wanted.transform)
 
 
 def test_view_takes_tensors():

@@ -15,6 +15,7 @@ import pytest
 from support import ALL_OPS, workload
 
 from open3dlike import OpError, ops
+from open3dlike._bridge.plan import plan_of
 from open3dlike.testing._draw import draw_call
 
 torch = pytest.importorskip("torch")
@@ -41,17 +42,19 @@ class Case:
         self.op, self.arguments = op, arguments
         self.names = [
             name
-            for name, each in zip(op._argument_names, op.schema.arguments, strict=True)
+            for name, each in zip(op.keywords, op.schema.arguments, strict=True)
             if each.kind == "Tensor" and not each.is_list and arguments.get(name) is not None
         ]
         self.tensors = [
-            op._convert_argument(op._argument_names.index(name), arguments[name])
+            torch.from_numpy(op.convert_argument(op.keywords.index(name), arguments[name]))
             for name in self.names
         ]
 
+    def results(self, *tensors):
+        return listed(self.op(**self.arguments | dict(zip(self.names, tensors, strict=True))))
+
     def call(self, *tensors):
-        results = listed(self.op(**self.arguments | dict(zip(self.names, tensors, strict=True))))
-        return tuple(each for each in results if isinstance(each, torch.Tensor))
+        return tuple(each for each in self.results(*tensors) if isinstance(each, torch.Tensor))
 
     def other_tensors(self):
         """Other valid values of the same shapes, which expose a result that was baked in."""
@@ -94,12 +97,14 @@ def case_of(name):
 def drawn_cases(op):
     """Calls with all sorts of options, and moderate numbers."""
     rng = np.random.default_rng(0)
-    for seed in range(500):
+    for seed in range(5000):
         call = draw_call(op, Random(seed), 6)
         arguments = dict(call.arguments) if call else {}
         for name, value in arguments.items():
             if isinstance(value, np.ndarray) and value.dtype.kind == "f":
                 arguments[name] = rng.uniform(0.1, 1, value.shape)
+        if "return_distances" in arguments:
+            arguments["return_distances"] = True
         sizes = [each if type(each) is int else np.size(each) for each in arguments.values()]
         if call and max(sizes) < 300:
             yield Case(op, arguments)
@@ -265,19 +270,23 @@ def differentiable_cases(name, count):
         if not places or not all(1 < case.tensors[place].numel() < 100 for place in places):
             continue
         values = [
-            torch.randn(case.tensors[place].shape, dtype=torch.float64, generator=generator)
+            0.1 + torch.rand(case.tensors[place].shape, dtype=torch.float64, generator=generator)
             for place in places
         ]
 
         def loss(*given, case=case, places=places):
             changed = dict(zip(places, given, strict=True))
-            results = case.call(*(changed.get(*each) for each in enumerate(case.tensors)))
-            return sum(each.sin().sum() for each in results if each.is_floating_point())
+            results = case.results(*(changed.get(*each) for each in enumerate(case.tensors)))
+            return sum(
+                result.where(result.isfinite(), 0).sin().sum()  # A missing neighbour is at inf.
+                for result, declared in zip(results, op.schema.returns, strict=True)
+                if declared.name in plan_of(op).differentiable_results and result is not None
+            )
 
         # Some calls have no gradient, or only zeros.
         with contextlib.suppress(OpError, MemoryError):
             first = func.grad(loss, tuple(range(len(values))))(*values)
-            if all(1e-3 < each.abs().max() < 1e2 for each in first):
+            if 1e-3 < max(each.abs().max() for each in first) < 1e2:
                 found.append((loss, values))
         if len(found) == count:
             return found
@@ -307,7 +316,8 @@ def dual(function, values, directions):
 
 def check_derivatives(name, loss, values):
     close = functools.partial(torch.testing.assert_close, rtol=1e-4, atol=1e-5)
-    is_declared = bool(OPS[name].schema.linear or OPS[name].schema.reduces)
+    schema = OPS[name].schema
+    is_declared = {each.argument for each in schema.gradients} <= {*schema.linear, *schema.reduces}
     values, every = tuple(values), tuple(range(len(values)))
     along = tuple(each.flip(0).cos() for each in values)
     gradient, functional = functools.partial(eager_gradient, loss), func.grad(loss, every)
@@ -322,9 +332,11 @@ def check_derivatives(name, loss, values):
     close(dot(first), first_along)
     close(functional(*values), first)
     if ml3d_operator(name):
-        batches = [torch.stack(pair) for pair in zip(along, values, strict=True)]
+        # Other values may give other lengths, which vmap refuses and make_fx takes for fixed.
+        others = values if any("*" in each.rule for each in schema.returns) else along
+        batches = [torch.stack(pair) for pair in zip(others, values, strict=True)]
         close([each[1] for each in func.vmap(functional)(*batches)], first)
-        close(make_fx(lambda given: gradient(*given))(along)(values), first)
+        close(make_fx(lambda given: gradient(*given))(others)(values), first)
 
     second = differences(gradient, values, along)
     hvp = torch.autograd.functional.hvp
@@ -347,3 +359,39 @@ def check_derivatives(name, loss, values):
 def test_derivatives_on_every_route(name):
     for loss, values in differentiable_cases(name, 4):
         check_derivatives(name, loss, values)
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_each_gradient_is_true_or_refused(name):
+    case = case_of(name)
+    tensors = [each.double() if each.is_floating_point() else each for each in case.tensors]
+    for place, argument in enumerate(case.names):
+        declared = OPS[name].schema.arguments[OPS[name].keywords.index(argument)]
+        if "float64" not in declared.dtypes:
+            tensors[place] = case.tensors[place]
+        elif declared.role != "index":
+            tensors[place] = tensors[place].double()
+    for place, argument in enumerate(case.names):
+        if not tensors[place].is_floating_point():
+            continue
+
+        def call(value, place=place):
+            results = case.call(*tensors[:place], value, *tensors[place + 1 :])
+            return [each for each in results if each.is_floating_point() and each.numel()]
+
+        leaf = tensors[place].clone().requires_grad_()
+        has_clause = argument in {each.argument for each in OPS[name].schema.gradients}
+        for number, (result, plain) in enumerate(
+            zip(call(leaf), call(tensors[place]), strict=True)
+        ):
+            assert_equal([result], [plain])
+            if not result.requires_grad:  # Then it must not depend on the argument.
+                assert has_clause, f"result {number} ignores the gradient of {argument}"
+                assert_equal([call(tensors[place] * (1 + 1e-9))[number]], [plain])
+                continue
+            try:
+                torch.autograd.grad(result.sum(), leaf, retain_graph=True)
+            except NotImplementedError as error:
+                assert f"for {argument}; " in str(error) and f"{argument}.detach()" in str(error)
+            else:
+                assert has_clause  # test_derivatives_on_every_route checks the values.

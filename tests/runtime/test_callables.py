@@ -173,7 +173,8 @@ def test_import_brings_in_little():
         import open3dlike
         print(*set(sys.modules) - before)
     """).stdout.split()
-    ours = {"", "._library", "._modules", "._open3dlike", ".ops", ".return_types", ".contrib"}
+    ours = {"", "._library", "._open3dlike", ".ops", ".return_types"}
+    ours |= {"._runtime", "._runtime.hooks", "._runtime.modules"}
     # NumPy 1.26 loads an alias of its core for extensions that were built on NumPy 2.
     added = [name for name in added if not name.startswith("numpy._core")]
     assert set(added) <= {f"open3dlike{name}" for name in ours}

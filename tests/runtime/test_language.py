@@ -131,11 +131,27 @@ def test_new_words_stay_usable_as_names(declare):
 
 
 def test_bfloat16_is_only_where_it_is_named(declare):
-    declaration = "f(Tensor a, Tensor b, Tensor c) -> ()", "a: any; b: any | bf16"
-    f = declare(declaration).f
-    widened = [f._common_dtype([(place, "bfloat16")]) for place in range(3)]
-    assert widened == ["float32", "bfloat16", "float32"]
-    assert f._common_dtype([(1, "bfloat16"), (1, "float16")]) == "float32"
+    contract = "A: any; B: any | bf16; a: A; b: B; c: B; -> x: A[]; -> y: B[]"
+    f = declare(("f(Tensor a, Tensor b, Tensor c) -> (Tensor x, Tensor y)", contract)).f
+    brain, half = ArrayType((), "bfloat16"), ArrayType((), "float16")
+    assert [each.dtype for each in result_types(f, brain, brain, brain)] == ["float32", "bfloat16"]
+    assert result_types(f, brain, brain, half)[1].dtype == "float32"
+
+
+def test_result_types_bind_a_call_as_the_op_does():
+    points = ArrayType((9, 3), "float32")
+    assert result_types(open3dlike.ops.knn_search, points, points, 4) == (
+        ArrayType((None,), "int32"),
+        ArrayType((10,), "int64"),
+        ArrayType((0,), "float32"),
+    )
+    unknown = ArrayType((None, 3), None)
+    found = result_types(open3dlike.ops.nearest_neighbors, points, unknown, k=np.int8(2))
+    assert found[1] == ArrayType((None, 2), "float32")
+    with pytest.raises(OpError, match="k must be >= 1"):
+        result_types(open3dlike.ops.knn_search, points, points, 0)
+    with pytest.raises(TypeError, match="missing the required argument 'k'"):
+        result_types(open3dlike.ops.knn_search, points, points)
 
 
 def test_every_float16_widens_exactly(declare):

@@ -11,7 +11,8 @@ import pytest
 from support import bytes_in_malloc, needs_linux, run_python
 from test_inputs import OnlyArray, OnlyDLPack
 
-from open3dlike import ops
+from open3dlike import OpError, ops
+from open3dlike.shapes import result_types
 
 POINTS = np.random.default_rng(0).random((600, 4))[:, :3]
 SWAPPED, MASKED = POINTS.astype(">f8"), np.ma.masked_greater(POINTS, 0.5)
@@ -19,6 +20,8 @@ TEXT = "".join(["L", "1"])
 CALLS = {
     "search": lambda *_: ops.knn_search(POINTS, SWAPPED, 3, metric=TEXT, ignore_query_point=True),
     "radius": lambda *_: ops.fixed_radius_search(OnlyDLPack(POINTS), OnlyArray(POINTS), 0.1),
+    "types": lambda *_: result_types(ops.knn_search, POINTS, SWAPPED, 3, metric=TEXT),
+    "named": lambda *_: ops.knn_search.named(TEXT)(POINTS[:9], SWAPPED[:9], 1),
     "lists": lambda *_: ops.reduce_subarrays_sum([1.5, 2], (0, 2)),
     "binding": lambda *_: ops.knn_search(POINTS, points=POINTS),
     "late_type": lambda *_: ops.knn_search(OnlyDLPack(POINTS), SWAPPED, np.array(1), metric=5),
@@ -33,6 +36,19 @@ CALLS = {
     "broken_result": lambda _, probes: probes.misbehave("twice"),
     "scratch": lambda _, probes: probes.misbehave("scratch"),
 }
+# How the calls that must fail do so. Any other error would mean that the path was never taken.
+FAILURES = {
+    "binding": (TypeError, "multiple values"),
+    "late_type": (TypeError, "metric must be a str"),
+    "bad_dtype": (OpError, "index_dtype is not a dtype"),
+    "ragged": (OpError, "queries cannot be read"),
+    "masked": (OpError, "queries has masked entries"),
+    "contents": (OpError, "radii must be >= 0"),
+    "partial_list": (OpError, "lengths must sum"),
+    "task_fails": (TypeError, "piece 77"),
+    "broken_result": (RuntimeError, "the op gave 2 values"),
+    "scratch": (MemoryError, "working memory"),
+}
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -40,9 +56,14 @@ def test_nothing_leaks(name, every_type, probes):
     watched = [POINTS, SWAPPED, MASKED, TEXT, ops.knn_search, ops.return_types.knn_search]
     watched += [np.dtype("f8"), np.dtype("i4"), np.dtype("i8")]
 
+    error, message = FAILURES.get(name, ((), None))
+    if error:
+        with pytest.raises(error, match=message):
+            CALLS[name](every_type, probes)
+
     def measure(repeats):
         for _ in range(repeats):
-            with contextlib.suppress(TypeError, RuntimeError, MemoryError):
+            with contextlib.suppress(error):
                 CALLS[name](every_type, probes)
         gc.collect()
         return [*map(sys.getrefcount, watched)], sys.getallocatedblocks(), bytes_in_malloc()

@@ -118,7 +118,7 @@ def test_generated_python_acts_as_the_loaded_library(generated, every_type_path)
     for name in loaded.__all__:
         pair = getattr(written, name), getattr(loaded, name)
         assert inspect.getdoc(pair[0]) == inspect.getdoc(pair[1])
-        assert list(inspect.signature(pair[0]).parameters) == list(pair[1]._argument_names)
+        assert list(inspect.signature(pair[0]).parameters) == list(pair[1].keywords)
     result = written.denoise([-3, 0.25], "soft", return_mask=True)
     assert_same(result, loaded.denoise([-3, 0.25], "soft", return_mask=True))
     assert type(pickle.loads(pickle.dumps(result))) is written.return_types.threshold

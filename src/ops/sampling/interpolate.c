@@ -202,6 +202,7 @@ const o3l_op trilinear_devoxelize_forward_op = {
                 "-> wgts: T[B, 8, N] if is_training else [1]\n"
                 "gradient features: trilinear_devoxelize_grad(grad_y=grad(outs))\n"
                 "linear features\n"
+                "constant wgts in features\n"
                 "list_result\n",
     .doc = "Interpolate a grid of features at points, as PVCNN does.\n"
            "\n"

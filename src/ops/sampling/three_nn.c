@@ -78,7 +78,9 @@ const o3l_op three_nn_op = {
                 "data_pts: T[B, M, 3] finite\n"
                 "require B * Q < 2147483648 and B * M < 2147483648\n"
                 "-> dist: T[B, Q, 3]\n"
-                "-> idx: i32[B, Q, 3]\n",
+                "-> idx: i32[B, Q, 3]\n"
+                "gradient data_pts, query_pts: distances_grad(points=data_pts, queries=query_pts, "
+                "indices=idx, gradient=grad(dist), metric='L2', items=B)\n",
     .doc = "Find the three nearest data points of each query.\n"
            "\n"
            "The nearest comes first, and ties go to the lower index. With fewer than three data "

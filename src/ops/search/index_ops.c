@@ -327,7 +327,9 @@ const o3l_op nearest_neighbors_op = {
                 "require D >= 1 and D <= 1048576 and N < 2147483648\n"
                 "require Q < 2147483648\n"
                 "-> indices: i64[Q, k] in [-1, N)\n"
-                "-> distances: T[Q, k]\n",
+                "-> distances: T[Q, k]\n"
+                "gradient points, queries: distances_grad(gradient=grad(distances))\n"
+                "constant distances in max_distance\n",
     .doc = "Find the k nearest points of each query, in any number of dimensions.\n"
            "\n"
            "This is `Index(points).knn(queries, k)` in one call. The shapes of its results depend "

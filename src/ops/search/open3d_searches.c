@@ -43,7 +43,9 @@ static int search_rows(o3l_call *call, struct shared given, struct search_reques
     "require N < 2147483648 and Q < 2147483648\n"                                                  \
     "-> neighbors_index: index_dtype[*E] in [0, N)\n"                                              \
     "-> neighbors_row_splits: splits[Q] of E\n"                                                    \
-    "-> neighbors_distance: T[E] if return_distances else [0]\n"
+    "-> neighbors_distance: T[E] if return_distances else [0]\n"                                   \
+    "gradient points, queries: distances_grad(indices=neighbors_index, "                           \
+    "gradient=grad(neighbors_distance), splits=neighbors_row_splits)\n"
 #define SEARCH_DOC                                                                                 \
     "@param points The points to search among.\n"                                                  \
     "@param queries The positions to search around.\n"                                             \
@@ -133,7 +135,9 @@ const o3l_op radius_search_op = {
                 "points: T[N, 3]\n"
                 "queries: T[Q, 3]\n"
                 "radii: T[Q] setting >= 0\n"
-                "metric: 'L1' | 'L2'\n" SEARCH_CONTRACT,
+                "metric: 'L1' | 'L2'\n" SEARCH_CONTRACT
+                "gradient radii: radii_grad(distances=neighbors_distance, "
+                "gradient=grad(neighbors_distance), splits=neighbors_row_splits)\n",
     .doc = "Find all points closer to each query than that query's own radius.\n"
            "\n"
            "A point exactly on the radius is left out. " RADIUS_DOC
@@ -177,14 +181,15 @@ const o3l_op fixed_radius_search_op = {
                  "ScalarType index_dtype=int32, str metric='L2', bool ignore_query_point=False, "
                  "bool return_distances=False, *, bool sort=False) -> "
                  "(Tensor neighbors_index, Tensor neighbors_row_splits, Tensor neighbors_distance)",
-    .contract = "T: f32 | f64\n"
-                "points: T[N, 3]\n"
-                "queries: T[Q, 3]\n"
-                "radius: T >= 0\n"
-                "hash_table_splits: i32 | i64 [_]\n"
-                "hash_table_index: i32 | i64 [_]\n"
-                "hash_table_cell_splits: i32 | i64 [_]\n"
-                "metric: 'L1' | 'L2' | 'Linf'\n" SEARCH_CONTRACT,
+    .contract =
+        "T: f32 | f64\n"
+        "points: T[N, 3]\n"
+        "queries: T[Q, 3]\n"
+        "radius: T >= 0\n"
+        "hash_table_splits: i32 | i64 [_]\n"
+        "hash_table_index: i32 | i64 [_]\n"
+        "hash_table_cell_splits: i32 | i64 [_]\n"
+        "metric: 'L1' | 'L2' | 'Linf'\n" SEARCH_CONTRACT "constant neighbors_distance in radius\n",
     .doc = "Find all points within one radius of each query.\n"
            "\n"
            "A point exactly on the radius is included. " RADIUS_DOC

@@ -84,17 +84,29 @@ static int convert_dtype(struct python_call *call, struct place place, PyObject 
     return value->dtype ? 0 : -1;
 }
 
-static bool may_be_from_torch(PyObject *object)
+static bool may_be_from_host(PyObject *object)
 {
     return !is_plain(object) && !PyType_Check(object) && !PyList_Check(object) &&
            !PyTuple_Check(object) && !PyArray_DescrCheck(object) &&
            !PyArray_IsScalar(object, Generic);
 }
 
+static int convert_handle(struct python_call *call, struct place place, PyObject *object,
+                          o3l_value *value)
+{
+    if (!Py_IS_TYPE(object, call->op->base.state->handle_type))
+        return raise_wrong_kind(call, place, "a Handle", object);
+    const struct handle_object *handle = (struct handle_object *)object;
+    if (handle->sources && call->op->may_carry_gradients && may_leave_for_host(call))
+        return leave_for_host(call, hooks_of(call->op)->call_through_torch);
+    value->handle = handle->handle;
+    return 0;
+}
+
 static int convert_scalar(struct python_call *call, struct place place, PyObject *object,
                           o3l_value *value)
 {
-    if (may_be_from_torch(object) && replace_torch_value(call, place, &object) < 0)
+    if (may_be_from_host(object) && replace_host_value(call, place, &object) < 0)
         return -1;
     if (PyArray_IsZeroDim(object)) {
         PyArrayObject *holder = (PyArrayObject *)object;
@@ -111,13 +123,8 @@ static int convert_scalar(struct python_call *call, struct place place, PyObject
         return convert_bool(call, place, object, value);
     case O3L_KIND_STR:
         return convert_str(call, place, object, value);
-    case O3L_KIND_DTYPE:
-        return convert_dtype(call, place, object, value);
     default:
-        if (!Py_IS_TYPE(object, call->op->base.state->handle_type))
-            return raise_wrong_kind(call, place, "a Handle", object);
-        value->handle = ((struct handle_object *)object)->handle;
-        return 0;
+        return convert_dtype(call, place, object, value);
     }
 }
 
@@ -128,6 +135,10 @@ static inline int convert_item(struct python_call *call, struct place place, PyO
     if (object == Py_None && optional)
         return 0;
     value->kind = place.parameter->kind;
+    if (value->kind == O3L_KIND_HANDLE)
+        return convert_handle(call, place, object, value);
+    if (call->route == ROUTE_TYPES && (value->kind == O3L_KIND_ARRAY || object == Py_Ellipsis))
+        return convert_type(call, place, object, value);
     return value->kind == O3L_KIND_ARRAY ? convert_to_array(call, place, object, value)
                                          : convert_scalar(call, place, object, value);
 }
@@ -137,10 +148,10 @@ __attribute__((noinline)) static int convert_list(struct python_call *call,
                                                   PyObject *object, o3l_value *list)
 {
     struct place whole = {parameter, NOWHERE};
-    if (parameter->kind != O3L_KIND_ARRAY && may_be_from_torch(object) &&
-        replace_torch_value(call, whole, &object) < 0)
+    if (parameter->kind != O3L_KIND_ARRAY && may_be_from_host(object) &&
+        replace_host_value(call, whole, &object) < 0)
         return -1;
-    if (parameter->kind != O3L_KIND_ARRAY && may_be_from_torch(object) &&
+    if (parameter->kind != O3L_KIND_ARRAY && may_be_from_host(object) &&
         refuse_masked(call, whole, object, 1) < 0)
         return -1;
     /* An array is a list of numbers, but taking it for a list of arrays would hide a mistake. */

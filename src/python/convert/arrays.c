@@ -1,6 +1,7 @@
 #include "convert/arrays.h"
 
 #include "convert/convert.h"
+#include "hooks.h"
 #include "lookup.h"
 
 static bool has_whole_strides(PyArrayObject *ndarray, int64_t item)
@@ -13,8 +14,8 @@ static bool has_whole_strides(PyArrayObject *ndarray, int64_t item)
 
 COLD static int refuse_dtype(struct python_call *call, struct place place, PyArray_Descr *descr)
 {
-    PyObject *advice = call_in_module("open3dlike._runtime.containers", "advice_for_dtype", "(sO)",
-                                      place.parameter->name, descr);
+    PyObject *advice =
+        call_hook(hooks_of(call->op)->advice_for_dtype, "(sO)", place.parameter->name, descr);
     if (advice)
         raise_about(call, place, call->op->base.state->op_error, "has the unusable dtype %S%S",
                     descr, advice);
@@ -75,13 +76,15 @@ static int convert_foreign(struct python_call *call, struct place place, PyObjec
     if (object == Py_None || PyUnicode_Check(object) || PyBytes_Check(object))
         return raise_wrong_kind(call, place, "an array", object);
     if (!is_literal) {
-        int is_tensor = is_from_torch(call, object, TORCH_TENSOR);
-        if (is_tensor)
-            return is_tensor < 0 ? -1 : convert_tensor(call, place, object, value);
+        if (notice_host(call, object) < 0)
+            return -1;
+        if (is_tensor(call, object))
+            return convert_tensor(call, place, object, value);
         int is_dlpack = offers_only_dlpack(object);
         if (is_dlpack)
             return is_dlpack < 0 ? -1 : convert_dlpack(call, place, object, value);
-        if (keep_for_call(call, source = unwrap_container(object)) < 0)
+        source = call_hook(hooks_of(call->op)->unwrap, "(O)", object);
+        if (keep_for_call(call, source) < 0)
             return raise_unconvertible(call, place, "an array");
     }
     PyObject *converted = PyArray_FromAny(source, NULL, 0, 0, 0, NULL);
@@ -99,9 +102,31 @@ static int convert_foreign(struct python_call *call, struct place place, PyObjec
     return view_ndarray(call, place, (PyArrayObject *)converted, value);
 }
 
+/* Such as a radius. Making an ndarray of it would be much of a tiny call. */
+static int view_float(struct python_call *call, double number, o3l_value *value)
+{
+    static const int64_t no_axes[1];
+    struct {
+        o3l_array array;
+        double number;
+    } *made = frame_take(&call->frame, sizeof *made);
+    if (!made)
+        return raise_failure(call);
+    made->number = number;
+    made->array = (o3l_array){.data = &made->number,
+                              .shape = no_axes,
+                              .size = 1,
+                              .dtype = O3L_F64,
+                              .device_type = O3L_DEVICE_CPU};
+    value->array = &made->array;
+    return 0;
+}
+
 int convert_unusual_array(struct python_call *call, struct place place, PyObject *object,
                           o3l_value *value)
 {
+    if (PyFloat_CheckExact(object) && place.parameter->rule.dtypes & dtype_bit(O3L_F64))
+        return view_float(call, PyFloat_AS_DOUBLE(object), value);
     if (!PyArray_Check(object))
         return convert_foreign(call, place, object, value);
     if (refuse_masked(call, place, object, 0) < 0)

@@ -48,8 +48,8 @@ int raise_about(const struct python_call *call, struct place place, PyObject *ty
     PyObject *rest = PyUnicode_FromFormatV(format, values);
     va_end(values);
     if (rest)
-        message = PyUnicode_FromFormat(cause ? "%s: %s %U: %S" : "%s: %s %U",
-                                       call->op->schema->name, name.data, rest, cause);
+        message = PyUnicode_FromFormat(cause ? "%s: %s %U: %S" : "%s: %s %U", call->frame.name,
+                                       name.data, rest, cause);
     if (message)
         error = PyObject_CallOneArg(type, message);
     if (error && cause)

@@ -12,9 +12,10 @@ struct kept {
 
 enum route {
     ROUTE_NUMPY,
-    ROUTE_TENSORS,       /* An array argument is a tensor, so the results will be. */
-    ROUTE_THROUGH_TORCH, /* PyTorch must see this call. Conversion stops, with no exception. */
-    ROUTE_DIRECT         /* PyTorch has seen it. */
+    ROUTE_TENSORS,      /* An array argument is a tensor, so the results will be. */
+    ROUTE_THROUGH_HOST, /* A framework must see this call. Conversion stops, with no exception. */
+    ROUTE_DIRECT,       /* The framework has seen it. */
+    ROUTE_TYPES         /* Nothing runs: arrays are given by their dtypes and shapes. */
 };
 
 struct python_call {
@@ -22,10 +23,24 @@ struct python_call {
     enum route route;
     struct op_object *op;
     struct kept *kept;
+    PyObject *host;        /* for ROUTE_THROUGH_HOST: what takes the call over */
     PyThreadState *thread; /* set while the GIL is released */
     PyObject *listener;    /* NULL for none */
     bool has_reported;
 };
+
+static inline bool may_leave_for_host(const struct python_call *call)
+{
+    return call->route == ROUTE_NUMPY || call->route == ROUTE_TENSORS;
+}
+
+/* Stops the conversion. `host` must last as long as the call. */
+static inline int leave_for_host(struct python_call *call, PyObject *host)
+{
+    call->route = ROUTE_THROUGH_HOST;
+    call->host = host;
+    return -1;
+}
 
 /* Steals `object`, which may be NULL after an error. */
 int keep_for_call(struct python_call *call, PyObject *object);

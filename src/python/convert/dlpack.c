@@ -1,4 +1,4 @@
-/* Arrays that arrive through __dlpack__. The structs have DLPack's layout. */
+/* Arrays that arrive or leave through DLPack. The structs have its layout. */
 #include "convert/convert.h"
 
 struct dl_tensor {
@@ -24,6 +24,26 @@ struct dl_versioned {
     uint64_t flags;
     struct dl_tensor tensor;
 };
+
+/* DLPackExchangeAPI. Its functions return 0, or set a Python exception. */
+struct dl_exchange {
+    uint32_t major, minor;
+    const void *earlier_version, *allocate, *versioned_from_object;
+    int (*object_from_versioned)(struct dl_versioned *managed, void **object);
+    int (*tensor_from_object)(void *object, struct dl_tensor *tensor); /* may be NULL */
+};
+
+static o3l_array as_array(const struct dl_tensor *tensor)
+{
+    return (o3l_array){.data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL,
+                       .shape = tensor->shape,
+                       .strides = tensor->strides,
+                       .rank = tensor->rank,
+                       .dtype = tensor->code | (o3l_dtype)tensor->bits << 8 |
+                                (o3l_dtype)tensor->lanes << 16,
+                       .device_type = tensor->device_type,
+                       .device_id = tensor->device_id};
+}
 
 static PyObject *ask_for_capsule(PyObject *object)
 {
@@ -85,13 +105,109 @@ int convert_capsule(struct python_call *call, struct place place, PyObject *caps
     o3l_array *array = frame_take(&call->frame, sizeof *array);
     if (!(value->array = array))
         return raise_failure(call);
-    *array = (o3l_array){.data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL,
-                         .shape = tensor->shape,
-                         .strides = tensor->strides,
-                         .rank = tensor->rank,
-                         .dtype = tensor->code | (o3l_dtype)tensor->bits << 8 |
-                                  (o3l_dtype)tensor->lanes << 16,
-                         .device_type = tensor->device_type,
-                         .device_id = tensor->device_id};
+    *array = as_array(tensor);
     return admit_array(&call->frame, place, array) == O3L_OK ? 0 : raise_failure(call);
+}
+
+static const struct dl_exchange *exchange_in(PyObject *capsule)
+{
+    static const char name[] = "dlpack_exchange_api";
+    const struct dl_exchange *table =
+        PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
+    return table && table->major == 1 && table->tensor_from_object ? table : NULL;
+}
+
+o3l_array *view_through_exchange(struct python_call *call, PyObject *exchange_api, PyObject *object)
+{
+    const struct dl_exchange *exchange = exchange_in(exchange_api);
+    struct dl_tensor tensor;
+    if (!exchange || exchange->tensor_from_object(object, &tensor) != 0) {
+        PyErr_Clear(); /* No Python code has run, so this is no interrupt. */
+        return NULL;
+    }
+    /* The shape and the strides are the object's own, which another thread could change. */
+    size_t rank = (size_t)tensor.rank;
+    o3l_array *array = frame_take(&call->frame, sizeof *array + 2 * rank * sizeof(int64_t));
+    if (!array)
+        return NULL;
+    int64_t *shape = (int64_t *)(array + 1), *strides = shape + rank;
+    uint64_t dense = 1;
+    bool is_dense = true;
+    for (size_t axis = rank; axis-- > 0;) {
+        shape[axis] = tensor.shape[axis];
+        strides[axis] = tensor.strides ? tensor.strides[axis] : (int64_t)dense;
+        is_dense &= shape[axis] == 1 || strides[axis] == (int64_t)dense;
+        dense *= (uint64_t)shape[axis];
+    }
+    *array = as_array(&tensor);
+    array->shape = shape;
+    array->strides = is_dense ? NULL : strides;
+    return array;
+}
+
+/* A result on its way out, in both forms. The one that is used frees all, from any thread. */
+struct gift {
+    struct dl_versioned versioned;
+    struct dl_managed managed;
+    int64_t axes[]; /* the shape, and then the strides */
+};
+
+static void free_gift(struct gift *gift)
+{
+    platform_free(gift->managed.tensor.data);
+    free(gift);
+}
+
+static void free_versioned_gift(struct dl_versioned *self)
+{
+    free_gift(self->context);
+}
+
+static void free_managed_gift(struct dl_managed *self)
+{
+    free_gift(self->context);
+}
+
+static void free_gift_unless_taken(PyObject *capsule)
+{
+    if (PyCapsule_IsValid(capsule, "dltensor"))
+        free_managed_gift(PyCapsule_GetPointer(capsule, "dltensor"));
+}
+
+PyObject *give_through_dlpack(const o3l_array *array, PyObject *exchange_api, PyObject *from_dlpack)
+{
+    struct gift *gift = malloc(sizeof *gift + 2 * (size_t)array->rank * sizeof(int64_t));
+    if (!gift) {
+        platform_free(array->data);
+        return PyErr_NoMemory();
+    }
+    struct dl_tensor tensor = {.data = array->data,
+                               .device_type = O3L_DEVICE_CPU,
+                               .rank = array->rank,
+                               .code = (uint8_t)array->dtype,
+                               .bits = (uint8_t)(array->dtype >> 8),
+                               .lanes = 1,
+                               .shape = gift->axes,
+                               .strides = gift->axes + array->rank};
+    for (int64_t axis = array->rank - 1, dense = 1; axis >= 0; axis--) {
+        tensor.shape[axis] = array->shape[axis];
+        tensor.strides[axis] = dense;
+        dense *= array->shape[axis] ? array->shape[axis] : 1;
+    }
+    gift->versioned = (struct dl_versioned){
+        .major = 1, .context = gift, .deleter = free_versioned_gift, .tensor = tensor};
+    gift->managed = (struct dl_managed){tensor, gift, free_managed_gift};
+    const struct dl_exchange *exchange = exchange_in(exchange_api);
+    if (exchange) {
+        void *object;
+        return exchange->object_from_versioned(&gift->versioned, &object) == 0 ? object : NULL;
+    }
+    PyObject *capsule = PyCapsule_New(&gift->managed, "dltensor", free_gift_unless_taken);
+    if (!capsule) {
+        free_gift(gift);
+        return NULL;
+    }
+    PyObject *object = PyObject_CallOneArg(from_dlpack, capsule);
+    Py_DECREF(capsule);
+    return object;
 }

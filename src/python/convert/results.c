@@ -1,7 +1,9 @@
 /* An op's results as Python objects. */
 #include "convert/convert.h"
 
-#include "lookup.h"
+#include <structmember.h>
+
+#include "hooks.h"
 
 static void handle_dealloc(PyObject *self)
 {
@@ -9,6 +11,7 @@ static void handle_dealloc(PyObject *self)
     PyTypeObject *type = Py_TYPE(self);
     handle_free(object->handle);
     Py_DECREF(object->library);
+    Py_XDECREF(object->sources);
     type->tp_free(self);
     Py_DECREF(type);
 }
@@ -28,8 +31,14 @@ static PyObject *get_handle_shape(PyObject *self, void *unused)
 
 static PyGetSetDef handle_attributes[] = {{"_shape", get_handle_shape, NULL, NULL, NULL}, {0}};
 
+static PyMemberDef handle_members[] = {
+    {"sources", T_OBJECT, offsetof(struct handle_object, sources), 0, NULL},
+    {0},
+};
+
 static PyType_Slot handle_slots[] = {
     {Py_tp_getset, handle_attributes},
+    {Py_tp_members, handle_members},
     {Py_tp_doc, "Opaque state that one op returns for other ops of its library to read."},
     {Py_tp_dealloc, (void *)handle_dealloc},
     {Py_tp_repr, (void *)handle_repr},
@@ -43,18 +52,30 @@ PyType_Spec handle_type_spec = {
     .slots = handle_slots,
 };
 
+int check_result_type(PyObject *type)
+{
+    if (PyType_Check(type) && PyType_IsSubtype((PyTypeObject *)type, &PyTuple_Type))
+        return 0;
+    PyErr_SetString(PyExc_TypeError, "a result type must be a subclass of tuple");
+    return -1;
+}
+
+static PyObject *make_result_type(struct op_object *op)
+{
+    PyObject *type = call_hook(hooks_of(op)->result_type, "(O)", op), *earlier = NULL;
+    if (type && check_result_type(type) == 0 &&
+        atomic_compare_exchange_strong(&op->result_type, &earlier, type))
+        return type;
+    Py_XDECREF(type);
+    return earlier;
+}
+
 PyObject *op_result_type(struct op_object *op)
 {
-    PyObject *type = op->result_type, *earlier = NULL;
-    if (type ||
-        !(type = call_in_module("open3dlike._runtime.introspection", "result_type", "(O)", op)))
-        return type;
-    if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, &PyTuple_Type))
-        PyErr_SetString(PyExc_TypeError, "a result type must be a subclass of tuple");
-    else if (atomic_compare_exchange_strong(&op->result_type, &earlier, type))
-        return type;
-    Py_DECREF(type);
-    return earlier;
+    if (!op->result_type && op->original)
+        op = (struct op_object *)op->original;
+    PyObject *type = op->result_type;
+    return type ? type : make_result_type(op);
 }
 
 static void *take_owner(const o3l_value *value)
@@ -71,6 +92,7 @@ static PyObject *wrap_handle(const struct op_object *op, const o3l_value *value)
     if (object) {
         object->handle = take_owner(value);
         object->library = Py_NewRef(op->library);
+        object->sources = NULL;
     }
     return (PyObject *)object;
 }
@@ -110,21 +132,27 @@ static PyObject *scalar_to_python(const o3l_value *value)
 /* That of the package ml_dtypes, which JAX uses too. */
 COLD static PyObject *numpy_bfloat16(const struct python_call *call)
 {
-    return call_in_module("open3dlike._runtime.containers", "bfloat16_dtype", "(s)",
-                          call->op->schema->name);
+    return call_hook(hooks_of(call->op)->bfloat16_dtype, "(O)", call->op->caller);
 }
 
-static PyObject *array_to_python(const struct python_call *call, const o3l_value *value)
+/* Steals the ndarray, which holds a bfloat16 as its bits. */
+static PyObject *with_its_dtype(const struct python_call *call, PyObject *ndarray, o3l_dtype dtype)
 {
-    PyObject *ndarray = take_owner(value);
-    if (call->route != ROUTE_NUMPY)
-        return tensor_from_ndarray(call, ndarray, value->array->dtype);
-    if (value->array->dtype != O3L_BF16)
+    if (dtype != O3L_BF16)
         return ndarray;
     PyObject *descr = numpy_bfloat16(call);
     PyObject *view = descr ? PyObject_CallMethod(ndarray, "view", "N", descr) : NULL;
     Py_DECREF(ndarray);
     return view;
+}
+
+static PyObject *array_to_python(const struct python_call *call, const o3l_value *value)
+{
+    void *owner = take_owner(value);
+    if (call->route == ROUTE_NUMPY)
+        return with_its_dtype(call, owner, value->array->dtype);
+    const struct hooks *hooks = hooks_of(call->op);
+    return give_through_dlpack(value->array, hooks->exchange_api, hooks->from_dlpack);
 }
 
 static PyObject *result_to_python(const struct python_call *call, const o3l_value *value)
@@ -145,7 +173,7 @@ static PyObject *result_to_python(const struct python_call *call, const o3l_valu
     }
 }
 
-static PyObject *copy_to_tensor(const struct python_call *call, const o3l_array *array)
+static PyObject *copy_to_numpy(const struct python_call *call, const o3l_array *array)
 {
     npy_intp strides[O3L_MAX_RANK];
     for (int axis = 0; array->strides && axis < array->rank; axis++)
@@ -155,14 +183,14 @@ static PyObject *copy_to_tensor(const struct python_call *call, const o3l_array 
         (npy_intp *)array->shape, array->strides ? strides : NULL, array->data, 0, NULL);
     PyObject *copy = view ? PyArray_NewCopy((PyArrayObject *)view, NPY_CORDER) : NULL;
     Py_XDECREF(view);
-    return copy ? tensor_from_ndarray(call, copy, array->dtype) : NULL;
+    return copy ? with_its_dtype(call, copy, array->dtype) : NULL;
 }
 
 PyObject *argument_to_python(const struct python_call *call, const o3l_value *value)
 {
     switch (value->kind) {
     case O3L_KIND_ARRAY:
-        return copy_to_tensor(call, value->array);
+        return copy_to_numpy(call, value->array);
     case O3L_KIND_DTYPE:
         return PyUnicode_FromString(dtype_name(value->dtype));
     case O3L_KIND_LIST:
@@ -180,14 +208,8 @@ PyObject *convert_results(struct python_call *call)
         return fill(call, PyList_New(count), call->frame.results, result_to_python);
     if (count < 2)
         return count ? result_to_python(call, call->frame.results[0]) : Py_NewRef(Py_None);
-    /* As tuple.__new__ would, without the Python __new__ of the named tuple. */
     PyObject *type = op_result_type(op);
-    PyObject *items =
-        type ? fill(call, PyTuple_New(count), call->frame.results, result_to_python) : NULL;
-    PyObject *arguments = items ? PyTuple_Pack(1, items) : NULL;
-    PyObject *result =
-        arguments ? PyTuple_Type.tp_new((PyTypeObject *)type, arguments, NULL) : NULL;
-    Py_XDECREF(arguments);
-    Py_XDECREF(items);
-    return result;
+    return type ? fill(call, new_named_tuple((PyTypeObject *)type, count), call->frame.results,
+                       result_to_python)
+                : NULL;
 }

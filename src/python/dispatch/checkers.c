@@ -6,6 +6,7 @@
 
 #include <structmember.h>
 
+#include "hooks.h"
 #include "lookup.h"
 
 enum { ANSWER_BITS = 2, ANSWER_MASK = (1 << ANSWER_BITS) - 1 };
@@ -41,15 +42,15 @@ static uint64_t cache_key(uint32_t tag, uint32_t epoch)
 }
 
 /* `classes` is NULL for any. */
-COLD static match_type classify(struct type_cache *cache, PyObject *classes, PyTypeObject *type,
-                                uint32_t epoch)
+COLD static match_type classify(const struct module_state *state, struct type_cache *cache,
+                                PyObject *classes, PyTypeObject *type, uint32_t epoch)
 {
     /* A class gets its tag when an attribute is first looked up. */
     if (has_attribute((PyObject *)type, "__init__") < 0)
         return MATCH_FAILED;
     uint32_t tag = type->tp_version_tag;
-    PyObject *answer = call_in_module("open3dlike.dispatch", "_classify", "(OO)", type,
-                                      classes ? classes : (PyObject *)&PyBaseObject_Type);
+    PyObject *answer = call_hook(state->hooks.classify, "(OO)", type,
+                                 classes ? classes : (PyObject *)&PyBaseObject_Type);
     long match = answer ? PyLong_AsLong(answer) : MATCH_FAILED;
     Py_XDECREF(answer);
     if (match != MATCH_FAILED && tag)
@@ -57,8 +58,8 @@ COLD static match_type classify(struct type_cache *cache, PyObject *classes, PyT
     return (match_type)match;
 }
 
-static inline match_type check_type(struct type_cache *cache, PyObject *classes, PyTypeObject *type,
-                                    uint32_t epoch)
+static inline match_type check_type(const struct module_state *state, struct type_cache *cache,
+                                    PyObject *classes, PyTypeObject *type, uint32_t epoch)
 {
     uint32_t tag = type->tp_version_tag;
     uint64_t entry =
@@ -66,14 +67,15 @@ static inline match_type check_type(struct type_cache *cache, PyObject *classes,
     if (tag && (entry & ~(uint64_t)ANSWER_MASK) == cache_key(tag, epoch))
         return (match_type)(entry & ANSWER_MASK);
     Py_INCREF(type);
-    match_type match = classify(cache, classes, type, epoch);
+    match_type match = classify(state, cache, classes, type, epoch);
     Py_DECREF(type);
     return match;
 }
 
 match_type check_dispatchable(const struct module_state *state, PyObject *value, uint32_t epoch)
 {
-    return check_type((struct type_cache *)&state->dispatchable, NULL, Py_TYPE(value), epoch);
+    return check_type(state, (struct type_cache *)&state->dispatchable, NULL, Py_TYPE(value),
+                      epoch);
 }
 
 static struct checker *part(const struct checker *checker, Py_ssize_t place)
@@ -124,7 +126,7 @@ static match_type check_signature(const struct checker *checker, PyObject *value
 match_type check_value(struct checker *checker, PyObject *value, uint32_t epoch)
 {
     if (checker->kind == CHECK_INSTANCE)
-        return check_type(&checker->cache, checker->parts, Py_TYPE(value), epoch);
+        return check_type(checker->state, &checker->cache, checker->parts, Py_TYPE(value), epoch);
     if (Py_EnterRecursiveCall(" while checking a type"))
         return MATCH_FAILED;
     match_type match = checker->kind == CHECK_LIST    ? check_list(checker, value, epoch)

@@ -3,6 +3,7 @@
 
 #include <structmember.h>
 
+#include "hooks.h"
 #include "lookup.h"
 
 /* Where a call has the argument that one checker looks at. */
@@ -79,8 +80,8 @@ static int choose_target(PyObject *self, PyObject *targets, struct arguments giv
         if (match != MATCH_DISPATCHABLE)
             continue;
         if (*chosen && *chosen != target->function) {
-            Py_XDECREF(call_in_module("open3dlike.dispatch", "_raise_ambiguity", "(OOO)", self,
-                                      *chosen, target->function));
+            Py_XDECREF(call_hook(hooks_of(self)->raise_ambiguity, "(OOO)", self, *chosen,
+                                 target->function));
             return -1;
         }
         *chosen = target->function;
@@ -122,13 +123,13 @@ PyObject *dispatcher_register(PyObject *self, PyObject *args, PyObject *types)
     PyObject *function = Py_None;
     if (!PyArg_UnpackTuple(args, "register", 0, 1, &function))
         return NULL;
-    return call_in_module("open3dlike.dispatch", "_register", "(OON)", self, function,
-                          types ? Py_NewRef(types) : PyDict_New());
+    return call_hook(hooks_of(self)->register_target, "(OON)", self, function,
+                     types ? Py_NewRef(types) : PyDict_New());
 }
 
 PyObject *dispatcher_unregister(PyObject *self, PyObject *function)
 {
-    return call_in_module("open3dlike.dispatch", "_unregister", "(OO)", self, function);
+    return call_hook(hooks_of(self)->unregister_target, "(OO)", self, function);
 }
 
 PyObject *dispatcher_get_targets(PyObject *self, void *unused)

@@ -21,6 +21,7 @@ void frame_start(struct frame *frame, const o3l_schema *schema, const struct emb
     frame->caller.in_task = false;
     frame->helpers = NULL;
     frame->schema = schema;
+    frame->name = schema->name;
     frame->embedder = embedder;
     frame->context = context;
     arena_start_in(&frame->memory, frame->first_memory, sizeof frame->first_memory);

@@ -8,4 +8,10 @@
  * promise more, and then kill the process that touched it. */
 bool memory_could_hold(const o3l_call *call, int64_t bytes);
 
+/* An embedder's `allocate` and `shrink` for arrays in plain memory, which platform_free releases.
+ */
+struct product;
+bool plain_allocate(void *context, struct product *product);
+bool plain_shrink(void *context, struct product *product);
+
 #endif

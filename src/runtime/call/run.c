@@ -1,5 +1,6 @@
 /* Calls from C: the embedder whose arrays are the caller's buffers, or else plain memory. */
 #include "call/call.h"
+#include "call/memory.h"
 #include "check/predict.h"
 #include "platform/platform.h"
 
@@ -27,24 +28,12 @@ static bool allocate(void *context, struct product *product)
     if (call->source)
         array->data =
             call->source(call->context, product->result, array, is_final(&call->frame, product));
-    if (array->data)
-        return true;
-    array->data = platform_allocate((size_t)(array->size * o3l_item_bytes(array->dtype)));
-    product->owner = array->data;
-    return array->data != NULL;
+    return array->data || plain_allocate(context, product);
 }
 
 static bool shrink(void *context, struct product *product)
 {
-    (void)context;
-    o3l_array *array = &product->array;
-    if (!product->owner)
-        return true;
-    void *moved =
-        platform_shrink(array->data, (size_t)(array->size * o3l_item_bytes(array->dtype)));
-    if (moved)
-        product->owner = array->data = moved;
-    return moved != NULL;
+    return !product->owner || plain_shrink(context, product);
 }
 
 static int watch(void *context, int64_t done, int64_t total)

@@ -8,7 +8,7 @@ int frame_fail(struct frame *frame, int status, const char *format, ...)
     if (!atomic_compare_exchange_strong(&frame->status, &earlier, status))
         return earlier;
     struct text message = {.data = frame->message, .capacity = sizeof frame->message};
-    text_add(&message, "%s: ", frame->schema->name);
+    text_add(&message, "%s: ", frame->name);
     va_list values;
     va_start(values, format);
     text_add_list(&message, format, values);

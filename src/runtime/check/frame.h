@@ -61,6 +61,7 @@ struct frame {
     struct worker caller;
     struct worker *helpers;
     const o3l_schema *schema;
+    const char *name; /* begins each message: the op's, unless a host puts its caller's here */
     const struct embedder *embedder;
     void *context;
     struct arena memory; /* lasts until frame_finish */

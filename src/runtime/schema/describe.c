@@ -177,14 +177,17 @@ static void add_parameters(struct text *json, const o3l_schema *op, const char *
 
 static void add_gradients(struct text *json, const o3l_schema *op)
 {
-    static const char *const sources[] = {"argument", "result", "size", "gradient"};
+    static const char *const sources[] = {"argument", "result", "size", "gradient", "choice"};
     text_add(json, "\"gradients\":[");
     for (const struct gradient *gradient = op->gradients; gradient; gradient = gradient->next) {
         text_add(json, "{\"argument\":\"%s\",\"op\":\"%s\",\"result\":%d,\"inputs\":[",
                  gradient->argument, gradient->op, gradient->result);
-        for (const struct gradient_input *input = gradient->inputs; input; input = input->next)
-            text_add(json, "{\"parameter\":\"%s\",\"source\":\"%s\",\"name\":\"%s\"}%s",
-                     input->parameter, sources[input->source], input->name, input->next ? "," : "");
+        for (const struct gradient_input *input = gradient->inputs; input; input = input->next) {
+            text_add(json, "{");
+            add_field(json, "name", input->name);
+            text_add(json, "\"parameter\":\"%s\",\"source\":\"%s\"}%s", input->parameter,
+                     sources[input->source], input->next ? "," : "");
+        }
         text_add(json, "]}%s", gradient->next ? "," : "");
     }
     text_add(json, "]");
@@ -214,6 +217,17 @@ static void add_size_bounds(struct text *json, const o3l_schema *op)
         add_field(json, "condition", each->condition.text);
         text_add(json, "\"size\":\"%s\"}%s", op->sizes[each->size].name, each->next ? "," : "");
     }
+    text_add(json, "],");
+}
+
+static void add_constants(struct text *json, const o3l_schema *op)
+{
+    const char *comma = "";
+    text_add(json, "\"constants\":[");
+    for (int i = 0; i < op->result_count; i++)
+        for (uint64_t set = op->results[i].constant_in; set; set &= set - 1, comma = ",")
+            text_add(json, "%s[\"%s\",\"%s\"]", comma, op->results[i].name,
+                     op->arguments[__builtin_ctzll(set)].name);
     text_add(json, "],");
 }
 
@@ -263,6 +277,7 @@ static void add_schema(struct text *json, const void *schema)
     add_field(json, "family", op->family);
     add_argument_set(json, op, "linear", op->linear);
     add_argument_set(json, op, "reduces", op->reduces);
+    add_constants(json, op);
     add_promotions(json, op);
     add_size_bounds(json, op);
     add_clauses(json, op);

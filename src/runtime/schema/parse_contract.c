@@ -75,6 +75,11 @@ static void parse_gradient_input(struct parser *parser, struct gradient_input *i
     const o3l_schema *schema = parser->schema;
     input->parameter = read_name(parser, "an argument of the gradient op");
     expect(parser, "=");
+    if (peek_string(parser)) {
+        input->name = read_string(parser);
+        input->source = FROM_CHOICE;
+        return;
+    }
     bool is_gradient = accept(parser, "grad");
     if (is_gradient)
         expect(parser, "(");
@@ -115,6 +120,28 @@ static void parse_tensor_arguments(struct parser *parser, uint64_t *set)
     do
         *set |= (uint64_t)1 << read_tensor_argument(parser);
     while (accept(parser, ","));
+}
+
+/* constant result in argument, ... */
+static void parse_constant(struct parser *parser)
+{
+    o3l_schema *schema = parser->schema;
+    const char *where = here(parser), *name = read_name(parser, "a result");
+    int result = find_parameter(schema->results, schema->result_count, name);
+    mention(parser, where, true);
+    if (result == NOWHERE)
+        fail_at(parser, where, "expected the name of a result");
+    expect(parser, "in");
+    do {
+        where = here(parser);
+        name = read_name(parser, "an argument");
+        int argument = find_parameter(schema->arguments, schema->argument_count, name);
+        mention(parser, where, false);
+        if (argument == NOWHERE)
+            fail_at(parser, where, "expected the name of an argument");
+        else if (result != NOWHERE)
+            schema->results[result].constant_in |= (uint64_t)1 << argument;
+    } while (accept(parser, ","));
 }
 
 /* promote argument: dtypes -> dtype if condition */
@@ -242,6 +269,8 @@ void parse_contract(struct parser *parser)
             parse_tensor_arguments(parser, &schema->linear);
         else if (accept_keyword(parser, clause, "reduces"))
             parse_tensor_arguments(parser, &schema->reduces);
+        else if (accept_keyword(parser, clause, "constant"))
+            parse_constant(parser);
         else if (accept_keyword(parser, clause, "internal"))
             schema->internal = true;
         else if (accept_keyword(parser, clause, "linear_time"))

@@ -116,6 +116,7 @@ struct parameter {
     int64_t list_length;            /* 0 for any */
     const o3l_value *default_value; /* NULL if required */
     struct rule rule;
+    uint64_t constant_in; /* of a result: one bit for each argument by which its derivative is 0 */
     o3l_parameter for_hosts;
 };
 
@@ -151,7 +152,7 @@ struct promotion {
     struct formula condition;
 };
 
-enum source { FROM_ARGUMENT, FROM_RESULT, FROM_SIZE, FROM_GRADIENT };
+enum source { FROM_ARGUMENT, FROM_RESULT, FROM_SIZE, FROM_GRADIENT, FROM_CHOICE };
 
 struct gradient_input {
     const struct gradient_input *next;

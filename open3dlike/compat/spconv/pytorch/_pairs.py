@@ -1,5 +1,6 @@
 """What convolutions and pooling share: a kernel that moves over the grid, and its pairs."""
 
+import functools
 import operator
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from open3dlike import OpError
+import open3dlike
 from open3dlike.compat._torch import ops
 from open3dlike.compat.spconv.core import ConvAlgo
 from open3dlike.compat.spconv.pytorch.core import IndiceData, Pairs, SparseConvTensor, _require
@@ -25,6 +26,11 @@ def sizes_of(name: str, value: Size, ndim: int, least: int) -> list[int]:
     return sizes
 
 
+@functools.cache
+def _grid_pairs_for(caller: str) -> Any:
+    return vars(open3dlike.ops)["_internal"].grid_pairs.named(caller)
+
+
 def find_pairs(
     caller: str, x: SparseConvTensor, kind: str, out_shape: list[int], *kernel: list[int]
 ) -> IndiceData:
@@ -35,17 +41,15 @@ def find_pairs(
         raise ValueError(
             f"{caller}: spatial_shape {shape} gives the empty output shape {out_shape}"
         )
-    try:
-        # A later layer may reuse the pairs and save them for its backward pass.
-        with torch.inference_mode(False):
-            out_indices, *pairs = ops.grid_pairs(
-                x.indices.cpu(),
-                *torch.tensor([shape, out_shape, *kernel], device="cpu"),
-                int(x.batch_size),
-                kind,
-            )
-    except OpError as error:
-        raise ValueError(f"{caller}: {str(error).removeprefix('grid_pairs: ')}") from None
+    grid_pairs = ops.grid_pairs if torch.compiler.is_compiling() else _grid_pairs_for(caller)
+    # A later layer may reuse the pairs and save them for its backward pass.
+    with torch.inference_mode(False):
+        out_indices, *pairs = grid_pairs(
+            x.indices.cpu(),
+            *torch.tensor([shape, out_shape, *kernel], device="cpu"),
+            int(x.batch_size),
+            kind,
+        )
     out_indices = x.indices if is_subm else out_indices.to(x.indices.device)
     size, stride, padding, dilation = kernel
     return IndiceData(
