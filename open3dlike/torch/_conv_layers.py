@@ -117,6 +117,7 @@ class ContinuousConv(_Convolution):
         "L1", "L2", or with a single extent also "Linf".
     window_function
         Gives the importance of each pair from its distance over the radius, squared for "L2".
+        It may be a module with weights of its own, which are then trained too.
     use_dense_layer_for_center
         Add a linear map of each point's own features. Outputs and inputs must be as many.
     dtype
@@ -189,7 +190,7 @@ class ContinuousConv(_Convolution):
             index, row_splits = user_neighbors_index, user_neighbors_row_splits
             importance = user_neighbors_importance
         else:
-            reach = extents if isinstance(extents, _NUMBERS) else widths.detach()
+            reach = extents if isinstance(extents, _NUMBERS) else widths
             importance = self._search(inp_positions, out_positions, reach)
             index, row_splits, _ = self.nns
         features: Tensor = ops.continuous_conv(
@@ -225,13 +226,16 @@ class ContinuousConv(_Convolution):
                 f"extents has invalid shape {list(radii.shape)}; a search needs at most one axis"
             )
         if isinstance(radii, Tensor) and radii.numel() != 1:
-            self.nns = self.radius_search(inp_positions, out_positions, radii)
-            distances = self.nns.neighbors_distance
+            found = self.radius_search(inp_positions, out_positions, radii)
+            distances = found.neighbors_distance
         else:
             radius = radii.reshape(()) if isinstance(radii, Tensor) else radii
-            self.nns = self.fixed_radius_search(inp_positions, out_positions, radius)
+            reach = radius.detach() if isinstance(radius, Tensor) else radius
+            found = self.fixed_radius_search(inp_positions, out_positions, reach)
             scale = radius * radius if self.radius_search_metric == "L2" else radius
-            distances = self.nns.neighbors_distance / scale
+            distances = found.neighbors_distance / scale
+        # Without its graph, which could be neither copied nor pickled with the layer.
+        self.nns = type(found)(*found[:2], found.neighbors_distance.detach())
         return None if self.window_function is None else self.window_function(distances)
 
 

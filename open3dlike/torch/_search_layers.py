@@ -141,7 +141,7 @@ class VoxelPooling(torch.nn.Module):
         self.feature_fn = feature_fn
 
     def forward(self, positions: Tensor, features: Tensor, voxel_size: float | Tensor) -> Any:
-        """Gradients pass through the pooled features, which keep a floating-point dtype."""
+        """The pooled features keep a floating-point dtype."""
         pooled = ops.voxel_pooling(
             positions, features, voxel_size, self.position_fn, self.feature_fn
         )

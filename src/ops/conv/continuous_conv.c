@@ -1,4 +1,4 @@
-/* The continuous convolution and its two gradients. */
+/* The continuous convolution and the gradients of its filters and features. */
 #include "passes.h"
 #include "shared_docs.h"
 
@@ -47,7 +47,11 @@ const o3l_op continuous_conv_op = {
                 "gradient filters: "
                 "continuous_conv_backprop_filter(out_features_gradient=grad(out))\n"
                 "gradient inp_features: "
-                "continuous_conv_backprop_input(out_features_gradient=grad(out))\n",
+                "continuous_conv_backprop_input(out_features_gradient=grad(out))\n"
+                "gradient neighbors_importance, inp_importance: "
+                "continuous_conv_backprop_importance(out_features_gradient=grad(out))\n"
+                "gradient out_positions, extents, offset, inp_positions: "
+                "continuous_conv_backprop_geometry(out_features_gradient=grad(out))\n",
     .doc = "Convolve features at any positions with a filter that is interpolated between "
            "cells.\n"
            "\n"

@@ -1,4 +1,4 @@
-/* The transposed continuous convolution and its two gradients. */
+/* The transposed continuous convolution and the gradients of its filters and features. */
 #include "passes.h"
 #include "shared_docs.h"
 
@@ -56,7 +56,11 @@ const o3l_op continuous_conv_transpose_op = {
                 "gradient filters: "
                 "continuous_conv_transpose_backprop_filter(out_features_gradient=grad(out))\n"
                 "gradient inp_features: "
-                "continuous_conv_transpose_backprop_input(out_features_gradient=grad(out))\n",
+                "continuous_conv_transpose_backprop_input(out_features_gradient=grad(out))\n"
+                "gradient neighbors_importance, out_importance, inp_neighbors_importance_sum: "
+                "continuous_conv_transpose_backprop_importance(out_features_gradient=grad(out))\n"
+                "gradient out_positions, extents, offset, inp_positions: "
+                "continuous_conv_transpose_backprop_geometry(out_features_gradient=grad(out))\n",
     .doc = "The transpose of continuous_conv, whose filter sits on each input point.\n"
            "\n"
            "Each pair adds its input's features, times the filter's value at the output's "

@@ -1,4 +1,4 @@
-/* The sparse convolution and its two gradients. */
+/* The sparse convolution and the gradients of its filters and features. */
 #include "passes.h"
 #include "shared_docs.h"
 
@@ -38,7 +38,9 @@ const o3l_op sparse_conv_op = {
                 "linear filters, inp_features\n"
                 "gradient filters: sparse_conv_backprop_filter(out_features_gradient=grad(out))\n"
                 "gradient inp_features: "
-                "sparse_conv_backprop_input(out_features_gradient=grad(out))\n",
+                "sparse_conv_backprop_input(out_features_gradient=grad(out))\n"
+                "gradient neighbors_importance, inp_importance: "
+                "sparse_conv_backprop_importance(out_features_gradient=grad(out))\n",
     .doc = "Convolve features over a list of pairs that each name a kernel cell.\n"
            "\n"
            "Each pair adds its input's features, times the matrix of its cell, to its output.\n"

@@ -1,4 +1,4 @@
-/* The transposed sparse convolution and its two gradients. */
+/* The transposed sparse convolution and the gradients of its filters and features. */
 #include "passes.h"
 #include "shared_docs.h"
 
@@ -45,7 +45,9 @@ const o3l_op sparse_conv_transpose_op = {
                 "gradient filters: "
                 "sparse_conv_transpose_backprop_filter(out_features_gradient=grad(out))\n"
                 "gradient inp_features: "
-                "sparse_conv_transpose_backprop_input(out_features_gradient=grad(out))\n",
+                "sparse_conv_transpose_backprop_input(out_features_gradient=grad(out))\n"
+                "gradient neighbors_importance, out_importance, inp_neighbors_importance_sum: "
+                "sparse_conv_transpose_backprop_importance(out_features_gradient=grad(out))\n",
     .doc = "The transpose of sparse_conv, which spreads each input over its outputs.\n"
            "\n"
            "The sum is that of sparse_conv, with no mirroring of the kernel. It differs in "

@@ -1,3 +1,3 @@
 #define VOXEL_OPS(op)                                                                              \
-    op(generate_voxels) op(subsample) op(subsample_batch) op(voxel_pooling) op(voxel_pooling_grad) \
-        op(voxel_pooling_positions_grad) op(voxel_sample) op(voxelize)
+    op(generate_voxels) op(subsample) op(subsample_batch) op(subsample_grad) op(voxel_pooling)     \
+        op(voxel_pooling_grad) op(voxel_pooling_positions_grad) op(voxel_sample) op(voxelize)

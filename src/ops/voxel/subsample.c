@@ -1,4 +1,5 @@
-/* The two ops behind contrib.subsample and contrib.subsample_batch. */
+/* The two ops behind contrib.subsample and contrib.subsample_batch, and their gradient. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 O3L_NAMES(subsample, (points, features, classes, sampleDl, verbose), (points, features, classes));
 O3L_NAMES(subsample_batch, (points, batches, features, classes, sampleDl, method, max_p, verbose),
           (points, batches, features, classes));
+O3L_NAMES(subsample_grad, (points, gradient, sampleDl, batches, max_p), (out));
 O3L_CHOICES(method, METHOD_BARYCENTERS);
 
 /* So many cells from the origin, a float tells a point's place only to an eighth of a cell. */
@@ -143,7 +145,7 @@ static int output_features(o3l_call *call, const struct subsampling *subsampling
                                                      .results = means->data});
 }
 
-static int subsample_items(o3l_call *call, struct subsampling *subsampling)
+static int group_items(o3l_call *call, struct subsampling *subsampling)
 {
     const o3l_array *points = subsampling->points;
     struct grouping *grouping = &subsampling->grouping;
@@ -157,8 +159,16 @@ static int subsample_items(o3l_call *call, struct subsampling *subsampling)
     if (set_cell_size(call, &subsampling->grid, subsampling->size) ||
         !(grouping->cells = o3l_scratch(call, points->size, sizeof(int32_t))) ||
         for_each_segment(call, &grouping->items, POINTS_PER_TASK, assign_item_cells, subsampling) ||
-        group_points(call, grouping) || list_voxel_members(call, grouping) ||
-        keep_first_voxels(call, grouping, subsampling->limit))
+        group_points(call, grouping) || list_voxel_members(call, grouping))
+        return O3L_FAILED;
+    return keep_first_voxels(call, grouping, subsampling->limit);
+}
+
+static int subsample_items(o3l_call *call, struct subsampling *subsampling)
+{
+    const o3l_array *points = subsampling->points;
+    struct grouping *grouping = &subsampling->grouping;
+    if (group_items(call, subsampling) != O3L_OK)
         return O3L_FAILED;
     o3l_array *means = output_rows_like(call, subsampling->points_result, points->dtype, points,
                                         grouping->voxels.count);
@@ -188,25 +198,38 @@ static int subsample(o3l_call *call)
     return subsample_items(call, &subsampling);
 }
 
+/* In scratch memory, or NULL on failure. */
+static int64_t *splits_of_lengths(o3l_call *call, const o3l_array *lengths, int64_t count)
+{
+    int64_t *splits = o3l_scratch(call, lengths->size + 1, sizeof *splits);
+    if (!splits)
+        return NULL;
+    splits[0] = 0;
+    for (int64_t i = 0; i < lengths->size; i++)
+        splits[i + 1] = splits[i] + clamped(integer_at(lengths, i), 0, count - splits[i]);
+    return splits;
+}
+
+static int64_t limit_of(const o3l_value *max_p)
+{
+    return max_p->integer < 1 ? INT64_MAX : max_p->integer;
+}
+
 static int subsample_batch(o3l_call *call)
 {
     struct subsample_batch_args args = subsample_batch_args(call);
     const o3l_array *lengths = args.batches->array;
-    int64_t count = args.points->array->shape[0];
-    int64_t *splits = o3l_scratch(call, lengths->size + 1, sizeof *splits);
+    int64_t *splits = splits_of_lengths(call, lengths, args.points->array->shape[0]);
     o3l_array *new_lengths =
         o3l_output_1d(call, O3L_RESULT(subsample_batch, batches), lengths->dtype, lengths->size);
     if (!splits || !new_lengths)
         return O3L_FAILED;
-    splits[0] = 0;
-    for (int64_t i = 0; i < lengths->size; i++)
-        splits[i + 1] = splits[i] + clamped(integer_at(lengths, i), 0, count - splits[i]);
     struct subsampling subsampling = {
         .points = args.points->array,
         .features = args.features->array,
         .classes = args.classes->array,
         .size = args.sampleDl,
-        .limit = args.max_p->integer < 1 ? INT64_MAX : args.max_p->integer,
+        .limit = limit_of(args.max_p),
         .points_result = O3L_RESULT(subsample_batch, points),
         .features_result = O3L_RESULT(subsample_batch, features),
         .classes_result = O3L_RESULT(subsample_batch, classes),
@@ -225,6 +248,32 @@ static int subsample_batch(o3l_call *call)
     return O3L_OK;
 }
 
+static int subsample_grad(o3l_call *call)
+{
+    struct subsample_grad_args args = subsample_grad_args(call);
+    const o3l_array *lengths = args.batches->array, *gradient = args.gradient->array;
+    int64_t count = args.points->array->shape[0];
+    struct segments items = {1, (int64_t[]){0, count}, NULL};
+    if (lengths)
+        items = (struct segments){lengths->size, splits_of_lengths(call, lengths, count), NULL};
+    struct subsampling subsampling = {.points = args.points->array,
+                                      .size = args.sampleDl,
+                                      .limit = limit_of(args.max_p),
+                                      .grouping.items = items};
+    o3l_array *out =
+        output_rows_like(call, O3L_RESULT(subsample_grad, out), gradient->dtype, gradient, count);
+    if (!items.splits || !out || group_items(call, &subsampling))
+        return O3L_FAILED;
+    struct reduction backward = {
+        subsampling.grouping.voxels, REDUCE_MEAN,         gradient->dtype,
+        gradient->shape[1],          .values = out->data, .results = gradient->data};
+    if (gradient->shape[0] != backward.segments.count)
+        return o3l_fail(call, O3L_BAD_VALUE,
+                        "gradient must have a row for each of the %" PRId64 " cells, got %" PRId64,
+                        backward.segments.count, gradient->shape[0]);
+    return spread_to_all_rows(call, &backward, count);
+}
+
 #define SUBSAMPLE_CONTRACT                                                                         \
     "T: f32 | f64\n"                                                                               \
     "F: f32 | f64\n"                                                                               \
@@ -236,6 +285,8 @@ static int subsample_batch(o3l_call *call)
     "-> features: F[M, C]\n"                                                                       \
     "-> classes: K[M]\n"                                                                           \
     "bound M <= N\n"                                                                               \
+    "gradient points: subsample_grad(gradient=grad(points))\n"                                     \
+    "gradient features: subsample_grad(gradient=grad(features))\n"                                 \
     "internal\n"
 #define SUBSAMPLE_DOC                                                                              \
     "@param points The points.\n"                                                                  \
@@ -283,4 +334,29 @@ const o3l_op subsample_batch_op = {
     .run = subsample_batch,
     .names = subsample_batch_names,
     .choices = {method_choices},
+};
+
+const o3l_op subsample_grad_op = {
+    .signature = "open3dlike::subsample_grad(Tensor points, Tensor gradient, float sampleDl=0.1, "
+                 "Tensor? batches=None, int max_p=0) -> Tensor",
+    .contract = "T: f32 | f64\n"
+                "G: f32 | f64\n"
+                "points: T[N, 3] finite\n"
+                "gradient: G[M, C]\n"
+                "sampleDl: T finite > 0\n"
+                "batches: i32 | i64 [B] >= 0 sum N\n" GROUPING_LIMIT "-> out: G[N, C]\n"
+                "internal\n",
+    .doc = "The gradient of the points or of the features of subsample and subsample_batch.\n"
+           "@param points The points that it was given.\n"
+           "@param gradient The gradient of the mean points, or of the mean features.\n"
+           "@param sampleDl As it was given.\n"
+           "@param batches As they were given.\n"
+           "@param max_p As it was given.\n"
+           "@return out A row for each point.\n"
+           "@example\n"
+           ">>> from open3dlike import ops\n"
+           ">>> ops._internal.subsample_grad([[0.25, 0, 0], [0.75, 0, 0]], [[3.0]], 1).tolist()\n"
+           "[[1.5], [1.5]]\n",
+    .run = subsample_grad,
+    .names = subsample_grad_names,
 };

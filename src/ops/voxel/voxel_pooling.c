@@ -360,16 +360,19 @@ const o3l_op voxel_pooling_op = {
                  "voxel_size, str position_fn='average', str feature_fn='average', bool "
                  "debug=False, *, str nan_policy='raise') -> (Tensor pooled_positions, Tensor "
                  "pooled_features)",
-    .contract = "T: f32 | f64\n"
-                "F: i32 | i64 | f32 | f64\n" POOLING_CONTRACT GROUPING_LIMIT
-                "promote features: bool | u8 | i8 | u16 | i16 | u32 | u64 -> f64 "
-                "if feature_fn == 'average'\n"
-                "-> pooled_positions: T[*M, 3]\n"
-                "-> pooled_features: F[M, ...] if given(features) else [M, 0]\n"
-                "bound M <= N\n"
-                "gradient features: voxel_pooling_grad(pooled_positions=pooled_positions, "
-                "pooled_features_gradient=grad(pooled_features))\n"
-                "reduces features\n",
+    .contract =
+        "T: f32 | f64\n"
+        "F: i32 | i64 | f32 | f64\n" POOLING_CONTRACT GROUPING_LIMIT
+        "promote features: bool | u8 | i8 | u16 | i16 | u32 | u64 -> f64 "
+        "if feature_fn == 'average'\n"
+        "-> pooled_positions: T[*M, 3]\n"
+        "-> pooled_features: F[M, ...] if given(features) else [M, 0]\n"
+        "bound M <= N\n"
+        "gradient features: voxel_pooling_grad(pooled_positions=pooled_positions, "
+        "pooled_features_gradient=grad(pooled_features))\n"
+        "gradient positions: voxel_pooling_positions_grad(pooled_positions=pooled_positions, "
+        "pooled_positions_gradient=grad(pooled_positions))\n"
+        "reduces features\n",
     .doc =
         "Merge the points of each grid cell into one, with their features.\n"
         "\n"

@@ -16,5 +16,6 @@ def results(dtype):
     voxels = ops.voxel_sample(points, 3, pick="random")
     yield from voxels
     yield from ops.sparse_conv_neighbors(voxels.coords, 3)
-    yield contrib.subsample(some, sampleDl=5)
+    yield (means := contrib.subsample(some, sampleDl=5))
+    yield ops._internal.subsample_grad(some, means, 5)
     yield from ops._internal.generate_voxels(some, [2] * 3, [0] * 3, [55] * 3, 20000, 4, True)
