@@ -24,8 +24,8 @@ def by_index(rows: Tensor, index: Tensor, size: int, reduce: str) -> tuple[Tenso
 def by_splits(rows: Tensor, splits: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
     """The splits must ascend from the first row to the last. Only our op checks that."""
     if not suits_our_ops(rows):
-        index = torch.repeat_interleave(splits.diff(), output_size=len(rows))
-        return _with_pytorch(rows, index, len(splits) - 1, reduce)
+        index = torch.repeat_interleave(splits.diff(), output_size=rows.shape[0])
+        return _with_pytorch(rows, index, splits.shape[0] - 1, reduce)
     values, arg = ops.segment_reduce(rows, splits, reduce, lenient=True)
     return values, arg
 
@@ -35,11 +35,11 @@ def _with_pytorch(rows: Tensor, index: Tensor, size: int, reduce: str) -> tuple[
     least_dtype = torch.float32 if rows.is_floating_point() else torch.int32
     rows, index = rows.to(torch.promote_types(rows.dtype, least_dtype)), index.long()
     shape, column = (size, *rows.shape[1:]), (-1, *[1] * (rows.ndim - 1))
-    if reduce in ("min", "max") and len(rows):
-        places = torch.arange(len(rows), device=rows.device).reshape(column)
+    if reduce in ("min", "max") and rows.shape[0]:
+        places = torch.arange(rows.shape[0], device=rows.device).reshape(column)
         arg = _winners(rows.detach(), index.reshape(column).expand_as(rows), places, shape, reduce)
-        values = rows.gather(0, arg.clamp(max=len(rows) - 1))
-        return values.masked_fill(arg == len(rows), 0), arg
+        values = rows.gather(0, arg.clamp(max=rows.shape[0] - 1))
+        return values.masked_fill(arg == rows.shape[0], 0), arg
     sums = rows.new_zeros(shape).index_add_(0, index, rows)
     if reduce == "mean":
         counts = index.new_zeros(size).index_add_(0, index, torch.ones_like(index))
@@ -58,5 +58,5 @@ def _winners(
     wins = rows == best.gather(0, index)
     if rows.is_floating_point():
         wins &= rows != loser
-    candidates = torch.where(wins, places, len(rows))
-    return index.new_full(shape, len(rows)).scatter_reduce_(0, index, candidates, "amin")
+    candidates = torch.where(wins, places, rows.shape[0])
+    return index.new_full(shape, rows.shape[0]).scatter_reduce_(0, index, candidates, "amin")

@@ -27,8 +27,8 @@ struct walker {
     double ratio;  /* a little under the root of the threshold */
     int32_t *list; /* NULL to remove boxes at once */
     int64_t listed, slender_work, work;
-    int64_t wasted_clips; /* less a credit for each that was not */
-    bool sifts;           /* Set for good once many clips were wasted. */
+    int64_t wasted_clips; /* in this walk, less a credit for each that was not */
+    bool sifts;           /* Set for good once a walk has wasted many. */
     struct pairs pairs;
 };
 
@@ -102,11 +102,13 @@ struct kept {
     struct bounds centres; /* Twice their centres must be in here. */
     double size, least_size, most_size;
     int32_t position;
-    bool is_slender, is_moderate; /* The second: no product of its numbers overflows or vanishes. */
+    bool is_slender, sifts;
 };
 
-ALWAYS_INLINE struct kept kept_at(const struct box_tree *tree, double ratio, int32_t position)
+ALWAYS_INLINE struct kept kept_at(const struct walker *walker, int32_t position)
 {
+    const struct box_tree *tree = walker->tree;
+    double ratio = walker->ratio;
     const double *key = tree->forest.columns + position;
     int64_t stride = tree->forest.stride;
     struct bounds own = {key[X_LOW * stride], key[Y_LOW * stride], key[X_HIGH * stride],
@@ -115,9 +117,10 @@ ALWAYS_INLINE struct kept kept_at(const struct box_tree *tree, double ratio, int
     double x = least * (least / (own.y_high - own.y_low));
     double y = least * (least / (own.x_high - own.x_low));
     double distance = fabs(own.x_low) + fabs(own.x_high) + fabs(own.y_low) + fabs(own.y_high);
-    bool is_moderate = size > 1e-100 && distance < 1e100;
+    /* Within these limits, no product in the sifting overflows or vanishes. */
+    bool sifts = walker->sifts && ratio > 0.1 && size > 1e-100 && distance < 1e100;
     struct bounds centres = {-INFINITY, -INFINITY, INFINITY, INFINITY};
-    if (is_moderate && ratio * ratio > 0.5) {
+    if (sifts && ratio * ratio > 0.5) {
         double reach = 1 / (ratio * ratio) - 1, slack = 16 * DBL_EPSILON * distance;
         double x_reach = reach * (own.x_high - own.x_low) + slack, x_sum = own.x_low + own.x_high;
         double y_reach = reach * (own.y_high - own.y_low) + slack, y_sum = own.y_low + own.y_high;
@@ -126,7 +129,7 @@ ALWAYS_INLINE struct kept kept_at(const struct box_tree *tree, double ratio, int
     }
     return (struct kept){.bounds = own,
                          .centres = centres,
-                         .is_moderate = is_moderate,
+                         .sifts = sifts,
                          .core = {own.x_low + x, own.y_low + y, own.x_high - x, own.y_high - y},
                          .size = size,
                          .least_size = least,
@@ -138,13 +141,14 @@ ALWAYS_INLINE struct kept kept_at(const struct box_tree *tree, double ratio, int
 ALWAYS_INLINE bool may_suppress(const struct kept *kept, const struct node *node)
 {
     const double *low = node->box, *high = node->box + AXES;
+    if (kept->sifts && !((low[X_LOW] + low[X_HIGH] <= kept->centres.x_high) &
+                         (high[X_LOW] + high[X_HIGH] >= kept->centres.x_low) &
+                         (low[Y_LOW] + low[Y_HIGH] <= kept->centres.y_high) &
+                         (high[Y_LOW] + high[Y_HIGH] >= kept->centres.y_low)))
+        return false;
     return (low[X_LOW] <= kept->core.x_high) & (high[X_HIGH] >= kept->core.x_low) &
            (low[Y_LOW] <= kept->core.y_high) & (high[Y_HIGH] >= kept->core.y_low) &
-           (low[X_LOW] + low[X_HIGH] <= kept->centres.x_high) &
-           (high[X_LOW] + high[X_HIGH] >= kept->centres.x_low) &
-           (low[Y_LOW] + low[Y_HIGH] <= kept->centres.y_high) &
-           (high[Y_LOW] + high[Y_HIGH] >= kept->centres.y_low) & (low[SIZE] <= kept->most_size) &
-           (largest_size(node) >= kept->least_size);
+           (low[SIZE] <= kept->most_size) & (largest_size(node) >= kept->least_size);
 }
 
 /* One box of each pair as the other sees it: its centre, and the sizes of both. */
@@ -211,7 +215,6 @@ ALWAYS_INLINE void scan_leaf(struct walker *walker, struct kept kept, struct nod
     int64_t stride = walker->tree->forest.stride;
     vec ratio = splat(walker->ratio);
     lane_set remaining = 0;
-    const bool sifts = walker->sifts && kept.is_moderate && walker->ratio > 0.1;
     for (int64_t i = leaf->begin, end = i + leaf->count; i < end; i += LANES) {
         vec x = minimum(splat(kept.bounds.x_high), load(keys + X_HIGH * stride + i)) -
                 maximum(splat(kept.bounds.x_low), load(keys + X_LOW * stride + i));
@@ -224,7 +227,7 @@ ALWAYS_INLINE void scan_leaf(struct walker *walker, struct kept kept, struct nod
         lanes &= lanes_at_most(splat(0), minimum(x, y)) &
                  lanes_at_most(needed * needed, x * y + DBL_MIN) &
                  lanes_at_most(needed, minimum(splat(kept.size), sizes));
-        if (sifts) {
+        if (kept.sifts) {
             vec x_sum = load(keys + X_LOW * stride + i) + load(keys + X_HIGH * stride + i);
             vec y_sum = load(keys + Y_LOW * stride + i) + load(keys + Y_HIGH * stride + i);
             lanes &= lanes_of((x_sum >= kept.centres.x_low) & (x_sum <= kept.centres.x_high) &
@@ -244,7 +247,8 @@ ALWAYS_INLINE void scan_leaf(struct walker *walker, struct kept kept, struct nod
 static int walk(o3l_call *call, struct walker *walker, struct place place)
 {
     const struct box_tree *tree = walker->tree;
-    struct kept kept = kept_at(tree, walker->ratio, place.position);
+    struct kept kept = kept_at(walker, place.position);
+    walker->wasted_clips = 0;
     if (!walker->list)
         forest_column(&tree->forest, SIZE)[place.position] = REMOVED;
     bool by_envelopes = kept.is_slender && tree->envelopes;

@@ -19,14 +19,13 @@ from open3dlike.compat.spconv.pytorch.ops import get_deconv_output_size
 
 @on_cpu
 def _convolve(weight: Tensor, features: Tensor, pairs: Pairs | None) -> Tensor:
-    out: Tensor
     if pairs is None:
-        out = ops.pointwise_conv(weight, features)
-    else:
-        index, cells, splits = pairs
-        out = ops.sparse_conv(
-            weight, features, None, index, cells, None, splits, outputs_first=True
-        )
+        product: Tensor = ops.pointwise_conv(weight, features)
+        return product
+    index, cells, splits = pairs
+    out: Tensor = ops.sparse_conv(
+        weight, features, None, index, cells, None, splits, outputs_first=True
+    )
     return out
 
 

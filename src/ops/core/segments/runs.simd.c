@@ -83,7 +83,8 @@ ALWAYS_INLINE int64_t winner_of_run(const real *values, int64_t count, ivec flip
     bool has_nan = comparison == NAN_WINS && any_lane(is_nan);
     /* From the back and to the end, which is more predictable than stopping at the winner. The
      * place stays in the run even if another thread changes the values. */
-    lane_set lanes = winning_lanes(tail, best, comparison, has_nan) | 1U << (count - last - 1);
+    lane_set lanes =
+        winning_lanes(tail, best, comparison, has_nan) | 1U << (uint64_t)(count - 1) % LANES;
     int64_t place = last + __builtin_ctz(lanes);
     for (int64_t i = last - LANES; i >= 0; i -= LANES) {
         lanes = winning_lanes((vec)((ivec)load(values + i) ^ flip), best, comparison, has_nan);
