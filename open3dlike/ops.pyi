@@ -235,6 +235,14 @@ class return_types:
         out_importance: _Out
         inp_neighbors_importance_sum: _Out
 
+    class _distances_grad(NamedTuple, Generic[_Out]):
+        points_gradient: _Out
+        queries_gradient: _Out
+
+    class _distances_grad_tangent(NamedTuple, Generic[_Out]):
+        points_gradient: _Out
+        queries_gradient: _Out
+
     class _generate_voxels(NamedTuple, Generic[_Out]):
         voxels: _Out
         coords: _Out
@@ -753,6 +761,12 @@ class _op_continuous_conv(_Typed):
         Requires ``D * H * W <= 16777216``. Requires ``N < 2147483648 and M < 2147483648``.
         `continuous_conv_backprop_filter` gives the gradient of `filters`.
         `continuous_conv_backprop_input` gives the gradient of `inp_features`.
+        `continuous_conv_backprop_importance` gives the gradient of `neighbors_importance`.
+        `continuous_conv_backprop_importance` gives the gradient of `inp_importance`.
+        `continuous_conv_backprop_geometry` gives the gradient of `out_positions`.
+        `continuous_conv_backprop_geometry` gives the gradient of `extents`.
+        `continuous_conv_backprop_geometry` gives the gradient of `offset`.
+        `continuous_conv_backprop_geometry` gives the gradient of `inp_positions`.
 
         Examples
         --------
@@ -1112,6 +1126,14 @@ class _op_continuous_conv_transpose(_Typed):
         given(inp_neighbors_importance_sum) or not given(neighbors_importance))``.
         `continuous_conv_transpose_backprop_filter` gives the gradient of `filters`.
         `continuous_conv_transpose_backprop_input` gives the gradient of `inp_features`.
+        `continuous_conv_transpose_backprop_importance` gives the gradient of
+        `neighbors_importance`. `continuous_conv_transpose_backprop_importance` gives the
+        gradient of `out_importance`. `continuous_conv_transpose_backprop_importance` gives the
+        gradient of `inp_neighbors_importance_sum`.
+        `continuous_conv_transpose_backprop_geometry` gives the gradient of `out_positions`.
+        `continuous_conv_transpose_backprop_geometry` gives the gradient of `extents`.
+        `continuous_conv_transpose_backprop_geometry` gives the gradient of `offset`.
+        `continuous_conv_transpose_backprop_geometry` gives the gradient of `inp_positions`.
 
         Examples
         --------
@@ -1867,7 +1889,8 @@ class _op_fixed_radius_search(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and Q <
-        2147483648``.
+        2147483648``. `distances_grad` gives the gradient of `points`. `distances_grad` gives
+        the gradient of `queries`.
 
         Examples
         --------
@@ -2428,7 +2451,8 @@ class _op_knn_search(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and Q <
-        2147483648``. E is at most ``Q * min(k, N)``.
+        2147483648``. E is at most ``Q * min(k, N)``. `distances_grad` gives the gradient of
+        `points`. `distances_grad` gives the gradient of `queries`.
 
         Examples
         --------
@@ -2510,7 +2534,8 @@ class _op_nearest_neighbors(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``D >= 1 and D <= 1048576
-        and N < 2147483648``. Requires ``Q < 2147483648``.
+        and N < 2147483648``. Requires ``Q < 2147483648``. `distances_grad` gives the gradient
+        of `points`. `distances_grad` gives the gradient of `queries`.
 
         Examples
         --------
@@ -2992,7 +3017,8 @@ class _op_radius_search(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``N < 2147483648 and Q <
-        2147483648``.
+        2147483648``. `distances_grad` gives the gradient of `points`. `distances_grad` gives
+        the gradient of `queries`. `radii_grad` gives the gradient of `radii`.
 
         Examples
         --------
@@ -3511,6 +3537,8 @@ class _op_sparse_conv(_Typed):
         2147483648``. Requires ``N < 2147483648 and M < 2147483648``.
         `sparse_conv_backprop_filter` gives the gradient of `filters`.
         `sparse_conv_backprop_input` gives the gradient of `inp_features`.
+        `sparse_conv_backprop_importance` gives the gradient of `neighbors_importance`.
+        `sparse_conv_backprop_importance` gives the gradient of `inp_importance`.
 
         Examples
         --------
@@ -3877,7 +3905,10 @@ class _op_sparse_conv_transpose(_Typed):
         == 0 or not normalize or given(inp_neighbors_importance_sum) or not
         given(neighbors_importance))``. `sparse_conv_transpose_backprop_filter` gives the
         gradient of `filters`. `sparse_conv_transpose_backprop_input` gives the gradient of
-        `inp_features`.
+        `inp_features`. `sparse_conv_transpose_backprop_importance` gives the gradient of
+        `neighbors_importance`. `sparse_conv_transpose_backprop_importance` gives the gradient
+        of `out_importance`. `sparse_conv_transpose_backprop_importance` gives the gradient of
+        `inp_neighbors_importance_sum`.
 
         Examples
         --------
@@ -4270,7 +4301,8 @@ class _op_three_nn(_Typed):
         Notes
         -----
         T is float32 or float64, the same throughout a call. Requires ``B * Q < 2147483648 and B
-        * M < 2147483648``.
+        * M < 2147483648``. `distances_grad` gives the gradient of `data_pts`. `distances_grad`
+        gives the gradient of `query_pts`.
 
         Examples
         --------
@@ -4450,6 +4482,7 @@ class _op_voxel_pooling(_Typed):
         float64, the same throughout a call. `features` of bool, uint8, int8, uint16, int16,
         uint32 or uint64 counts as float64 if ``feature_fn == 'average'``. Requires ``N <
         2147483648``. M is at most ``N``. `voxel_pooling_grad` gives the gradient of `features`.
+        `voxel_pooling_positions_grad` gives the gradient of `positions`.
 
         Examples
         --------
@@ -5213,6 +5246,332 @@ class _op_continuous_conv_transpose_backprop_importance(_Typed):
         [25.0]
         """
 
+class _op_distances_grad(_Typed):
+    """The gradients of a search's distances for both clouds. They are 0 at a distance of 0."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        queries: _Array,
+        indices: _Array,
+        gradient: _Array,
+        splits: _Array | None = None,
+        metric: Literal["L1", "L2", "Linf", "euclidean"] = "euclidean",
+        items: _Int = 0,
+        radii: _Array | None = None,
+        normalize_distances: _Bool = False,
+    ) -> return_types._distances_grad[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        queries: _Array,
+        indices: _Array,
+        gradient: _Array,
+        splits: _Array | None = None,
+        metric: Literal["L1", "L2", "Linf", "euclidean"] = "euclidean",
+        items: _Int = 0,
+        radii: _Array | None = None,
+        normalize_distances: _Bool = False,
+    ) -> return_types._distances_grad:
+        """The gradients of a search's distances for both clouds. They are 0 at a distance of 0.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (...P, D)
+            The points that were searched among.
+        queries : array_like of T, shape (...Q, D)
+            The positions that were searched around.
+        indices : array_like of int32 or int64, shape (...E)
+            The neighbours of all queries, row after row. One that is no row of `points` stands
+            for no pair. Must be >= -1.
+        gradient : array_like of T, shape (...E)
+            The gradient of the distances.
+        splits : array_like of int64, shape (Q + 1,), or None, default None
+            Divides them into rows. None is rows of equal length. Row splits within E items.
+        metric : {'L1', 'L2', 'Linf', 'euclidean'}, default 'euclidean'
+            L2 is the square of the Euclidean distance.
+        items : int, default 0
+            If not 0, both clouds are so many equal batch items, indices count from the start of
+            an item, and a row has no more pairs than its item has points. Must be >= 0.
+        radii : array_like of T, shape (Q,), or None, default None
+            The radius of each query.
+        normalize_distances : bool, default False
+            Whether each distance is divided by that, squared for L2.
+
+        Returns
+        -------
+        points_gradient : ndarray of T, shape (...P, D)
+            For the points.
+        queries_gradient : ndarray of T, shape (...Q, D)
+            For the queries.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(splits) or E % Q
+        == 0``. Requires ``items == 0 or (P % items == 0 and Q % items == 0)``.
+        `distances_tangent` gives the gradient of `gradient`. `distances_grad_tangent` gives the
+        gradient of `points`. `distances_grad_tangent` gives the gradient of `queries`.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> pair = [[3.0, 4]], [[0.0, 0]], [0]
+        >>> ops._internal.distances_grad(*pair, [10.0]).points_gradient
+        array([[6., 8.]])
+        """
+
+class _op_distances_grad_tangent(_Typed):
+    """The derivative of `distances_grad` along a direction."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        queries: _Array,
+        indices: _Array,
+        gradient: _Array,
+        points_tangent: _Array,
+        queries_tangent: _Array,
+        splits: _Array | None = None,
+        metric: Literal["L1", "L2", "Linf", "euclidean"] = "euclidean",
+        items: _Int = 0,
+        radii: _Array | None = None,
+        normalize_distances: _Bool = False,
+    ) -> return_types._distances_grad_tangent[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        queries: _Array,
+        indices: _Array,
+        gradient: _Array,
+        points_tangent: _Array,
+        queries_tangent: _Array,
+        splits: _Array | None = None,
+        metric: Literal["L1", "L2", "Linf", "euclidean"] = "euclidean",
+        items: _Int = 0,
+        radii: _Array | None = None,
+        normalize_distances: _Bool = False,
+    ) -> return_types._distances_grad_tangent:
+        """The derivative of `distances_grad` along a direction.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (...P, D)
+            The points that were searched among.
+        queries : array_like of T, shape (...Q, D)
+            The positions that were searched around.
+        indices : array_like of int32 or int64, shape (...E)
+            The neighbours of all queries, row after row. One that is no row of `points` stands
+            for no pair. Must be >= -1.
+        gradient : array_like of T, shape (...E)
+            The gradient of the distances.
+        points_tangent : array_like of T, shape (...P, D)
+            A direction in which the points move.
+        queries_tangent : array_like of T, shape (...Q, D)
+            The same for the queries.
+        splits : array_like of int64, shape (Q + 1,), or None, default None
+            Divides them into rows. None is rows of equal length. Row splits within E items.
+        metric : {'L1', 'L2', 'Linf', 'euclidean'}, default 'euclidean'
+            L2 is the square of the Euclidean distance.
+        items : int, default 0
+            If not 0, both clouds are so many equal batch items, indices count from the start of
+            an item, and a row has no more pairs than its item has points. Must be >= 0.
+        radii : array_like of T, shape (Q,), or None, default None
+            The radius of each query.
+        normalize_distances : bool, default False
+            Whether each distance is divided by that, squared for L2.
+
+        Returns
+        -------
+        points_gradient : ndarray of T, shape (...P, D)
+            For the points.
+        queries_gradient : ndarray of T, shape (...Q, D)
+            For the queries.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(splits) or E % Q
+        == 0``. Requires ``items == 0 or (P % items == 0 and Q % items == 0)``.
+        `distances_grad_tangent` gives the gradient of `points_tangent`.
+        `distances_grad_tangent` gives the gradient of `queries_tangent`.
+        `distances_second_tangent` gives the gradient of `gradient`.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> pair = [[3.0, 4]], [[0.0, 0]], [0]
+        >>> turn = [[4.0, -3]], [[0.0, 0]]
+        >>> ops._internal.distances_grad_tangent(*pair, [5.0], *turn).points_gradient
+        array([[ 4., -3.]])
+        """
+
+class _op_distances_second_tangent(_Typed):
+    """The second derivative of a search's distances along two directions."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        queries: _Array,
+        indices: _Array,
+        points_tangent: _Array,
+        queries_tangent: _Array,
+        points_second: _Array,
+        queries_second: _Array,
+        splits: _Array | None = None,
+        metric: Literal["L1", "L2", "Linf", "euclidean"] = "euclidean",
+        items: _Int = 0,
+        radii: _Array | None = None,
+        normalize_distances: _Bool = False,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        queries: _Array,
+        indices: _Array,
+        points_tangent: _Array,
+        queries_tangent: _Array,
+        points_second: _Array,
+        queries_second: _Array,
+        splits: _Array | None = None,
+        metric: Literal["L1", "L2", "Linf", "euclidean"] = "euclidean",
+        items: _Int = 0,
+        radii: _Array | None = None,
+        normalize_distances: _Bool = False,
+    ) -> NDArray[Any]:
+        """The second derivative of a search's distances along two directions.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (...P, D)
+            The points that were searched among.
+        queries : array_like of T, shape (...Q, D)
+            The positions that were searched around.
+        indices : array_like of int32 or int64, shape (...E)
+            The neighbours of all queries, row after row. One that is no row of `points` stands
+            for no pair. Must be >= -1.
+        points_tangent : array_like of T, shape (...P, D)
+            A direction in which the points move.
+        queries_tangent : array_like of T, shape (...Q, D)
+            The same for the queries.
+        points_second : array_like of T, shape (...P, D)
+            A direction in which the points move.
+        queries_second : array_like of T, shape (...Q, D)
+            The same for the queries.
+        splits : array_like of int64, shape (Q + 1,), or None, default None
+            Divides them into rows. None is rows of equal length. Row splits within E items.
+        metric : {'L1', 'L2', 'Linf', 'euclidean'}, default 'euclidean'
+            L2 is the square of the Euclidean distance.
+        items : int, default 0
+            If not 0, both clouds are so many equal batch items, indices count from the start of
+            an item, and a row has no more pairs than its item has points. Must be >= 0.
+        radii : array_like of T, shape (Q,), or None, default None
+            The radius of each query.
+        normalize_distances : bool, default False
+            Whether each distance is divided by that, squared for L2.
+
+        Returns
+        -------
+        out : ndarray of T, shape (...E)
+            One for each pair.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(splits) or E % Q
+        == 0``. Requires ``items == 0 or (P % items == 0 and Q % items == 0)``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> pair = [[3.0, 4]], [[0.0, 0]], [0]
+        >>> turn = [[4.0, -3]], [[0.0, 0]]
+        >>> ops._internal.distances_second_tangent(*pair, *turn, *turn)
+        array([5.])
+        """
+
+class _op_distances_tangent(_Typed):
+    """The derivative of a search's distances along a direction."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        queries: _Array,
+        indices: _Array,
+        points_tangent: _Array,
+        queries_tangent: _Array,
+        splits: _Array | None = None,
+        metric: Literal["L1", "L2", "Linf", "euclidean"] = "euclidean",
+        items: _Int = 0,
+        radii: _Array | None = None,
+        normalize_distances: _Bool = False,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        queries: _Array,
+        indices: _Array,
+        points_tangent: _Array,
+        queries_tangent: _Array,
+        splits: _Array | None = None,
+        metric: Literal["L1", "L2", "Linf", "euclidean"] = "euclidean",
+        items: _Int = 0,
+        radii: _Array | None = None,
+        normalize_distances: _Bool = False,
+    ) -> NDArray[Any]:
+        """The derivative of a search's distances along a direction.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (...P, D)
+            The points that were searched among.
+        queries : array_like of T, shape (...Q, D)
+            The positions that were searched around.
+        indices : array_like of int32 or int64, shape (...E)
+            The neighbours of all queries, row after row. One that is no row of `points` stands
+            for no pair. Must be >= -1.
+        points_tangent : array_like of T, shape (...P, D)
+            A direction in which the points move.
+        queries_tangent : array_like of T, shape (...Q, D)
+            The same for the queries.
+        splits : array_like of int64, shape (Q + 1,), or None, default None
+            Divides them into rows. None is rows of equal length. Row splits within E items.
+        metric : {'L1', 'L2', 'Linf', 'euclidean'}, default 'euclidean'
+            L2 is the square of the Euclidean distance.
+        items : int, default 0
+            If not 0, both clouds are so many equal batch items, indices count from the start of
+            an item, and a row has no more pairs than its item has points. Must be >= 0.
+        radii : array_like of T, shape (Q,), or None, default None
+            The radius of each query.
+        normalize_distances : bool, default False
+            Whether each distance is divided by that, squared for L2.
+
+        Returns
+        -------
+        out : ndarray of T, shape (...E)
+            One for each pair.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(splits) or E % Q
+        == 0``. Requires ``items == 0 or (P % items == 0 and Q % items == 0)``. `distances_grad`
+        gives the gradient of `points_tangent`. `distances_grad` gives the gradient of
+        `queries_tangent`. `distances_grad_tangent` gives the gradient of `points`.
+        `distances_grad_tangent` gives the gradient of `queries`.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> pair = [[3.0, 4]], [[0.0, 0]], [0]
+        >>> ops._internal.distances_tangent(*pair, [[5.0, 0]], [[0.0, 0]])
+        array([3.])
+        """
+
 class _op_first_roi_of_points(_Typed):
     """Find the first box that holds each point of a batch, as OpenPCDet does."""
 
@@ -5951,6 +6310,75 @@ class _op_max_pool_grad(_Typed):
         [[5.0], [5.0]]
         """
 
+class _op_neighbor_distances(_Typed):
+    """Measure the pairs that a search has found."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        queries: _Array,
+        indices: _Array,
+        splits: _Array | None = None,
+        metric: Literal["L1", "L2", "Linf", "euclidean"] = "euclidean",
+        items: _Int = 0,
+        radii: _Array | None = None,
+        normalize_distances: _Bool = False,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        queries: _Array,
+        indices: _Array,
+        splits: _Array | None = None,
+        metric: Literal["L1", "L2", "Linf", "euclidean"] = "euclidean",
+        items: _Int = 0,
+        radii: _Array | None = None,
+        normalize_distances: _Bool = False,
+    ) -> NDArray[Any]:
+        """Measure the pairs that a search has found.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (...P, D)
+            The points that were searched among.
+        queries : array_like of T, shape (...Q, D)
+            The positions that were searched around.
+        indices : array_like of int32 or int64, shape (...E)
+            The neighbours of all queries, row after row. One that is no row of `points` stands
+            for no pair. Must be >= -1.
+        splits : array_like of int64, shape (Q + 1,), or None, default None
+            Divides them into rows. None is rows of equal length. Row splits within E items.
+        metric : {'L1', 'L2', 'Linf', 'euclidean'}, default 'euclidean'
+            L2 is the square of the Euclidean distance.
+        items : int, default 0
+            If not 0, both clouds are so many equal batch items, indices count from the start of
+            an item, and a row has no more pairs than its item has points. Must be >= 0.
+        radii : array_like of T, shape (Q,), or None, default None
+            The radius of each query.
+        normalize_distances : bool, default False
+            Whether each distance is divided by that, squared for L2.
+
+        Returns
+        -------
+        out : ndarray of T, shape (...E)
+            The distances, and 0 where there is no pair.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``given(splits) or E % Q
+        == 0``. Requires ``items == 0 or (P % items == 0 and Q % items == 0)``. `distances_grad`
+        gives the gradient of `points`. `distances_grad` gives the gradient of `queries`.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> pair = [[3.0, 4]], [[0.0, 0]], [0]
+        >>> ops._internal.neighbor_distances(*pair)
+        array([5.])
+        """
+
 class _op_padded_furthest_points(_Typed):
     """Pick exactly so many furthest points from each item, as the CUDA packages do."""
 
@@ -6241,6 +6669,62 @@ class _op_poses_from_matches(_Typed):
         >>> poses = ops._internal.poses_from_matches(points, points + 2, points, points, 0.1)
         >>> poses[:, :3, 3].round(6)
         array([[2., 2., 2.]])
+        """
+
+class _op_radii_grad(_Typed):
+    """The gradient of the radii of `radius_search`."""
+
+    @overload
+    def __call__(
+        self,
+        radii: _Tensor,
+        distances: _Array,
+        gradient: _Array,
+        splits: _Array,
+        metric: Literal["L1", "L2"] = "L2",
+        normalize_distances: _Bool = False,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        radii: _Array,
+        distances: _Array,
+        gradient: _Array,
+        splits: _Array,
+        metric: Literal["L1", "L2"] = "L2",
+        normalize_distances: _Bool = False,
+    ) -> NDArray[Any]:
+        """The gradient of the radii of `radius_search`.
+
+        Parameters
+        ----------
+        radii : array_like of T, shape (Q,)
+            The radii that it was given.
+        distances : array_like of T, shape (E,)
+            Its distances.
+        gradient : array_like of T, shape (E,)
+            Their gradient.
+        splits : array_like of int64, shape (Q + 1,)
+            Its row splits. Row splits of E items.
+        metric : {'L1', 'L2'}, default 'L2'
+            As it was given.
+        normalize_distances : bool, default False
+            As it was given. Without it, the gradient is 0.
+
+        Returns
+        -------
+        out : ndarray of T, shape (Q,)
+            One for each radius.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.radii_grad([2.0], [0.25], [1.0], [0, 1], 'L2', True)
+        array([-0.25])
         """
 
 class _op_reduce_subarrays_sum_grad(_Typed):
@@ -7067,7 +7551,8 @@ class _op_subsample(_Typed):
         -----
         T is float32 or float64, the same throughout a call. F is float32 or float64, the same
         throughout a call. K is uint8, int8, uint16, int16, uint32, int32 or int64, the same
-        throughout a call. Requires ``N < 2147483648``. M is at most ``N``.
+        throughout a call. Requires ``N < 2147483648``. M is at most ``N``. `subsample_grad`
+        gives the gradient of `points`. `subsample_grad` gives the gradient of `features`.
 
         Examples
         --------
@@ -7140,13 +7625,67 @@ class _op_subsample_batch(_Typed):
         T is float32 or float64, the same throughout a call. F is float32 or float64, the same
         throughout a call. K is uint8, int8, uint16, int16, uint32, int32 or int64, the same
         throughout a call. L is int32 or int64, the same throughout a call. Requires ``N <
-        2147483648``. M is at most ``N``.
+        2147483648``. M is at most ``N``. `subsample_grad` gives the gradient of `points`.
+        `subsample_grad` gives the gradient of `features`.
 
         Examples
         --------
         >>> from open3dlike import ops
         >>> ops._internal.subsample_batch([[0, 0, 0]] * 3, [2, 0, 1]).batches
         array([1, 0, 1])
+        """
+
+class _op_subsample_grad(_Typed):
+    """The gradient of the points or of the features of subsample and subsample_batch."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        gradient: _Array,
+        sampleDl: _Float = 0.1,
+        batches: _Array | None = None,
+        max_p: _Int = 0,
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        gradient: _Array,
+        sampleDl: _Float = 0.1,
+        batches: _Array | None = None,
+        max_p: _Int = 0,
+    ) -> NDArray[Any]:
+        """The gradient of the points or of the features of subsample and subsample_batch.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, 3)
+            The points that it was given. Must be finite.
+        gradient : array_like of G, shape (M, C)
+            The gradient of the mean points, or of the mean features.
+        sampleDl : float, default 0.1
+            As it was given. Must be finite and > 0.
+        batches : array_like of int32 or int64, shape (B,), or None, default None
+            As they were given. Must be >= 0 and of sum N.
+        max_p : int, default 0
+            As it was given.
+
+        Returns
+        -------
+        out : ndarray of G, shape (N, C)
+            A row for each point.
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. G is float32 or float64, the same
+        throughout a call. Requires ``N < 2147483648``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> ops._internal.subsample_grad([[0.25, 0, 0], [0.75, 0, 0]], [[3.0]], 1).tolist()
+        [[1.5], [1.5]]
         """
 
 class _op_thin_scans(_Typed):
@@ -7602,6 +8141,10 @@ class _internal:
     continuous_conv_backprop_importance: _op_continuous_conv_backprop_importance
     continuous_conv_transpose_backprop_geometry: _op_continuous_conv_transpose_backprop_geometry
     continuous_conv_transpose_backprop_importance: _op_continuous_conv_transpose_backprop_importance
+    distances_grad: _op_distances_grad
+    distances_grad_tangent: _op_distances_grad_tangent
+    distances_second_tangent: _op_distances_second_tangent
+    distances_tangent: _op_distances_tangent
     first_roi_of_points: _op_first_roi_of_points
     generate_voxels: _op_generate_voxels
     grid_pairs: _op_grid_pairs
@@ -7616,6 +8159,7 @@ class _internal:
     iou_bev_cpu: _op_iou_bev_cpu
     max_pool: _op_max_pool
     max_pool_grad: _op_max_pool_grad
+    neighbor_distances: _op_neighbor_distances
     padded_furthest_points: _op_padded_furthest_points
     points_in_rois: _op_points_in_rois
     pointwise_conv: _op_pointwise_conv
@@ -7623,6 +8167,7 @@ class _internal:
     pointwise_conv_backprop_input: _op_pointwise_conv_backprop_input
     pose_confidence_on_kept: _op_pose_confidence_on_kept
     poses_from_matches: _op_poses_from_matches
+    radii_grad: _op_radii_grad
     reduce_subarrays_sum_grad: _op_reduce_subarrays_sum_grad
     refine_starts: _op_refine_starts
     roi_cells: _op_roi_cells
@@ -7637,6 +8182,7 @@ class _internal:
     sparse_conv_transpose_backprop_importance: _op_sparse_conv_transpose_backprop_importance
     subsample: _op_subsample
     subsample_batch: _op_subsample_batch
+    subsample_grad: _op_subsample_grad
     thin_scans: _op_thin_scans
     three_interpolate_weights_grad: _op_three_interpolate_weights_grad
     trilinear_devoxelize_grad: _op_trilinear_devoxelize_grad

@@ -129,6 +129,7 @@ def gradcheck(name, given):
         for place, result in enumerate(getattr(ops, name).schema.returns)
         if (source.source, source.name) == ("gradient", result.name)
     }
+    names = [key for key in names if given[key] is not None]
     given = as_tensors(given | {key: rng.uniform(0.1, 1, given[key].shape) for key in names}, names)
 
     def function(*values):
