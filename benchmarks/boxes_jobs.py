@@ -189,9 +189,17 @@ JOBS = [
     Job(
         "fit_boxes, lidar in cubes of 3",
         partial(scan, "lidar"),
-        lambda points: partial(ops.fit_boxes, points, cubes(points)),
+        lambda points: partial(ops.fit_boxes, points, cubes(points), criterion="area"),
         1,
         [Peer("SciPy's hulls and NumPy", scipy_least_areas, check_areas)],
+        stress=True,
+    ),
+    Job(
+        "fit_boxes along the sides, lidar in cubes of 3",
+        partial(scan, "lidar"),
+        lambda points: partial(ops.fit_boxes, points, cubes(points)),
+        1,
+        [Peer("SciPy's hulls and NumPy, least area", scipy_least_areas, None)],
         stress=True,
         large=MILLIONS,
     ),

@@ -8,7 +8,7 @@
 #include "core/nan_policy.h"
 #include "core/sort/counting_sort.h"
 #include "envelope.h"
-#include "hull.h"
+#include "sides.h"
 
 enum { LABELS_PER_TASK = 1 << 16, POINTS_PER_TASK = 1 << 13, COLUMNS = 7 };
 
@@ -18,6 +18,7 @@ struct fitting {
     _Atomic int64_t highest_label;
     int32_t *keys; /* the labels, with box_count for those that are skipped */
     int64_t box_count;
+    bool follows_sides;
     struct segments groups;
     o3l_array *boxes;
 };
@@ -113,7 +114,7 @@ static int64_t advance(const struct hull *hull, int64_t vertex, struct point2 di
     return vertex;
 }
 
-/* Sets the centre and the direction of the longer side. `scale` keeps the areas in range. */
+/* Sets the centre, the length and the direction of the longer side. `scale` keeps the areas in range. */
 static void rotate_calipers(const struct hull *hull, double scale, struct box *box)
 {
     const struct point2 *vertices = hull->vertices;
@@ -136,10 +137,52 @@ static void rotate_calipers(const struct hull *hull, double scale, struct box *b
         least_area = area;
         box->x = from.x + ((start + length / 2) * forward.x + width / 2 * up.x);
         box->y = from.y + ((start + length / 2) * forward.y + width / 2 * up.y);
+        box->half_length = greater(length, width) / 2;
         bool is_forward = length == width ? fabs(forward.x) >= fabs(up.x) : length > width;
         box->cos = is_forward ? forward.x : up.x;
         box->sin = is_forward ? forward.y : up.y;
     }
+}
+
+/* Rows at even steps, before the hull overwrites them. */
+static int take_sample(const struct hull *hull, struct point2 *sample)
+{
+    int count = (int)smaller(hull->count, MOST_SIDE_POINTS);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t row = count < hull->count ? i * hull->count / MOST_SIDE_POINTS : i;
+        sample[i] = (struct point2){hull->x[row], hull->y[row]};
+    }
+    return count;
+}
+
+/* Sets the centre and the direction of the longer side, of the rectangle along a direction. */
+static void enclose_along(const struct hull *hull, struct point2 direction, struct box *box)
+{
+    double norm = sqrt(direction.x * direction.x + direction.y * direction.y), sizes[2];
+    struct point2 from = {box->x, box->y}, forward = {direction.x / norm, direction.y / norm};
+    const struct point2 axes[] = {forward, {-forward.y, forward.x}};
+    for (int i = 0; i < 2; i++) {
+        struct point2 back = {-axes[i].x, -axes[i].y};
+        double high = along(from, hull->vertices[extreme_vertex(hull, axes[i])], axes[i]);
+        double low = along(from, hull->vertices[extreme_vertex(hull, back)], axes[i]);
+        box->x += (low + high) / 2 * axes[i].x;
+        box->y += (low + high) / 2 * axes[i].y;
+        sizes[i] = high - low;
+    }
+    box->cos = axes[sizes[1] > sizes[0]].x;
+    box->sin = axes[sizes[1] > sizes[0]].y;
+}
+
+static int turn_to_sides(o3l_call *call, const struct hull *hull, const struct point2 *sample,
+                         int sample_count, struct box *box)
+{
+    struct sides sides = {hull,        sample,   sample_count, {box->x, box->y}, {box->cos, box->sin},
+                          2 * box->half_length};
+    if (PICK_F32_VARIANT(follow_sides, call)(call, &sides) != O3L_OK)
+        return O3L_FAILED;
+    if (sides.direction.x != box->cos || sides.direction.y != box->sin)
+        enclose_along(hull, sides.direction, box);
+    return O3L_OK;
 }
 
 static double rounded(o3l_dtype dtype, double value)
@@ -222,9 +265,13 @@ static int fit_group(o3l_call *call, const struct fitting *fitting, int64_t labe
         hull.first = point_with(&hull, axis ? hull.y : hull.x, extent.low[axis]);
         hull.last = point_with(&hull, axis ? hull.y : hull.x, extent.high[axis]);
         hull.tolerance = 32 * DBL_EPSILON * scale;
+        struct point2 sample[MOST_SIDE_POINTS];
+        int sample_count = fitting->follows_sides ? take_sample(&hull, sample) : 0;
         if (PICK_F64_VARIANT(find_hull, call)(call, &hull) != O3L_OK)
             return O3L_FAILED;
         rotate_calipers(&hull, scale, &box);
+        if (sample_count && turn_to_sides(call, &hull, sample, sample_count, &box) != O3L_OK)
+            return O3L_FAILED;
     }
     write_box(fitting->boxes, label, &hull, &extent, &box);
     return O3L_OK;
@@ -244,7 +291,8 @@ static int fit_groups(o3l_call *call, void *context, int64_t begin, int64_t end)
     return O3L_OK;
 }
 
-O3L_NAMES(fit_boxes, (points, labels, count, nan_policy), (out));
+O3L_NAMES(fit_boxes, (points, labels, count, criterion, nan_policy), (out));
+O3L_CHOICES(criterion, BY_SIDES, BY_AREA);
 
 static int fit_boxes(o3l_call *call)
 {
@@ -252,6 +300,7 @@ static int fit_boxes(o3l_call *call)
     struct fitting fitting = {.points = args.points->array,
                               .labels = args.labels->array->data,
                               .highest_label = -1,
+.follows_sides = args.criterion->choice == BY_SIDES,
                               .box_count = args.count->integer};
     int64_t count = fitting.points->shape[0];
     if (args.count->kind == O3L_KIND_NONE) {
@@ -278,8 +327,9 @@ static int fit_boxes(o3l_call *call)
 
 const o3l_op fit_boxes_op = {
     .signature = "open3dlike::fit_boxes(Tensor points, Tensor labels, *, int? count=None, "
-                 "str nan_policy='raise') -> Tensor",
+                 "str criterion='sides', str nan_policy='raise') -> Tensor",
     .contract = "T: f32 | f64\n"
+                "criterion: 'sides' | 'area'\n"
                 "nan_policy: 'raise' | 'omit'\n"
                 "points: T[N, 3] finite unless nan_policy == 'omit'\n"
                 "count: in [0, 2147483647)\n"
@@ -290,12 +340,12 @@ const o3l_op fit_boxes_op = {
     .doc =
         "Fit an oriented bounding box to the points of each label.\n"
         "\n"
-        "Each is the upright box of least ground area. " DETECTOR_DOC " The length is at least "
+        "Each box is upright, and follows the sides that the scan shows of its object. " DETECTOR_DOC " The length is at least "
         "the width, and the yaw is in [-pi/2, pi/2). Sizes are rounded up, and never to 0, so "
         "`points_in_boxes` finds every member, also of a flat group.\n"
         "@param points The points of all objects.\n"
         "@param labels The object of each point, as from `dbscan`. Negative labels are skipped.\n"
-        "@param count The number of boxes. None is the highest label plus one.\n" NAN_POLICY_DOC
+        "@param count The number of boxes. None is the highest label plus one.\n" "@param criterion With 'sides', an object without straight sides gets the box of least ground area. With 'area' all do, and a car seen from a corner may get a diagonal one.\n" NAN_POLICY_DOC
         "@return out A box for each label. Zeros for a label without points.\n"
         "@see dbscan, points_in_boxes, box_iou\n"
         "@example\n"
@@ -305,5 +355,5 @@ const o3l_op fit_boxes_op = {
         "array([[2. , 1. , 0.5, 4. , 2. , 1. , 0. ]])\n",
     .run = fit_boxes,
     .names = fit_boxes_names,
-    .choices = {nan_policy_choices},
+    .choices = {criterion_choices, nan_policy_choices},
 };

@@ -45,7 +45,8 @@ def test_boxes_are_least_and_hold_their_members(kind, place, dtype):
     order = rng.permutation(sum(map(len, groups)))
     points = np.concatenate(groups)[order]
     labels = np.repeat(np.arange(60), list(map(len, groups)))[order]
-    boxes = ops.fit_boxes(points, labels)
+    assert_each_member_is_found(points, labels, ops.fit_boxes(points, labels))
+    boxes = ops.fit_boxes(points, labels, criterion="area")
     assert (boxes.dtype, boxes.shape) == (dtype, (60, 7))
     assert_each_member_is_found(points, labels, boxes)
     assert_each_member_is_found(points.astype(float), labels, boxes)
@@ -54,6 +55,32 @@ def test_boxes_are_least_and_hold_their_members(kind, place, dtype):
     slack = np.finfo(dtype).eps * (2 * place + 5000)
     assert (length * width - list(map(least_area, groups)) <= slack * (length + width)).all()
     np.testing.assert_allclose(height, [np.ptp(group[:, 2]) for group in groups], atol=slack)
+
+
+@every_float
+@pytest.mark.parametrize("place", [0, 3000])
+@pytest.mark.parametrize("count", [20, 60, 2000])
+def test_a_car_seen_from_a_corner_gets_the_yaw_of_its_sides(count, place, dtype):
+    rng = np.random.default_rng(count)
+    walked, yaws = rng.uniform(-1.8, 4.2, (40, count)), rng.uniform(-1.5, 1.5, (40, 1))
+    walked[:, :2] = -1.8, 4.2
+    corner = np.where(walked < 0, 1j * walked, walked) + 0.15 * (1 - 1j) * np.exp(-9 * walked**2)
+    xy = (corner + rng.normal(0, 0.01, walked.shape)) * np.exp(1j * yaws)
+    points = np.stack([xy.real, xy.imag, rng.random(xy.shape)], axis=2).reshape(-1, 3) + place
+    points, labels = points.astype(dtype), np.repeat(np.arange(40), count)
+    boxes, least = (ops.fit_boxes(points, labels, criterion=each) for each in ("sides", "area"))
+    assert_each_member_is_found(points, labels, boxes)
+    assert np.mean(abs(boxes[:, 6:] - yaws) < np.radians(2)) >= (0.7 if count < 30 else 1)
+    assert np.mean(abs(least[:, 6:] - yaws) < np.radians(5)) < 0.2
+    np.testing.assert_allclose(np.median(boxes[:, 3:5], axis=0), [4.2, 1.8], atol=0.15)
+
+
+@pytest.mark.parametrize("count", [5, 15, 40, 900])
+def test_a_blob_keeps_the_box_of_least_area(count):
+    points = np.random.default_rng(0).normal(size=(50 * count, 3)) * [1.5, 1, 1]
+    labels = np.arange(len(points)) % 50
+    same = ops.fit_boxes(points, labels) == ops.fit_boxes(points, labels, criterion="area")
+    assert same.all(axis=1).mean() >= 0.96
 
 
 @every_float
@@ -98,6 +125,7 @@ def test_skipped_labels_missing_rows_and_the_count():
     [
         ([[0, np.nan, 0]], [0], {}, "points must be finite"),
         ([[0, 0, 0]], [0, 0], {}, "labels has invalid shape"),
+        ([[0, 0, 0]], [0], {"criterion": "pca"}, "criterion"),
         ([[0, 0, 0]], [0.5], {}, "labels"),
         ([[0, 0, 0]], [2], {"count": 2}, "labels must be < count"),
         ([[0, 0, 0]], [2**40], {}, "labels must be below"),
