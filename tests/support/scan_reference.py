@@ -63,14 +63,21 @@ def orient_normals(points, normals, k):
     """Prim's method, from the highest point of each connected part."""
     joined = np.zeros((len(points),) * 2, bool)
     np.put_along_axis(joined, nearest_rows(points, k + 1), True, axis=1)
-    cosines = normals.astype(float) @ normals.astype(float).T
-    weights = np.where(joined | joined.T, 1 - abs(cosines), np.inf)
+    offsets, n = points[None].astype(float) - points[:, None], unit(normals.astype(float))
+    is_apart = joined & offsets.any(axis=2)
+    u = offsets / (np.linalg.norm(offsets, axis=2, keepdims=True) + 1e-300)
+    own, other = np.einsum("ijk,ik->ij", u, n), np.einsum("ijk,jk->ij", u, n)
+    on_surface = (4 * (is_apart & (abs(own) < 0.2)).sum(axis=1) >= is_apart.sum(axis=1))[:, None]
+    cosines = n @ n.T - np.where(on_surface, 2, 1) * own * other
+    weights = 1 - abs(cosines) + on_surface * np.maximum(abs(own), abs(other))
+    weights[~joined] = np.inf
+    cosines, weights = np.where(weights <= weights.T, cosines, cosines.T), np.minimum(weights, weights.T)
     signs, cost = np.zeros(len(points)), np.full(len(points), np.inf)
     parent = np.zeros(len(points), int)
     while not signs.all():
         if np.isfinite(cost).any():
             i = cost.argmin()
-            signs[i] = signs[parent[i]] * np.sign(cosines[i, parent[i]])
+            signs[i] = signs[parent[i]] * np.sign(cosines[parent[i], i])
         else:
             i = np.where(signs, -np.inf, points[:, 2]).argmax()
             signs[i] = np.sign(normals[i, 2])

@@ -11,7 +11,8 @@ typedef uint8_t bin_counts __attribute__((vector_size(16)));
 
 struct histograms {
     struct trees trees;
-    const real *points, *normals;
+    const real *points;
+    const void *normals;    /* of length 1 */
     real *shares;           /* A share is 100 over the number of pairs, or 0. */
     uint8_t *narrow_counts; /* FPFH_WIDTH for each point, here or, if they may not fit, below. */
     int32_t *wide_counts;
@@ -216,16 +217,14 @@ int VARIANT(find_histograms)(o3l_call *call, const struct search *search, const 
     bool is_narrow = search->request.k - 1 <= MAX_NARROW_COUNT;
     void *counts = o3l_scratch(call, count * FPFH_WIDTH, is_narrow ? 1 : sizeof(int32_t));
     struct histograms histograms = {.points = search->layout.points.values,
-                                    .normals = normals,
-
                                     .shares = o3l_scratch(call, count, sizeof(real)),
                                     .narrow_counts = is_narrow ? counts : NULL,
                                     .wide_counts = is_narrow ? NULL : counts,
                                     .features = results};
     struct trees *trees = &histograms.trees;
     return !counts || !histograms.shares ||
-           PICK_VARIANT(trees_with_normals, call, search->layout.dtype)(call, trees, search,
-                                                                        normals) ||
+           PICK_VARIANT(trees_with_normals, call,
+                        search->layout.dtype)(call, trees, search, normals, &histograms.normals) ||
            VARIANT(for_each_run)(call, trees, POINTS_PER_RUN, count_run, &histograms) ||
            VARIANT(for_each_run)(call, trees, POINTS_PER_RUN, mix_run, &histograms) ||
            VARIANT(for_each_unsearched)(call, trees, leave_out, &histograms);

@@ -26,8 +26,8 @@ static int orient_normals(o3l_call *call)
 }
 
 const o3l_op orient_normals_op = {
-    .signature = "open3dlike::orient_normals(Tensor points, Tensor normals, int k=15, *, "
-                 "Tensor? row_splits=None, str nan_policy='raise') -> Tensor oriented",
+    .signature = "open3dlike::orient_normals(Tensor points, Tensor normals, int k=15, *, Tensor? "
+                 "row_splits=None, str nan_policy='raise') -> Tensor oriented",
     .contract = "T: f32 | f64\n"
                 "nan_policy: 'raise' | 'omit'\n"
                 "points: T[N, 3] finite unless nan_policy == 'omit'\n"
@@ -39,12 +39,13 @@ const o3l_op orient_normals_op = {
     .doc =
         "Flip normals so that neighbours agree, and closed surfaces face outward.\n"
         "\n"
-        "Signs spread along a minimum spanning tree of the neighbour graph, weighted by "
-        "1 - |n . m|. In each connected part, the highest point's normal gets z >= 0. If the "
-        "sensor's position is known, `eigen_features(viewpoint=...)` is the simpler way.\n"
+        "Signs spread along a minimum spanning tree of the neighbour graph. They cross sharp "
+        "edges, and the two sides of a thin wall face apart. In each connected part, the highest "
+        "point's normal gets z >= 0. If the sensor's position is known, "
+        "`eigen_features(viewpoint=...)` is the simpler way.\n"
         "@param points The scan.\n"
-        "@param normals One for each point, of length 1. A point whose normal is not finite is "
-        "left out.\n"
+        "@param normals One for each point, of any length. A point whose normal is zero or not "
+        "finite is left out.\n"
         "@param k Each point is joined to this many nearest others.\n" ROW_SPLITS_DOC NAN_POLICY_DOC
         "@return oriented Each normal or its opposite. NaN for a point that is left out.\n"
         "@see eigen_features, fpfh\n"
@@ -76,9 +77,9 @@ static int fpfh(o3l_call *call)
 }
 
 const o3l_op fpfh_op = {
-    .signature = "open3dlike::fpfh(Tensor points, Tensor normals, float radius, "
-                 "int max_neighbors=100, *, Tensor? row_splits=None, str nan_policy='raise') "
-                 "-> Tensor features",
+    .signature =
+        "open3dlike::fpfh(Tensor points, Tensor normals, float radius, int max_neighbors=100, *, "
+        "Tensor? row_splits=None, str nan_policy='raise') -> Tensor features",
     .contract = "T: f32 | f64\n"
                 "nan_policy: 'raise' | 'omit'\n"
                 "points: T[N, 3] finite unless nan_policy == 'omit'\n"
@@ -93,8 +94,8 @@ const o3l_op fpfh_op = {
            "The rows do not change when the cloud is turned or moved, so they match points between "
            "scans. They are Open3D's, transposed.\n"
            "@param points Usually thinned to one a voxel.\n"
-           "@param normals One for each point, of length 1 and consistently oriented. A point "
-           "whose normal is not finite is left out.\n"
+           "@param normals One for each point, of any length but consistently oriented. A point "
+           "whose normal is zero or not finite is left out.\n"
            "@param radius Usually five voxels. The boundary is included.\n"
            "@param max_neighbors Only so many nearest count, the point itself among them. Ties go "
            "to the lower index.\n" ROW_SPLITS_DOC NAN_POLICY_DOC

@@ -7,12 +7,14 @@
 #include "spanning_forest.h"
 
 enum { EDGES_PER_TASK = 1 << 14, MIN_POINTS_PER_TASK = 64, ROWS_PER_TASK = 1 << 14, NO_POINT = -1 };
+enum { COLUMNS = 2 * DIMS };
 
 /* One worker's graph. Its vertices are the task's points, and then the others that they reach. */
 struct patch {
     const struct orientation *orientation;
     int64_t begin, end, k, edge_count, vertex_count;
     struct edge *edges, *given;
+    real *columns;              /* for one row */
     uint32_t *positions, *tags; /* of each vertex */
     _Atomic uint32_t *links;
     uint32_t
@@ -23,6 +25,7 @@ struct patch {
 struct orientation {
     struct trees trees;
     const real *normals;
+    const void *unit_normals;
     real *oriented;
     int64_t grain;
     uint32_t *position_of; /* each row */
@@ -58,8 +61,9 @@ static int allocate_patch(o3l_call *call, const struct orientation *orientation,
     patch->tags = o3l_scratch(call, vertices, sizeof(uint32_t));
     patch->links = o3l_scratch(call, vertices, sizeof(uint32_t));
     patch->table = o3l_scratch(call, (int64_t)1 << patch->table_bits, sizeof(uint32_t));
-    return !patch->edges || !patch->given || !patch->positions || !patch->tags || !patch->links ||
-           !patch->table;
+    patch->columns = o3l_scratch(call, search->request.k + LANES, COLUMNS * sizeof(real));
+    return !patch->columns || !patch->edges || !patch->given || !patch->positions || !patch->tags ||
+           !patch->links || !patch->table;
 }
 
 ALWAYS_INLINE uint32_t vertex_at(struct patch *patch, uint32_t position)
@@ -76,14 +80,14 @@ ALWAYS_INLINE uint32_t vertex_at(struct patch *patch, uint32_t position)
     return patch->table[slot];
 }
 
-/* 1 - |cosine| as an integer in the same order, also where longer normals make it negative. */
-ALWAYS_INLINE uint32_t edge_weight(double cosine)
+/* As an integer in the same order. */
+ALWAYS_INLINE uint32_t edge_weight(real cost, real agreement)
 {
-    float weight = (float)(1 - fabs(cosine));
+    float weight = (float)cost;
     uint32_t bits;
     memcpy(&bits, &weight, sizeof bits);
     bits ^= -(bits >> 31) | 1U << 31;
-    return (bits & ~1U) | (cosine < 0);
+    return (bits & ~1U) | (agreement < 0);
 }
 
 ALWAYS_INLINE int64_t row_length(void *context, int64_t query)
@@ -92,24 +96,72 @@ ALWAYS_INLINE int64_t row_length(void *context, int64_t query)
     return ((const struct patch *)context)->k;
 }
 
+/* With u the direction to a neighbour, turns the columns of offsets and normals into n . u, n' . u
+ * and n . n'. Returns whether a quarter of the other places lie in the point's own plane. */
+ALWAYS_INLINE bool measure_angles(real *const columns[COLUMNS], int64_t count, const real *normal)
+{
+    const real in_plane = (real)0.2;
+    int64_t others = 0, flat = 0;
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec x = load(columns[0] + i), y = load(columns[1] + i), z = load(columns[2] + i);
+        vec nx = load(columns[3] + i), ny = load(columns[4] + i), nz = load(columns[5] + i);
+        vec length = square_root(x * x + y * y + z * z), scale = 1 / length;
+        ivec is_apart = (length > 0) & (length < INFINITY) & first_lanes(smaller(count - i, LANES));
+        vec own =
+            choose(is_apart, (x * normal[0] + y * normal[1] + z * normal[2]) * scale, splat(0));
+        store(columns[0] + i, own);
+        store(columns[1] + i, choose(is_apart, (x * nx + y * ny + z * nz) * scale, splat(0)));
+        store(columns[2] + i, nx * normal[0] + ny * normal[1] + nz * normal[2]);
+        others += lane_count(lanes_of(is_apart));
+        flat += lane_count(lanes_of(is_apart & (absolute(own) < in_plane)));
+    }
+    return 4 * flat >= others;
+}
+
+/* Turns the first two columns into the cost of each edge and the agreement of its normals.
+ *
+ * On a sphere, across a right angle and between the sides of a wall, one normal is the other's
+ * mirror image along u. Steps within the surface cost less than steps out of it. A point that lies
+ * off its neighbours' plane is noise and no other side, so it only compares the parts across u. */
+ALWAYS_INLINE void weigh_edges(real *const columns[COLUMNS], int64_t count, bool is_on_surface)
+{
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec own = load(columns[0] + i), other = load(columns[1] + i);
+        vec agreement = load(columns[2] + i) - (real)(is_on_surface ? 2 : 1) * own * other;
+        vec steepness = is_on_surface ? maximum(absolute(own), absolute(other)) : splat(0);
+        store(columns[0] + i, 1 - absolute(agreement) + steepness);
+        store(columns[1] + i, agreement);
+    }
+}
+
 /* A row holds the point itself, unless it has k duplicates before it. Its loop drops out at once.
  */
 static void add_edges(void *context, struct row row)
 {
     struct patch *patch = context;
-    const real *normals = patch->orientation->normals;
+    const real *points = patch->orientation->trees.search->layout.points.values;
+    const real *normals = patch->orientation->unit_normals;
     const uint32_t *position_of = patch->orientation->position_of;
-    const double x = normals[DIMS * row.query], y = normals[DIMS * row.query + 1];
-    const double z = normals[DIMS * row.query + 2];
-    uint32_t vertex = vertex_at(patch, position_of[row.query]);
-    for (int64_t i = 0, place = patch->edge_count; i < row.count; i++, place++) {
-        int64_t other = row.indices[i * row.step];
-        const real *normal = normals + DIMS * other;
-        patch->edges[place] =
-            (struct edge){{vertex, vertex_at(patch, position_of[other])},
-                          edge_weight(x * normal[0] + y * normal[1] + z * normal[2]),
-                          (uint32_t)place};
+    real *columns[COLUMNS], point[DIMS];
+    memcpy(point, points + DIMS * row.query, sizeof point);
+    UNROLLED_FOR (int column = 0; column < COLUMNS; column++) {
+        columns[column] = patch->columns + column * (patch->k + LANES);
+        store(columns[column] + row.count / LANES * LANES, splat(0));
     }
+    struct edge *edges = patch->edges + patch->edge_count;
+    uint32_t vertex = vertex_at(patch, position_of[row.query]);
+    for (int64_t i = 0; i < row.count; i++) {
+        int64_t other = row.indices[i * row.step];
+        UNROLLED_FOR (int axis = 0; axis < DIMS; axis++) {
+            columns[axis][i] = points[DIMS * other + axis] - point[axis];
+            columns[DIMS + axis][i] = normals[DIMS * other + axis];
+        }
+        edges[i] = (struct edge){
+            {vertex, vertex_at(patch, position_of[other])}, 0, (uint32_t)(patch->edge_count + i)};
+    }
+    weigh_edges(columns, row.count, measure_angles(columns, row.count, normals + DIMS * row.query));
+    for (int64_t i = 0; i < row.count; i++)
+        edges[i].weight = edge_weight(columns[0][i], columns[1][i]);
     patch->edge_count += row.count;
 }
 
@@ -232,8 +284,8 @@ int VARIANT(find_orientations)(o3l_call *call, const struct search *search, cons
     struct trees *trees = &orientation.trees;
     return !orientation.position_of || !orientation.patches || !orientation.graph.lists ||
            !orientation.highest ||
-           PICK_VARIANT(trees_with_normals, call, search->layout.dtype)(call, trees, search,
-                                                                        normals) ||
+           PICK_VARIANT(trees_with_normals, call, search->layout.dtype)(
+               call, trees, search, normals, &orientation.unit_normals) ||
            VARIANT(for_each_run)(call, trees, ROWS_PER_TASK, list_positions, &orientation) ||
            o3l_parallel_for(call, count, grain, span_patch, &orientation) ||
            find_spanning_forest(call, &orientation.graph) ||
