@@ -87,7 +87,7 @@ JOBS = [
         "height_above_ground, lidar",
         lidar,
         of(ops.height_above_ground),
-        5,
+        2.5,
         [Peer("Patchwork++", lambda points: partial(patchwork(), points), None)],
         stress=True,
         large=MILLIONS,

@@ -35,6 +35,7 @@ PEERS = [
 ]
 PEERS += ["dbscan", "pypatchworkpp", "point-cloud-utils", "open3d-cpu", "torch", "torch_cluster"]
 PEERS += ["torch_scatter", "spconv"]
+PEERS += ["pysmrf", "cloth-simulation-filter"]
 FAMILIES = sorted(path.stem for path in Path(__file__).parent.glob("*_jobs.py"))
 JOBS = [job for family in FAMILIES for job in importlib.import_module(family).JOBS]
 #: Makes a process like one on a CPU without AVX-512, for us and for the peers.
@@ -121,8 +122,14 @@ def importing(_):
     row(show_time(numpy), show_time(ours), judged(f"{ours / numpy:.1%}", ours < numpy / 10), "10%")
 
 
+def quality(_):
+    for path in sorted(Path(__file__).parent.glob("quality_*.py")):
+        importlib.import_module(path.stem).report()
+
+
 SECTIONS = {
     "peers": compare,
+    "quality": quality,
     "threads": scaling.threads,
     "cores": scaling.cores,
     "growth": scaling.growth,

@@ -1586,6 +1586,7 @@ class _op_fit_boxes(_Typed):
         labels: _Array,
         *,
         count: _Int | None = None,
+        criterion: Literal["sides", "area"] = "sides",
         nan_policy: Literal["raise", "omit"] = "raise",
     ) -> _Tensor: ...
     @overload
@@ -1595,15 +1596,16 @@ class _op_fit_boxes(_Typed):
         labels: _Array,
         *,
         count: _Int | None = None,
+        criterion: Literal["sides", "area"] = "sides",
         nan_policy: Literal["raise", "omit"] = "raise",
     ) -> NDArray[Any]:
         """Fit an oriented bounding box to the points of each label.
 
-        Each is the upright box of least ground area. A box is x, y, z of its centre, length,
-        width, height and yaw. The yaw is in radians, counter-clockwise about +z, and at 0 the
-        length lies along x. The length is at least the width, and the yaw is in [-pi/2, pi/2).
-        Sizes are rounded up, and never to 0, so `points_in_boxes` finds every member, also of a
-        flat group.
+        Each box is upright, and follows the sides that the scan shows of its object. A box is
+        x, y, z of its centre, length, width, height and yaw. The yaw is in radians,
+        counter-clockwise about +z, and at 0 the length lies along x. The length is at least the
+        width, and the yaw is in [-pi/2, pi/2). Sizes are rounded up, and never to 0, so
+        `points_in_boxes` finds every member, also of a flat group.
 
         Parameters
         ----------
@@ -1614,6 +1616,9 @@ class _op_fit_boxes(_Typed):
             count.
         count : int, or None, default None
             The number of boxes. None is the highest label plus one. Must be in [0, 2147483647).
+        criterion : {'sides', 'area'}, default 'sides'
+            With 'sides', an object without straight sides gets the box of least ground area.
+            With 'area' all do, and a car seen from a corner may get a diagonal one.
         nan_policy : {'raise', 'omit'}, default 'raise'
             With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
             error. Indices still count all rows.
@@ -1940,8 +1945,8 @@ class _op_fpfh(_Typed):
         points : array_like of T, shape (N, 3)
             Usually thinned to one a voxel. Must be finite unless ``nan_policy == 'omit'``.
         normals : array_like of T, shape (N, 3)
-            One for each point, of length 1 and consistently oriented. A point whose normal is
-            not finite is left out.
+            One for each point, of any length but consistently oriented. A point whose normal is
+            zero or not finite is left out.
         radius : float
             Usually five voxels. The boundary is included. Must be >= 0.
         max_neighbors : int, default 100
@@ -2705,16 +2710,18 @@ class _op_orient_normals(_Typed):
     ) -> NDArray[Any]:
         """Flip normals so that neighbours agree, and closed surfaces face outward.
 
-        Signs spread along a minimum spanning tree of the neighbour graph, weighted by 1 - |n .
-        m|. In each connected part, the highest point's normal gets z >= 0. If the sensor's
-        position is known, `eigen_features(viewpoint=...)` is the simpler way.
+        Signs spread along a minimum spanning tree of the neighbour graph. They cross sharp
+        edges, and the two sides of a thin wall face apart. In each connected part, the highest
+        point's normal gets z >= 0. If the sensor's position is known,
+        `eigen_features(viewpoint=...)` is the simpler way.
 
         Parameters
         ----------
         points : array_like of T, shape (N, 3)
             The scan. Must be finite unless ``nan_policy == 'omit'``.
         normals : array_like of T, shape (N, 3)
-            One for each point, of length 1. A point whose normal is not finite is left out.
+            One for each point, of any length. A point whose normal is zero or not finite is
+            left out.
         k : int, default 15
             Each point is joined to this many nearest others. Must be >= 1.
         row_splits : array_like of int64, shape (B + 1,), or None, default None

@@ -71,7 +71,8 @@ def orient_normals(points, normals, k):
     cosines = n @ n.T - np.where(on_surface, 2, 1) * own * other
     weights = 1 - abs(cosines) + on_surface * np.maximum(abs(own), abs(other))
     weights[~joined] = np.inf
-    cosines, weights = np.where(weights <= weights.T, cosines, cosines.T), np.minimum(weights, weights.T)
+    cosines = np.where(weights <= weights.T, cosines, cosines.T)
+    weights = np.minimum(weights, weights.T)
     signs, cost = np.zeros(len(points)), np.full(len(points), np.inf)
     parent = np.zeros(len(points), int)
     while not signs.all():

@@ -114,7 +114,8 @@ static int64_t advance(const struct hull *hull, int64_t vertex, struct point2 di
     return vertex;
 }
 
-/* Sets the centre, the length and the direction of the longer side. `scale` keeps the areas in range. */
+/* Sets the centre, the length and the direction of the longer side. `scale` keeps the areas in
+ * range. */
 static void rotate_calipers(const struct hull *hull, double scale, struct box *box)
 {
     const struct point2 *vertices = hull->vertices;
@@ -176,8 +177,8 @@ static void enclose_along(const struct hull *hull, struct point2 direction, stru
 static int turn_to_sides(o3l_call *call, const struct hull *hull, const struct point2 *sample,
                          int sample_count, struct box *box)
 {
-    struct sides sides = {hull,        sample,   sample_count, {box->x, box->y}, {box->cos, box->sin},
-                          2 * box->half_length};
+    struct sides sides = {
+        hull, sample, sample_count, {box->x, box->y}, {box->cos, box->sin}, 2 * box->half_length};
     if (PICK_F32_VARIANT(follow_sides, call)(call, &sides) != O3L_OK)
         return O3L_FAILED;
     if (sides.direction.x != box->cos || sides.direction.y != box->sin)
@@ -300,7 +301,7 @@ static int fit_boxes(o3l_call *call)
     struct fitting fitting = {.points = args.points->array,
                               .labels = args.labels->array->data,
                               .highest_label = -1,
-.follows_sides = args.criterion->choice == BY_SIDES,
+                              .follows_sides = args.criterion->choice == BY_SIDES,
                               .box_count = args.count->integer};
     int64_t count = fitting.points->shape[0];
     if (args.count->kind == O3L_KIND_NONE) {
@@ -340,12 +341,16 @@ const o3l_op fit_boxes_op = {
     .doc =
         "Fit an oriented bounding box to the points of each label.\n"
         "\n"
-        "Each box is upright, and follows the sides that the scan shows of its object. " DETECTOR_DOC " The length is at least "
+        "Each box is upright, and follows the sides that the scan shows of its "
+        "object. " DETECTOR_DOC " The length is at least "
         "the width, and the yaw is in [-pi/2, pi/2). Sizes are rounded up, and never to 0, so "
         "`points_in_boxes` finds every member, also of a flat group.\n"
         "@param points The points of all objects.\n"
         "@param labels The object of each point, as from `dbscan`. Negative labels are skipped.\n"
-        "@param count The number of boxes. None is the highest label plus one.\n" "@param criterion With 'sides', an object without straight sides gets the box of least ground area. With 'area' all do, and a car seen from a corner may get a diagonal one.\n" NAN_POLICY_DOC
+        "@param count The number of boxes. None is the highest label plus one.\n"
+        "@param criterion With 'sides', an object without straight sides gets the box of least "
+        "ground area. With 'area' all do, and a car seen from a corner may get a diagonal "
+        "one.\n" NAN_POLICY_DOC
         "@return out A box for each label. Zeros for a label without points.\n"
         "@see dbscan, points_in_boxes, box_iou\n"
         "@example\n"

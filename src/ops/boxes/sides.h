@@ -1,5 +1,5 @@
-/* The direction of an object's visible sides (after Zhang and others, 2017). A car seen from a corner
- * is an L, whose rectangle of least area is as likely to lie along the diagonal. */
+/* The direction of an object's visible sides (after Zhang and others, 2017). A car seen from a
+ * corner is an L, whose rectangle of least area is as likely to lie along the diagonal. */
 #ifndef SIDES_H
 #define SIDES_H
 
@@ -15,7 +15,8 @@ struct sides {
     double length;                   /* the same */
 };
 
-/* Turns `direction` along the sides, or leaves it if there are none. Only f32 variants are defined. */
+/* Turns `direction` along the sides, or leaves it if there are none. Only f32 variants are defined.
+ */
 typedef int sides_kernel(o3l_call *call, struct sides *sides);
 sides_kernel VARIANTS_OF(follow_sides, f32);
 

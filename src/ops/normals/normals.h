@@ -1,4 +1,5 @@
-/* The kernels that take points with normals. A point whose normal is zero or not finite is left out. */
+/* The kernels that take points with normals. A point whose normal is zero or not finite is left
+ * out. */
 #ifndef NORMALS_H
 #define NORMALS_H
 
