@@ -53,7 +53,7 @@ void sorting_network(ranks *lists, int64_t count)
         UNROLLED_FOR (int step = 4; step > 0; step /= 2)
             UNROLLED_FOR (int place = 0; place < 8; place++)
                 if (!(place & step))
-                    order_ranks(&list[place], &list[place + step], false);
+                    order_ranks(&list[place], &list[place + step]);
     }
 }
 

@@ -162,7 +162,7 @@ int VARIANT(find_clusters)(o3l_call *call, const struct clustering *clustering)
     struct clusters clusters = {.clustering = clustering};
     int64_t count = search->layout.points.count;
     struct trees *trees = &clusters.trees;
-    if (VARIANT(trees_build)(call, trees, search) != O3L_OK)
+    if (VARIANT(build_plain_trees)(call, trees, search) != O3L_OK)
         return O3L_FAILED;
     bool *is_core = o3l_scratch(call, count, sizeof *is_core);
     clusters.first_rows = o3l_scratch(call, count, sizeof(int32_t));

@@ -2,7 +2,7 @@
 #ifndef COMPONENTS_H
 #define COMPONENTS_H
 
-#include "core/neighbors/leaves.h"
+#include "leaves.h"
 
 /* What a node holds, if not the position of a core point that is connected to all its others. */
 enum { NO_CORES = -1, SEVERAL_COMPONENTS = -2 };
@@ -40,9 +40,11 @@ ALWAYS_INLINE leaf_set near_point(const struct components *components, const str
 {
     leaf_set near = 0;
     for (int64_t i = 0; i < leaf->count; i += LANES)
-        near |= lanes_at_most(lanes_to_point(components->forest, leaf->begin + i, position, dims),
-                              splat(components->limit))
-                << i;
+        near |=
+            lanes_at_most(wide_point_distance(lanes_from(components->forest, leaf->begin + i, dims),
+                                              components->forest, position),
+                          splat(components->limit))
+            << i;
     return near;
 }
 
@@ -52,7 +54,8 @@ ALWAYS_INLINE leaf_set near_node(const struct components *components, const stru
 {
     leaf_set near = 0;
     for (int64_t i = 0; i < leaf->count; i += LANES)
-        near |= lanes_at_most(lanes_to_box(components->forest, leaf->begin + i, node->box, dims),
+        near |= lanes_at_most(wide_box_distance(
+                                  lanes_from(components->forest, leaf->begin + i, dims), node->box),
                               splat(components->limit))
                 << i;
     return near;

@@ -2,7 +2,7 @@
 #ifndef DENSE_POINTS_H
 #define DENSE_POINTS_H
 
-#include "core/neighbors/leaves.h"
+#include "leaves.h"
 
 /* Flags, by position, the points that have `min_points` within their radius. */
 int VARIANT(find_dense_points)(o3l_call *call, const struct trees *trees, int64_t min_points,

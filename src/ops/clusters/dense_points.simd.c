@@ -24,7 +24,8 @@ ALWAYS_INLINE int64_t count_leaf(struct counter *counter, const struct forest *f
 {
     ivec missing = counter->missing;
     for (int64_t i = leaf->begin, end = i + leaf->count; i < end; i++)
-        missing += lanes_to_point(forest, counter->first, i, dims) <= counter->limits;
+        missing += wide_point_distance(lanes_from(forest, counter->first, dims), forest, i) <=
+                   counter->limits;
     counter->missing = missing;
     counter->open &= lanes_of(missing > 0);
     return leaf->count;
@@ -37,7 +38,7 @@ ALWAYS_INLINE int count_below(o3l_call *call, struct counter *counter, const str
     stack[0] = top;
     for (int height = 1; height && counter->open;) {
         const struct node *node = stack[--height];
-        vec nearest = lanes_to_box(forest, counter->first, node->box, dims);
+        vec nearest = wide_box_distance(lanes_from(forest, counter->first, dims), node->box);
         lane_set some = counter->open & lanes_at_most(nearest, counter->limits);
         if (!some)
             continue;
@@ -46,7 +47,8 @@ ALWAYS_INLINE int count_below(o3l_call *call, struct counter *counter, const str
                 return O3L_FAILED;
             continue;
         }
-        ivec all = lanes_to_far_corner(forest, counter->first, node->box, dims) <= counter->limits;
+        ivec all =
+            wide_box_reach(lanes_from(forest, counter->first, dims), node->box) <= counter->limits;
         if (!(some & ~lanes_of(all))) {
             counter->missing -= all & mask_of(some) & node->count;
             counter->open &= lanes_of(counter->missing > 0);
@@ -72,10 +74,9 @@ ALWAYS_INLINE int count_run(o3l_call *call, const struct density *density, struc
             large--;
         for (int64_t first = leaf->begin, end = first + leaf->count; first < end; first += LANES) {
             int64_t count = smaller(end - first, LANES);
-            struct counter counter = {
-                limits_of(density->trees->search, forest.indices + first, count),
-                splat_int((lane_int)min_points), lanes_below(count), first};
-            vec reach = lanes_to_far_corner(&forest, first, path.nodes[large]->box, dims);
+            struct counter counter = {limits_of(density->trees, forest.indices + first, count),
+                                      splat_int((lane_int)min_points), lanes_below(count), first};
+            vec reach = wide_box_reach(lanes_from(&forest, first, dims), path.nodes[large]->box);
             counter.open &= ~lanes_at_most(reach, counter.limits);
             if (counter.open)
                 work += count_leaf(&counter, &forest, leaf, dims);
@@ -133,7 +134,7 @@ int VARIANT(find_radius_inliers)(o3l_call *call, const struct search *search, in
     int64_t count = search->layout.points.count;
     struct flags flags = {.by_position = o3l_scratch(call, count, sizeof(bool)), .by_row = inliers};
     return !flags.by_position || o3l_zero(call, inliers, count) ||
-           VARIANT(trees_build)(call, &flags.trees, search) ||
+           VARIANT(build_plain_trees)(call, &flags.trees, search) ||
            VARIANT(find_dense_points)(call, &flags.trees, min_points, flags.by_position) ||
            VARIANT(for_each_run)(call, &flags.trees, ROWS_PER_TASK, flag_rows, &flags);
 }

@@ -34,8 +34,9 @@ static int average_run(o3l_call *call, void *context, struct run run)
     const struct spacing *spacing = context;
     struct row_lengths rows = {spacing->means,
                                smaller(spacing->trees.search->request.k, run.root->count)};
-    return nearest_rows(call, &spacing->trees, run,
-                        (struct nearest_visitor){row_length, average_row, &rows});
+    return VARIANT(nearest_rows)(
+        call, &spacing->trees, run,
+        (struct nearest_visitor){.length = row_length, .visit = average_row, .context = &rows});
 }
 
 static void copy_mean(void *context, int64_t from, int64_t to)

@@ -1,11 +1,11 @@
-/* The points near a leaf are gathered once, and each of its points selects from them. A leaf with
+/* The points near a group are gathered once, and each of its points selects from them. A group with
  * too many near it takes the nearest-neighbour search instead. */
 #include "capped_rows.h"
 
-#include "core/neighbors/leaves.h"
 #include "core/neighbors/nearest_rows.h"
+#include "core/neighbors/within_rows.h"
 
-enum { MAX_GATHERED = 1 << 12, GATHERED_PER_NEIGHBOR = 32, WHOLE_NODE = 64 };
+enum { MAX_GATHERED = 1 << 12, GATHERED_PER_NEIGHBOR = 32, LEAST_GATHERED = 256 };
 
 struct list {
     real *distances;
@@ -16,54 +16,10 @@ struct list {
 struct selector {
     const struct trees *trees;
     const struct capped_visitor *visitor;
-    int64_t k, capacity, gathered;
-    real *columns[DIMS];
-    lane_int *indices;
+    int64_t k, capacity;
+    struct gathered gathered;
     struct list undecided, chosen;
 };
-
-/* Returns false if they do not fit. */
-static bool gather_near(struct selector *selector, const struct path *path, real limit)
-{
-    const struct forest forest = selector->trees->points;
-    const struct node *stack[2 * TREE_MAX_DEPTH + 2], *leaf = path->nodes[path->depth];
-    real box[2 * DIMS + 1], *x = selector->columns[0], *y = selector->columns[1];
-    real *z = selector->columns[2];
-    lane_int *indices = selector->indices;
-    memcpy(box, leaf->box, sizeof box);
-    int64_t height = 0, count = 0;
-    for (int depth = 1; depth <= path->depth; depth++) {
-        stack[height] = sibling_at(path, depth, DIMS);
-        height += boxes_distance(L2, box, stack[height]->box) <= limit;
-    }
-    for (stack[height++] = leaf; height;) {
-        const struct node *node = stack[--height];
-        if (node->count > WHOLE_NODE) {
-            for (int side = 0; side < 2; side++) {
-                stack[height] = side ? node->children : second_child(node, DIMS);
-                height += boxes_distance(L2, box, stack[height]->box) <= limit;
-            }
-            continue;
-        }
-        if (count + node->count > selector->capacity)
-            return false;
-        for (int64_t i = node->begin, end = i + node->count; i < end; i += LANES) {
-            struct vec3 points = load_positions(&forest, i);
-            lane_set near =
-                lanes_below(end - i) & lanes_at_most(box_distance(L2, points, box), splat(limit));
-            store_packed(x + count, points.x, near);
-            store_packed(y + count, points.y, near);
-            store_packed(z + count, points.z, near);
-            store_packed(indices + count, load(forest.indices + i), near);
-            count += lane_count(near);
-        }
-    }
-    store(x + count, splat(NAN));
-    store(y + count, splat(NAN));
-    store(z + count, splat(NAN));
-    selector->gathered = count;
-    return true;
-}
 
 ALWAYS_INLINE void append(struct list *list, vec distances, vec indices, lane_set lanes)
 {
@@ -121,22 +77,16 @@ static struct list select_nearest(struct list undecided, int64_t k, struct list 
     return chosen;
 }
 
-static void visit_point(const struct selector *selector, int64_t position, real limit)
+static void visit_point(const struct selector *selector, const struct group *group, int member,
+                        int64_t query)
 {
-    const struct forest *forest = &selector->trees->points;
-    const real *x = selector->columns[0], *y = selector->columns[1], *z = selector->columns[2];
-    const lane_int *indices = selector->indices;
-    struct vec3 query = splat3(forest->columns + position, forest->stride);
     struct list row = selector->undecided;
-    for (int64_t i = 0, gathered = selector->gathered; i < gathered; i += LANES) {
-        vec distances = distance(L2, query, (struct vec3){load(x + i), load(y + i), load(z + i)});
-        append(&row, distances, load(indices + i), lanes_at_most(distances, splat(limit)));
-    }
+    row.count =
+        select_gathered(group, member, selector->gathered, false, row.indices, row.distances, L2);
     if (row.count > selector->k)
         row = select_nearest(row, selector->k, selector->chosen);
-    selector->visitor->visit(
-        selector->visitor->context,
-        (struct capped_row){forest->indices[position], row.count, row.indices, row.distances});
+    selector->visitor->visit(selector->visitor->context,
+                             (struct capped_row){query, row.count, row.indices, row.distances});
 }
 
 ALWAYS_INLINE int64_t row_length(void *context, int64_t query)
@@ -165,13 +115,12 @@ static void pass_on_nearest(void *context, struct row row)
 static int allocate(o3l_call *call, struct selector *selector)
 {
     enum { ARRAYS = DIMS + 5 };
-    int64_t room = larger(selector->capacity, selector->k) + 2 * (int64_t)MOST_LANES;
+    int64_t room = larger(selector->capacity, selector->k) + GATHER_SLACK;
     real *memory = o3l_scratch(call, ARRAYS * room, sizeof(real));
     if (!memory)
         return O3L_FAILED;
-    for (int axis = 0; axis < DIMS; axis++, memory += room)
-        selector->columns[axis] = memory;
-    selector->indices = (lane_int *)memory;
+    selector->gathered = (struct gathered){memory, room, 0};
+    memory += DIMS * room;
     selector->undecided = (struct list){memory + room, (lane_int *)(memory + 2 * room), 0};
     selector->chosen = (struct list){memory + 3 * room, (lane_int *)(memory + 4 * room), 0};
     return O3L_OK;
@@ -185,28 +134,35 @@ int VARIANT(visit_capped_rows)(o3l_call *call, const struct trees *trees, struct
         .trees = trees,
         .visitor = visitor,
         .k = k,
-        .capacity = smaller(GATHERED_PER_NEIGHBOR * k + 4 * (int64_t)WHOLE_NODE, MAX_GATHERED)};
+        .capacity = smaller(GATHERED_PER_NEIGHBOR * k + LEAST_GATHERED, MAX_GATHERED)};
     if (allocate(call, &selector) != O3L_OK)
         return O3L_FAILED;
-    real radius_limit = squared_limits(splat((real)trees->search->request.radius))[0];
-    struct path path = {.nodes = {run.root}};
-    for (const struct node *leaf; (leaf = next_leaf(&path, run, DIMS));) {
-        real limits[LEAF_SIZE] = {0}, widest = 0;
-        for (int i = 0; i < leaf->count; i++) {
-            int64_t row = trees->points.indices[leaf->begin + i];
-            limits[i] = visitor->limits ? visitor->limits[row * visitor->limit_step] : radius_limit;
-            widest = limits[i] > widest ? limits[i] : widest;
-        }
-        struct run own = run;
-        own.begin = leaf->begin;
-        own.end = leaf->begin + leaf->count;
-        if (gather_near(&selector, &path, widest))
-            for (int i = 0; i < leaf->count; i++)
-                visit_point(&selector, leaf->begin + i, limits[i]);
-        else if (nearest_rows(call, trees, own,
-                              (struct nearest_visitor){row_length, pass_on_nearest, &selector}))
+    struct within within;
+    start_run(&within, call, trees, run);
+    for (struct span span = {0}; next_group(&within, run, &span);) {
+        const lane_int *queries = trees->points.indices + span.begin;
+        for (int i = 0; i < GROUP_SIZE; i++)
+            within.group.limits[i / LANES][i % LANES] =
+                visitor->limits && i < span.count
+                    ? visitor->limits[queries[i] * visitor->limit_step]
+                    : trees->limit;
+        load_group(&within.group, &trees->points, span.begin, (1U << span.count) - 1);
+        VARIANT(start_gathering)(&within);
+        if (VARIANT(gather_points)(&within, &selector.gathered, selector.capacity) != O3L_OK)
             return O3L_FAILED;
-        if (o3l_poll_after(call, &work, leaf->count * k) != O3L_OK)
+        struct run own = run;
+        own.begin = span.begin;
+        own.end = span.begin + span.count;
+        struct nearest_visitor nearest = {.length = row_length,
+                                          .visit = pass_on_nearest,
+                                          .context = &selector,
+                                          .ignores_distances = true};
+        if (within.is_done)
+            for (int i = 0; i < span.count; i++)
+                visit_point(&selector, &within.group, i, queries[i]);
+        else if (VARIANT(nearest_rows)(call, trees, own, nearest) != O3L_OK)
+            return O3L_FAILED;
+        if (o3l_poll_after(call, &work, span.count * k) != O3L_OK)
             return O3L_FAILED;
     }
     o3l_release(call, mark);

@@ -179,7 +179,9 @@ static int collect_edges(o3l_call *call, const struct trees *trees, struct patch
                           .end = smaller(patch->end, splits[item] + root->count)};
         patch->k = smaller(search->request.k, root->count);
         if (run.begin < run.end &&
-            nearest_rows(call, trees, run, (struct nearest_visitor){row_length, add_edges, patch}))
+            VARIANT(nearest_rows)(call, trees, run,
+                                  (struct nearest_visitor){
+                                      .length = row_length, .visit = add_edges, .context = patch}))
             return O3L_FAILED;
     }
     return O3L_OK;

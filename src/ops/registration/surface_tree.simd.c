@@ -116,21 +116,20 @@ int VARIANT(nearest_rows_in_tree)(o3l_call *call, const struct surface *surface,
                                   int32_t *rows)
 {
     struct nearest nearest = start_nearest(call, surface->forest, k);
-    int64_t step = k < LEAST_K_IN_ROWS ? LANES : 1, lane_step = k < LEAST_K_IN_ROWS ? 1 : k;
     for (int64_t first = 0; first < count; first += PACKET_SIZE) {
         int64_t size = smaller(count - first, PACKET_SIZE);
         struct packet packet;
         start_packet(&packet, queries + first, size);
-        vec distances[PACKET_VECTORS * NORMAL_NEIGHBORS + 1];
-        ivec found[PACKET_VECTORS * NORMAL_NEIGHBORS + 1];
+        vec distances[PACKET_VECTORS * NORMAL_NEIGHBORS];
+        ivec found[PACKET_VECTORS * NORMAL_NEIGHBORS];
         if (VARIANT(nearest_in_packet)(&nearest, &packet, distances, found) != O3L_OK)
             return O3L_FAILED;
         for (int64_t i = 0; i < size; i++) {
-            const lane_int *row = (const lane_int *)(found + i / LANES * k) + i % LANES * lane_step;
+            const lane_int *row = (const lane_int *)(found + i / LANES * k) + i % LANES;
             for (int64_t j = 0; j < k; j++) /* A query that is not finite gets row 0. */
                 rows[(first + i) * k + j] =
                     packet.lanes >> i & 1
-                        ? (int32_t)clamped(row[j * step], 0, surface->points.count - 1)
+                        ? (int32_t)clamped(row[j * LANES], 0, surface->points.count - 1)
                         : 0;
         }
     }

@@ -34,7 +34,7 @@ struct batch {
     double neighbors[MATRICES], traces[MATRICES];
     double sums[DIMS][MATRICES], origins[DIMS][MATRICES];
     struct eigen eigen;
-    struct moments members[LEAF_SIZE];
+    struct moments members[GROUP_SIZE];
 };
 
 ALWAYS_INLINE void load_point(const struct batch *batch, int64_t index, triple *point)
@@ -198,8 +198,11 @@ static int describe_run(o3l_call *call, void *context, struct run run)
                           .last_point = search->layout.points.count - 1,
                           .k = smaller(search->request.k, run.root->count)};
     if (search->request.k != EVERY_POINT
-            ? nearest_rows(call, job->trees, run,
-                           (struct nearest_visitor){nearest_count, add_nearest, &batch})
+            ? VARIANT(nearest_rows)(call, job->trees, run,
+                                    (struct nearest_visitor){.length = nearest_count,
+                                                             .visit = add_nearest,
+                                                             .context = &batch,
+                                                             .ignores_distances = true})
             : VARIANT(visit_within)(call, job->trees, run,
                                     &(struct within_visitor){add_within, finish_within, &batch}))
         return O3L_FAILED;

@@ -343,14 +343,14 @@ static int search_block(struct block_search *block, int64_t count)
     const struct search *search = block->search;
     /* The error grows with the axes, and so does the number of points that it leaves in doubt. */
     int listed = (int)smaller(search->request.k + 3 + block->dims / 128, MOST_K_IN_LANES);
-    vec limits = has_radius(&search->request) ? limits_of(search, NULL, 0) : splat(INFINITY);
+    vec limits = limits_of_radii(search, splat((real)search->request.radius));
     vec distances[MOST_K_IN_LANES];
     ivec indices[MOST_K_IN_LANES];
     block->vector_count = pieces_of(count, LANES);
     block->is_second_pass = false;
     pack_queries(block, count);
     for (int64_t v = 0; v < block->vector_count; v++)
-        VARIANT(lists_start)(&block->queries[v].lists, listed, limits, ALL_LANES, false);
+        VARIANT(lists_start)(&block->queries[v].lists, listed, limits, ALL_LANES);
     if (compare_all(block) != O3L_OK)
         return O3L_FAILED;
 
@@ -359,7 +359,7 @@ static int search_block(struct block_search *block, int64_t count)
         VARIANT(lists_finish)(&queries->lists, distances, indices);
         lane_set doubtful = rank_listed(block, queries, limits, distances, indices);
         VARIANT(lists_start)(&queries->lists, (int)search->request.k,
-                             minimum(distances[search->request.k - 1], limits), ALL_LANES, false);
+                             minimum(distances[search->request.k - 1], limits), ALL_LANES);
         write_rows(block, block->first_query + v * LANES, lanes_below(count - v * LANES),
                    queries->lanes, limits, distances, indices);
         queries->lanes = doubtful;

@@ -67,13 +67,10 @@ static bool is_at_query(const struct search *search, lane_int index, int64_t que
     return p[0] == q[0] && p[1] == q[1] && p[2] == q[2];
 }
 
-ALWAYS_INLINE int64_t row_length(void *context, int64_t query)
+static int64_t row_length(void *context, int64_t query)
 {
-    const struct item_rows *rows = context;
-    int64_t start = rows->origin + query * rows->length;
-    prefetch_entry(rows->job->output, start);
-    prefetch_entry(rows->job->output, start + rows->k - 1);
-    return rows->k;
+    (void)query;
+    return ((const struct item_rows *)context)->k;
 }
 
 ALWAYS_INLINE void store_row(void *context, struct row row)
@@ -100,8 +97,14 @@ static int search_run(o3l_call *call, void *context, struct run run)
 {
     const struct nearest_search *job = context;
     struct item_rows rows = rows_of_item(job, run.item);
-    return nearest_rows(call, job->trees, run,
-                        (struct nearest_visitor){row_length, store_row, &rows});
+    struct even_rows even = {job->output, rows.origin, rows.length, rows.k};
+    bool is_even = !job->kept && rows.k == rows.filled;
+    return VARIANT(nearest_rows)(call, job->trees, run,
+                                 (struct nearest_visitor){.length = row_length,
+                                                          .visit = store_row,
+                                                          .context = &rows,
+                                                          .even_rows = is_even ? &even : NULL,
+                                                          .prefers_dense_rows = true});
 }
 
 static void copy_result(void *context, int64_t from, int64_t to)

@@ -23,8 +23,11 @@ ALWAYS_INLINE void store_sorted(void *context, struct row row)
 static int fill_sorted(o3l_call *call, void *context, struct run run)
 {
     const struct sorted_search *job = context;
-    return nearest_rows(call, job->trees, run,
-                        (struct nearest_visitor){sorted_length, store_sorted, job->output});
+    return VARIANT(nearest_rows)(call, job->trees, run,
+                                 (struct nearest_visitor){.length = sorted_length,
+                                                          .visit = store_sorted,
+                                                          .context = job->output,
+                                                          .prefers_dense_rows = true});
 }
 
 static void copy_sorted(void *context, int64_t from, int64_t to)

@@ -1,367 +1,311 @@
-/* Radius search, once to count and once to fill. The queries of a leaf gather the points near them
- * into one dense list, which each of them then scans. A row is in the order of the points' tree. */
+/* Radius search, once to count and once to fill. A row is in the order of the points' tree. The
+ * count keeps a bit for each pair that it has compared, as far as its share of memory goes, and
+ * then rows without distances are filled from those bits alone. */
+#include <stdatomic.h>
+
 #include "core/result_size.h"
-#include "core/tree/within.h"
 #include "methods.h"
 #include "within_rows.h"
 
-_Static_assert((int)LEAF_SIZE <= (int)GROUP_SIZE, "a leaf of queries is one group");
+enum { GATHERED = 1024, GATHER_ROOM = GATHERED + GATHER_SLACK };
+enum { HIT_POINTS = HIT_BLOCKS * BLOCK_POINTS };
+enum { HITS_PER_CHUNK = 4096, HIT_BYTES_PER_QUERY = 32, LEAST_HIT_BYTES = 1 << 23 };
+enum { LEAST_QUERIES_FOR_HITS = 1024 };
 
-enum { GATHERED = 1024, GATHER_ROOM = GATHERED + 2 * MOST_LANES, SPANS = 64 };
+struct hit_list {
+    struct hits *hits; /* NULL if they were not kept. */
+    int count;
+};
+
+/* Each worker fills a chunk of its own. */
+struct hit_chunk {
+    _Alignas(64) struct hits *next;
+    int64_t room;
+};
+
+struct kept_hits {
+    struct hit_list *lists; /* for each group of each leaf of queries */
+    struct hit_chunk *chunks;
+    struct hits *memory;
+    _Atomic int64_t used_chunks;
+    int64_t chunk_count;
+};
 
 struct radius_search {
-    struct trees trees;
-    const struct search_output *output;
-    bool filling;
-    int64_t *counts, enough;
-    struct result_size *size; /* If given, the counts are the lengths of rows to come. */
-    const struct within_visitor *visitor; /* If given, it gets the rows, and nothing was counted. */
-    /* If given, what the count's walk found, so that the fill need not walk again. A group has one
-     * place for each of its queries. A count of 0 ends a shorter list; a negative one means it did
-     * not fit.
-     */
-    struct span *saved_spans;
+    const struct trees *trees;
+    int64_t *counts, enough;            /* while counting */
+    struct result_size *size;           /* If given, the counts are the lengths of rows to come. */
+    const struct search_output *output; /* while filling */
+    const struct within_visitor *visitor; /* or instead of both */
+    struct kept_hits *kept;               /* may be NULL */
 };
 
+/* The rows of one group. */
 struct rows {
-    o3l_call *call;
+    struct within within;
     const struct radius_search *job;
-    int64_t work, total;
-    struct group group;
-    real radii[GROUP_SIZE];
-    int64_t next[GROUP_SIZE], end[GROUP_SIZE]; /* in the output; when counting, `next` counts */
-    int64_t gathered;
-    _Alignas(64) real coordinates[DIMS][GATHER_ROOM];
-    lane_int indices[GATHER_ROOM];
+    const lane_int *queries;
+    int count;
+    struct hit_list *kept;
+    int64_t total;
+    int64_t next[GROUP_SIZE], end[GROUP_SIZE]; /* in the output */
 };
 
-static void start_rows(struct rows *rows, const struct node *leaf)
+/* Leaves `chunk` with room for any group, or with none once the share is used up. */
+static void renew_chunk(struct kept_hits *kept, struct hit_chunk *chunk)
 {
-    const struct search *search = rows->job->trees.search;
+    if (chunk->room >= MOST_HITS || kept->used_chunks >= kept->chunk_count)
+        return;
+    int64_t number = kept->used_chunks++;
+    if (number < kept->chunk_count)
+        *chunk = (struct hit_chunk){kept->memory + number * HITS_PER_CHUNK, HITS_PER_CHUNK};
+}
+
+static int count_rows(struct rows *rows)
+{
+    const struct radius_search *job = rows->job;
+    o3l_call *call = rows->within.call;
+    struct hit_chunk *chunk = job->kept ? &job->kept->chunks[call->worker] : NULL;
+    if (chunk)
+        renew_chunk(job->kept, chunk);
+    struct hit_list found = {chunk && chunk->room >= MOST_HITS ? chunk->next : NULL, -1};
+    int64_t counts[GROUP_SIZE];
+    if (VARIANT(count_in_group)(&rows->within, job->enough, counts, found.hits, &found.count))
+        return O3L_FAILED;
+    if (chunk && found.count >= 0) {
+        chunk->next += found.count;
+        chunk->room -= found.count;
+    }
+    if (rows->kept)
+        *rows->kept = found.count >= 0 ? found : (struct hit_list){0};
+    for (int member = 0; member < rows->count; member++)
+        rows->total += job->counts[rows->queries[member]] = smaller(counts[member], job->enough);
+    return O3L_OK;
+}
+
+static void start_filling(struct rows *rows)
+{
     const struct search_output *output = rows->job->output;
-    const struct forest *queries = &rows->job->trees.queries;
-    struct group *group = &rows->group;
-    bool has_rows = rows->job->filling && !rows->job->visitor;
-    for (int64_t i = 0; i < leaf->count; i++) {
-        int64_t query = queries->indices[leaf->begin + i];
-        real radius = search->request.radii ? ((const real *)search->request.radii)[query]
-                                            : (real)search->request.radius;
-        rows->radii[i] = radius;
-        rows->next[i] = has_rows ? output->row_splits[query] : 0;
-        rows->end[i] = has_rows ? output->row_splits[query + 1] : INT64_MAX;
-    }
-    vec widest = splat(-1);
-    for (int64_t v = 0, left = leaf->count; left > 0; v++, left -= LANES) {
-        ivec used = first_lanes(left < LANES ? left : LANES);
-        vec limit = limits_of_radii(search, load(rows->radii + v * LANES));
-        group->queries[v] = load_positions(queries, leaf->begin + v * LANES);
-        group->limits[v] = choose(used, limit, splat(-1));
-        widest = maximum(widest, group->limits[v]);
-    }
-    group->count = leaf->count;
-    group->box = leaf->box;
-    group->widest_limit = highest(widest);
-    rows->gathered = 0;
-    for (int i = 0; i < leaf->count && has_rows; i++) {
-        prefetch_entry(output, rows->next[i]);
-        prefetch_entry(output, rows->end[i] - 1);
-    }
-}
-
-struct query {
-    struct vec3 position;
-    vec limit;
-};
-
-ALWAYS_INLINE struct query query_of(const struct group *group, int member)
-{
-    const struct vec3 *q = &group->queries[member / LANES];
-    int lane = member % LANES;
-    return (struct query){{splat(q->x[lane]), splat(q->y[lane]), splat(q->z[lane])},
-                          splat(group->limits[member / LANES][lane])};
-}
-
-/* Counting needs no packing, so here the queries stay in their lanes. */
-ALWAYS_INLINE void count_rows(struct rows *rows, enum metric metric, bool ignore)
-{
-    const struct group *group = &rows->group;
-    for (int v = 0; v * LANES < group->count; v++) {
-        struct vec3 queries = group->queries[v];
-        vec limits = group->limits[v];
-        ivec found = {0};
-        for (int64_t i = 0; i < rows->gathered; i++) {
-            struct vec3 point = splat3(&rows->coordinates[0][0] + i, GATHER_ROOM);
-            ivec near = distance(metric, queries, point) <= limits;
-            found -= ignore ? near & ~coincide(queries, point) : near;
-        }
-        for (int lane = 0; lane < LANES; lane++)
-            rows->next[v * LANES + lane] += found[lane];
+    for (int member = 0; member < rows->count; member++) {
+        rows->next[member] = output->row_splits[rows->queries[member]];
+        rows->end[member] = output->row_splits[rows->queries[member] + 1];
+        prefetch_entry(output, rows->next[member]);
+        prefetch_entry(output, rows->end[member] - 1);
     }
 }
 
 /* A packed store writes past its last entry, where another row begins, so rows are staged. */
-ALWAYS_INLINE void fill_row(struct rows *rows, int member, enum metric metric, bool ignore,
-                            bool with_distances)
+ALWAYS_INLINE void append_to_row(struct rows *rows, int member, const lane_int *indices,
+                                 const real *distances, int64_t count)
 {
-    const struct search *search = rows->job->trees.search;
-    const struct search_output *output = rows->job->output;
-    lane_int indices[GATHER_ROOM];
-    real distances[GATHER_ROOM];
-    struct query query = query_of(&rows->group, member);
-    int64_t found = 0, gathered = rows->gathered;
-    for (int64_t i = 0; i < gathered; i += LANES) {
-        struct vec3 points = {load(rows->coordinates[0] + i), load(rows->coordinates[1] + i),
-                              load(rows->coordinates[2] + i)};
-        vec measured = distance(metric, query.position, points);
-        lane_set near = lanes_at_most(measured, query.limit);
-        if (ignore)
-            near &= ~lanes_of(coincide(query.position, points));
-        store_packed(indices + found, load(rows->indices + i), near);
-        if (with_distances)
-            store_packed(distances + found, measured, near);
-        found += lane_count(near);
-    }
-    if (rows->job->visitor) {
-        rows->job->visitor->add(rows->job->visitor->context, member, indices, found);
-        return;
-    }
-    /* The count can only differ if another thread has changed the radii. */
-    int64_t place = rows->next[member], room = rows->end[member] - place;
-    found = found < room ? found : room;
-    rows->next[member] += found;
-    write_indices(output, place, indices, found, 1);
-    if (!with_distances)
-        return;
-    if (output->normalize_distances) {
-        real radius = rows->radii[member], scale = metric == L2 ? radius * radius : radius;
-        for (int64_t i = 0; i < found; i++)
-            distances[i] /= scale;
-    } else if (search->request.take_roots) {
-        for (int64_t i = 0; i < found; i++)
-            distances[i] = (real)sqrt(distances[i]);
-    }
-    write_distances(output, place, distances, found, 1);
+    /* The count can only be too great if another thread has changed the radii. */
+    int64_t place = rows->next[member];
+    count = smaller(count, rows->end[member] - place);
+    rows->next[member] += count;
+    write_indices(rows->job->output, place, indices, count, 1);
+    if (distances)
+        write_distances(rows->job->output, place, distances, count, 1);
 }
 
-ALWAYS_INLINE void scan_with(struct rows *rows, enum metric metric, bool ignore)
+static void fill_from_hits(struct rows *rows, const struct hits *hits, int64_t count)
 {
-    if (!rows->job->filling) {
-        count_rows(rows, metric, ignore);
-        return;
-    }
-    for (int axis = 0; axis < DIMS; axis++) /* NaN is near nothing, even at an infinite radius. */
-        store(rows->coordinates[axis] + rows->gathered, splat(NAN));
-    for (int member = 0; member < rows->group.count; member++)
-        if (rows->next[member] == rows->end[member])
-            continue;
-        else if (rows->job->output && rows->job->output->has_distances)
-            fill_row(rows, member, metric, ignore, true);
-        else
-            fill_row(rows, member, metric, ignore, false);
-}
-
-ALWAYS_INLINE void scan_by(struct rows *rows, enum metric metric)
-{
-    if (rows->group.ignore_coincident)
-        scan_with(rows, metric, true);
-    else
-        scan_with(rows, metric, false);
-}
-
-static int scan_gathered(struct rows *rows)
-{
-    if (rows->group.metric == L2)
-        scan_by(rows, L2);
-    else if (rows->group.metric == L1)
-        scan_by(rows, L1);
-    else
-        scan_by(rows, LINF);
-    int64_t scanned = rows->gathered;
-    rows->gathered = 0;
-    return o3l_poll_after(rows->call, &rows->work, scanned);
-}
-
-ALWAYS_INLINE int gather_by(struct rows *rows, const struct span *spans, int count,
-                            enum metric metric)
-{
-    struct forest forest = rows->job->trees.points;
-    real box[2 * DIMS];
-    memcpy(box, rows->group.box, sizeof box);
-    vec limit = splat(rows->group.widest_limit);
-    int64_t gathered = rows->gathered;
-    for (const struct span *span = spans; span < spans + count; span++)
-        for (int64_t i = span->begin, end = i + span->count; i < end; i += LANES) {
-            struct vec3 points = load_positions(&forest, i);
-            lane_set near =
-                lanes_below(end - i) & lanes_at_most(box_distance(metric, points, box), limit);
-            store_packed(rows->coordinates[0] + gathered, points.x, near);
-            store_packed(rows->coordinates[1] + gathered, points.y, near);
-            store_packed(rows->coordinates[2] + gathered, points.z, near);
-            store_packed(rows->indices + gathered, load(forest.indices + i), near);
-            if (__builtin_expect((gathered += lane_count(near)) >= GATHERED, 0)) {
-                rows->gathered = gathered;
-                gathered = 0;
-                if (scan_gathered(rows) != O3L_OK)
-                    return O3L_FAILED;
+    const lane_int *indices = rows->job->trees->points.indices;
+    const o3l_array *output = rows->job->output->indices;
+    _Alignas(64) lane_int candidates[GATHERED], row[GATHER_ROOM];
+    for (int64_t i = 0; i < count; i++)
+        UNROLLED_FOR (int64_t block = 0; block < HIT_BLOCKS; block++)
+            memcpy(candidates + i * HIT_POINTS + block * BLOCK_POINTS,
+                   indices + hits[i].begins[block], BLOCK_POINTS * sizeof *indices);
+    for (int member = 0; member < rows->count; member++) {
+        /* The next row's place is fetched meanwhile. */
+        int following = member + 1 < rows->count ? member + 1 : member;
+        const char *ahead = entry_of(output, rows->next[following]),
+                   *last = entry_of(output, rows->end[following]);
+        int64_t found = 0;
+        for (int64_t i = 0; i < count; i++) {
+            UNROLLED_FOR (int line = 0; line < HIT_BLOCKS / 2; line++) {
+                __builtin_prefetch(ahead, 1);
+                ahead += smaller(last - ahead, 64);
+            }
+            lane_uint bits = hits[i].bits[member];
+            UNROLLED_FOR (int first = 0; first < HIT_POINTS; first += LANES) {
+                lane_set near = bits >> first & ALL_LANES;
+                store_packed(row + found, load(candidates + i * HIT_POINTS + first), near);
+                found += lane_count(near);
             }
         }
-    rows->gathered = gathered;
-    return O3L_OK;
-}
-
-static int gather(struct rows *rows, const struct span *spans, int count)
-{
-    return rows->group.metric == L2   ? gather_by(rows, spans, count, L2)
-           : rows->group.metric == L1 ? gather_by(rows, spans, count, L1)
-                                      : gather_by(rows, spans, count, LINF);
-}
-
-static bool has_counted_enough(const struct rows *rows)
-{
-    bool enough = !rows->job->filling;
-    for (int i = 0; enough && i < rows->group.count; i++)
-        enough = rows->next[i] >= rows->job->enough;
-    return enough;
-}
-
-static int walk_and_gather(struct rows *rows, const struct node *root, struct span *saved_spans)
-{
-    struct span spans[SPANS];
-    struct walk walk;
-    walk_start(&walk, root, rows->job->filling ? NULL : rows->next);
-    if (saved_spans)
-        saved_spans[0].count = -1;
-    for (bool first = true; walk.height && !has_counted_enough(rows); first = false) {
-        int count = VARIANT(walk_next)(&walk, &rows->group, spans, SPANS);
-        if (saved_spans && first && !walk.height && !walk.has_counted &&
-            count <= rows->group.count) {
-            memcpy(saved_spans, spans, (size_t)count * sizeof *spans);
-            if (count < rows->group.count)
-                saved_spans[count].count = 0;
-        }
-        if (gather(rows, spans, count) != O3L_OK ||
-            o3l_poll_after(rows->call, &rows->work, walk.height ? GATHERED : SPANS) != O3L_OK)
-            return O3L_FAILED;
+        append_to_row(rows, member, row, NULL, found);
     }
-    return O3L_OK;
 }
 
-static int search_leaf(struct rows *rows, const struct node *root, const struct node *leaf)
+static void convert_distances(const struct rows *rows, int member, real *distances, int64_t count)
+{
+    const struct search_request *request = &rows->job->trees->search->request;
+    if (rows->job->output->normalize_distances) {
+        real radius = request->radii ? ((const real *)request->radii)[rows->queries[member]]
+                                     : (real)request->radius;
+        real scale = request->metric == L2 ? radius * radius : radius;
+        for (int64_t i = 0; i < count; i += LANES)
+            store(distances + i, load(distances + i) / scale);
+    } else if (request->take_roots) {
+        for (int64_t i = 0; i < count; i += LANES)
+            store(distances + i, square_root(load(distances + i)));
+    }
+}
+
+static void fill_from_gathered(struct rows *rows, struct gathered gathered)
 {
     const struct radius_search *job = rows->job;
-    struct span *saved_spans = job->saved_spans ? job->saved_spans + leaf->begin : NULL;
-    bool is_saved = saved_spans && job->filling && saved_spans[0].count >= 0;
-    start_rows(rows, leaf);
-    int count = 0;
-    while (is_saved && count < leaf->count && saved_spans[count].count > 0)
-        count++;
-    if (is_saved ? gather(rows, saved_spans, count) : walk_and_gather(rows, root, saved_spans))
-        return O3L_FAILED;
-    if (scan_gathered(rows) != O3L_OK)
-        return O3L_FAILED;
-    const lane_int *queries = job->trees.queries.indices + leaf->begin;
-    for (int i = 0; i < leaf->count && !job->filling; i++)
-        rows->total += job->counts[queries[i]] = smaller(rows->next[i], job->enough);
-    if (job->visitor)
-        job->visitor->finish(job->visitor->context, queries, leaf->count);
-    return O3L_OK;
+    const struct search_request *request = &job->trees->search->request;
+    const struct group *group = &rows->within.group;
+    bool has_distances = job->output && job->output->has_distances;
+    lane_int indices[GATHER_ROOM];
+    real distances[GATHER_ROOM];
+    for (int member = 0; member < rows->count; member++) {
+        int64_t count;
+        if (request->drop_coincident)
+            count =
+                select_gathered(group, member, gathered, true, indices, distances, request->metric);
+        else if (has_distances)
+            count = WITH_METRIC(request->metric, select_gathered, group, member, gathered, false,
+                                indices, distances);
+        else
+            count = WITH_METRIC(request->metric, select_gathered, group, member, gathered, false,
+                                indices, NULL);
+        if (has_distances)
+            convert_distances(rows, member, distances, count);
+        if (job->visitor)
+            job->visitor->add(job->visitor->context, member, indices, count);
+        else
+            append_to_row(rows, member, indices, has_distances ? distances : NULL, count);
+    }
 }
 
-/* Searches the leaves of queries that begin in the run. */
-static int search_below(struct rows *rows, const struct run *run, const struct node *node)
+static int fill_rows(struct rows *rows)
 {
-    if (node->begin >= run->end || node->begin + node->count <= run->begin)
+    const struct within_visitor *visitor = rows->job->visitor;
+    if (!visitor)
+        start_filling(rows);
+    if (rows->kept && rows->kept->hits) {
+        for (int first = 0; first < rows->kept->count; first += GATHERED / HIT_POINTS)
+            fill_from_hits(rows, rows->kept->hits + first,
+                           smaller(rows->kept->count - first, GATHERED / HIT_POINTS));
         return O3L_OK;
-    if (!node->children)
-        return node->begin >= run->begin ? search_leaf(rows, run->root, node) : O3L_OK;
-    return search_below(rows, run, node->children) ||
-           search_below(rows, run, second_child(node, DIMS));
+    }
+    _Alignas(64) real columns[(DIMS + 1) * GATHER_ROOM];
+    struct gathered gathered = {columns, GATHER_ROOM, 0};
+    for (VARIANT(start_gathering)(&rows->within); !rows->within.is_done;) {
+        if (VARIANT(gather_points)(&rows->within, &gathered, GATHERED) != O3L_OK)
+            return O3L_FAILED;
+        fill_from_gathered(rows, gathered);
+    }
+    if (visitor)
+        visitor->finish(visitor->context, rows->queries, rows->count);
+    return O3L_OK;
 }
 
 static int search_wide_run(o3l_call *call, const struct radius_search *job, struct run run)
 {
-    int64_t *counts = job->filling ? NULL : job->counts, total = 0;
-    if (VARIANT(wide_within)(call, &job->trees, run, job->enough, counts, job->output) != O3L_OK)
+    int64_t total = 0;
+    if (VARIANT(wide_within)(call, job->trees, run, job->enough, job->counts, job->output))
         return O3L_FAILED;
-    for (int64_t i = run.begin; counts && i < run.end; i++)
-        total += counts[job->trees.queries.indices[i]];
+    for (int64_t i = run.begin; job->counts && i < run.end; i++)
+        total += job->counts[job->trees->queries.indices[i]];
     return job->size ? result_size_add(call, job->size, total) : O3L_OK;
 }
 
 static int search_run(o3l_call *call, void *context, struct run run)
 {
     const struct radius_search *job = context;
-    if (job->trees.points.dims > DIMS)
+    const struct trees *trees = job->trees;
+    if (trees->points.dims > DIMS)
         return search_wide_run(call, job, run);
     struct rows rows;
-    rows.call = call;
     rows.job = job;
-    rows.work = rows.total = 0;
-    rows.group.metric = rows.job->trees.search->request.metric;
-    rows.group.ignore_coincident = rows.job->trees.search->request.drop_coincident;
-    memset(rows.radii, 0, sizeof rows.radii);
-    memset(rows.next, 0, sizeof rows.next);
-    return search_below(&rows, &run, run.query_root) ||
-           (job->size && result_size_add(call, job->size, rows.total));
+    rows.total = 0;
+    start_run(&rows.within, call, trees, run);
+    for (struct span span = {0}; next_group(&rows.within, run, &span);) {
+        const struct node *leaf = rows.within.shared.query_leaf;
+        rows.queries = trees->queries.indices + span.begin;
+        rows.count = span.count;
+        rows.kept = !job->kept ? NULL
+                               : &job->kept->lists[(int64_t)leaf->leaf_number * LEAF_BLOCKS +
+                                                   (span.begin - leaf->begin) / GROUP_SIZE];
+        if (job->counts || !rows.kept || !rows.kept->hits) {
+            for (int64_t i = 0; i < GROUP_SIZE; i += LANES)
+                rows.within.group.limits[i / LANES] =
+                    limits_of(trees, rows.queries + i, smaller(span.count - i, LANES));
+            load_group(&rows.within.group, &trees->queries, span.begin, (1U << span.count) - 1);
+        }
+        if (job->counts ? count_rows(&rows) : fill_rows(&rows))
+            return O3L_FAILED;
+    }
+    return job->size ? result_size_add(call, job->size, rows.total) : O3L_OK;
 }
 
 static void copy_result(void *context, int64_t from, int64_t to)
 {
     const struct radius_search *job = context;
-    if (job->filling)
-        copy_row(job->output, from, to);
-    else
+    if (job->counts)
         job->counts[to] = job->counts[from];
+    else
+        copy_row(job->output, from, to);
 }
 
-static int search_all(o3l_call *call, struct radius_search *job)
+static int search_all(o3l_call *call, struct radius_search job)
 {
-    return VARIANT(for_each_distinct_run)(call, &job->trees, WITHIN_GRAIN, search_run, copy_result,
-                                          job);
+    return (job.counts &&
+            set_lengths(call, job.counts, job.trees->search->layout.queries.count, 0)) ||
+           VARIANT(for_each_distinct_run)(call, job.trees, WITHIN_GRAIN, search_run, copy_result,
+                                          &job);
 }
 
 int VARIANT(count_within)(o3l_call *call, const struct trees *trees, int64_t enough,
                           int64_t *counts)
 {
-    struct radius_search job = {.trees = *trees, .counts = counts, .enough = enough};
-    if (set_lengths(call, counts, trees->search->layout.queries.count, 0) != O3L_OK)
-        return O3L_FAILED;
-    return search_all(call, &job);
+    return search_all(call,
+                      (struct radius_search){.trees = trees, .counts = counts, .enough = enough});
 }
 
 int VARIANT(visit_within)(o3l_call *call, const struct trees *trees, struct run run,
                           const struct within_visitor *visitor)
 {
-    return search_run(
-        call, &(struct radius_search){.trees = *trees, .filling = true, .visitor = visitor}, run);
+    return search_run(call, &(struct radius_search){.trees = trees, .visitor = visitor}, run);
 }
 
-/* Counts, sets row_splits with rows of up to job->enough entries, and allocates. */
-static int count_and_allocate(o3l_call *call, struct search_output *output,
-                              struct radius_search job)
+static int count_and_allocate(o3l_call *call, const struct trees *trees,
+                              struct search_output *output, struct kept_hits *kept)
 {
     struct result_size size = {.entry_bytes = entry_bytes(output)};
-    int64_t query_count = job.trees.search->layout.queries.count;
-    job.counts = output->row_splits + 1;
-    job.size = &size;
-    return set_lengths(call, job.counts, query_count, 0) || search_all(call, &job) ||
-           allocate_rows(call, output, query_count);
+    return search_all(call, (struct radius_search){.trees = trees,
+                                                   .counts = output->row_splits + 1,
+                                                   .enough = trees->search->request.k,
+                                                   .size = &size,
+                                                   .kept = kept}) ||
+           allocate_rows(call, output, trees->search->layout.queries.count);
 }
 
 int VARIANT(allocate_within)(o3l_call *call, const struct trees *trees,
                              struct search_output *output)
 {
-    return count_and_allocate(
-        call, output, (struct radius_search){.trees = *trees, .enough = trees->search->request.k});
+    return count_and_allocate(call, trees, output, NULL);
 }
 
 int VARIANT(find_within)(o3l_call *call, const struct trees *trees, struct search_output *output)
 {
-    struct radius_search job = {.trees = *trees, .output = output, .enough = EVERY_POINT};
     int64_t query_count = trees->search->layout.queries.count;
-    if (!(job.saved_spans = o3l_scratch(call, query_count, sizeof *job.saved_spans)) ||
-        count_and_allocate(call, output, job) != O3L_OK)
-        return O3L_FAILED;
-    job.filling = true;
-    return search_all(call, &job);
+    struct kept_hits hits = {0}, *kept = NULL;
+    if (!output->has_distances && trees->queries.block_boxes &&
+        query_count >= LEAST_QUERIES_FOR_HITS) {
+        kept = &hits;
+        hits.lists = o3l_scratch(call, trees->queries.leaf_count * LEAF_BLOCKS, sizeof *hits.lists);
+        hits.chunks = o3l_scratch_zeroed(call, call->worker_count, sizeof *hits.chunks);
+        int64_t chunk_bytes = HITS_PER_CHUNK * (int64_t)sizeof(struct hits);
+        hits.chunk_count = larger(HIT_BYTES_PER_QUERY * query_count, LEAST_HIT_BYTES) / chunk_bytes;
+        hits.memory = o3l_scratch(call, hits.chunk_count, chunk_bytes);
+        if (!hits.lists || !hits.chunks || !hits.memory)
+            return O3L_FAILED;
+    }
+    return count_and_allocate(call, trees, output, kept) ||
+           search_all(call, (struct radius_search){.trees = trees, .output = output, .kept = kept});
 }

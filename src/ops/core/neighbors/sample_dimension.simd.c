@@ -81,13 +81,13 @@ static int try_tree(o3l_call *call, const real *rows, int64_t count, int64_t dim
             for (int64_t lane = 0; lane < LANES; lane++)
                 axes[v * dims + axis][lane] =
                     forest_column(&sample, axis)[(v * LANES + lane) * step];
-        if (find_ranks(call, &sample, (struct wide_queries){axes + v * dims, dims, L2}, nearest[v]))
+        if (find_ranks(call, &sample, queries_in_vectors(axes + v * dims, dims, L2), nearest[v]))
             return O3L_FAILED;
     }
     double scale =
         pow((double)(TYPICAL_K * size) / (double)(NEAR_RANK * count), growth_of(nearest));
     for (int64_t v = 0; v < WIDTH; v++)
-        *share += (double)points_in_reach(root, (struct wide_queries){axes + v * dims, dims, L2},
+        *share += (double)points_in_reach(root, queries_in_vectors(axes + v * dims, dims, L2),
                                           nearest[v][NEAR_RANK] * (real)scale) /
                   (double)(root->count * PROBES);
     return O3L_OK;

@@ -1,15 +1,19 @@
 #include <stdlib.h>
 
 #include "coordinates.h"
-#include "core/tree/distance.h"
+#include "core/tree/blocks.h"
 #include "index.h"
 
 _Static_assert((int)LEAST_DIMS == (int)DIMS, "padded points suit the kernels");
 
+enum { SMALL_LEAF_SIZE = 96 };
+_Static_assert((int)SMALL_LEAF_SIZE <= (int)BLOCKED_LEAF_SIZE,
+               "a search can give the leaves blocks");
+
 /* The more axes, the less a box rules out, until the search is an exhaustive one in blocks. */
 static int64_t leaf_size_for(int64_t dims)
 {
-    return dims <= 16 ? 96 : 512;
+    return dims <= 16 ? SMALL_LEAF_SIZE : 512;
 }
 
 static int64_t count_below(const struct node *node, int64_t dims)
@@ -62,6 +66,8 @@ int VARIANT(store_forest)(o3l_call *call, const struct index *index, const void 
         if (move_children(call, root, dims, &next) != O3L_OK)
             return O3L_FAILED;
     }
+    if (dims == DIMS)
+        VARIANT(number_leaves)(forest);
     return O3L_OK;
 }
 

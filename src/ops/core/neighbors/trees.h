@@ -7,13 +7,14 @@
 #include "core/tree/distance.h"
 #include "search.h"
 
-enum { LEAF_SIZE = 32 }; /* A leaf of queries never has more. */
+enum { LEAF_SIZE = 32 }; /* of a plain tree, which has no blocks */
 
 struct trees {
     const struct search *search;
     struct forest points, queries;
     struct span *piles; /* Long runs of queries with one place and one radius, in order. */
     int64_t pile_count;
+    real limit; /* of all queries, unless they have radii of their own */
 };
 
 /* Queries of one item, by their positions in the queries' forest. */
@@ -27,11 +28,15 @@ typedef int run_task(o3l_call *call, void *context, struct run run);
 /* Whether the queries are the points, and so can share their trees. */
 bool VARIANT(is_self_search)(const struct search *search);
 
+/* In three dimensions they have blocks, where that pays. */
 int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct search *search);
 
 /* Its two halves. */
 int VARIANT(build_point_trees)(o3l_call *call, struct trees *trees, const struct search *search);
 int VARIANT(build_query_trees)(o3l_call *call, struct trees *trees);
+
+/* For a search among the points themselves. The leaves have up to LEAF_SIZE points. */
+int VARIANT(build_plain_trees)(o3l_call *call, struct trees *trees, const struct search *search);
 
 /* In parallel, in runs of up to `grain`, over all queries that are finite and have points. */
 int VARIANT(for_each_run)(o3l_call *call, const struct trees *trees, int64_t grain, run_task *task,
@@ -72,12 +77,15 @@ ALWAYS_INLINE vec limits_of_radii(const struct search *search, vec radii)
 }
 
 /* For up to LANES queries. */
-ALWAYS_INLINE vec limits_of(const struct search *search, const lane_int *queries, int64_t count)
+ALWAYS_INLINE vec limits_of(const struct trees *trees, const lane_int *queries, int64_t count)
 {
-    vec radii = splat((real)search->request.radius);
-    for (int lane = 0; search->request.radii && lane < count; lane++)
-        radii[lane] = ((const real *)search->request.radii)[queries[lane]];
-    return limits_of_radii(search, radii);
+    const real *given = trees->search->request.radii;
+    if (!given)
+        return splat(trees->limit);
+    vec radii = {0};
+    for (int lane = 0; lane < count; lane++)
+        radii[lane] = given[queries[lane]];
+    return limits_of_radii(trees->search, radii);
 }
 
 ALWAYS_INLINE bool is_finite_query(const struct search *search, int64_t query)

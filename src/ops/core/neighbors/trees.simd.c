@@ -1,8 +1,12 @@
 #include "trees.h"
 
+#include "core/tree/blocks.h"
 #include "index.h"
 
 enum { ENTRIES_PER_TASK = 1 << 18 };
+
+/* With fewer queries, they would not repay the making of blocks. */
+enum { MOST_POINTS_PER_QUERY = 8 };
 
 struct query_loop {
     const struct trees *trees;
@@ -56,31 +60,49 @@ static struct cloud cloud_of(const struct search_layout *layout, const struct se
     return (struct cloud){rows->values, rows->splits, layout->dims, layout->item_count};
 }
 
+static void start_trees(struct trees *trees, const struct search *search)
+{
+    *trees = (struct trees){
+        .search = search, .limit = limits_of_radii(search, splat((real)search->request.radius))[0]};
+}
+
+static bool suits_blocks(const struct search *search)
+{
+    return search->layout.dims == DIMS && search->request.k > 1;
+}
+
+static int build_with_blocks(o3l_call *call, struct forest *forest, struct cloud cloud)
+{
+    if (VARIANT(forest_build)(call, forest, cloud, BLOCKED_LEAF_SIZE) != O3L_OK)
+        return O3L_FAILED;
+    VARIANT(number_leaves)(forest);
+    return VARIANT(arrange_blocks)(call, forest, true);
+}
+
 int VARIANT(build_point_trees)(o3l_call *call, struct trees *trees, const struct search *search)
 {
     const struct search_layout *layout = &search->layout;
-    *trees = (struct trees){.search = search};
+    start_trees(trees, search);
+    bool wants_blocks = suits_blocks(search) &&
+                        layout->points.count <= MOST_POINTS_PER_QUERY * layout->queries.count;
     if (layout->index) {
         const struct forest *stored = index_forest(call, layout->index, layout->dtype);
         if (!stored)
             return O3L_FAILED;
         trees->points = *stored;
-        return O3L_OK;
+        return wants_blocks ? VARIANT(arrange_blocks)(call, &trees->points, false) : O3L_OK;
     }
+    if (wants_blocks)
+        return build_with_blocks(call, &trees->points, cloud_of(layout, &layout->points));
     /* For a few queries, scanning large leaves costs less than splitting them. */
     int64_t leaf_size = layout->points.count / (4 * layout->queries.count + 1);
     return VARIANT(forest_build)(call, &trees->points, cloud_of(layout, &layout->points),
                                  larger(leaf_size, LEAF_SIZE));
 }
 
-int VARIANT(build_query_trees)(o3l_call *call, struct trees *trees)
+static int find_piles(o3l_call *call, struct trees *trees)
 {
     const struct search *search = trees->search;
-    struct cloud queries = cloud_of(&search->layout, &search->layout.queries);
-    if (VARIANT(is_self_search)(search))
-        trees->queries = trees->points;
-    else if (VARIANT(forest_build)(call, &trees->queries, queries, LEAF_SIZE) != O3L_OK)
-        return O3L_FAILED;
     if (!trees->queries.has_piles)
         return O3L_OK;
     trees->piles = o3l_scratch(call, search->layout.queries.count / LEAF_SIZE, sizeof(struct span));
@@ -89,6 +111,29 @@ int VARIANT(build_query_trees)(o3l_call *call, struct trees *trees)
     for (int64_t item = 0; item < search->layout.item_count; item++)
         list_piles(trees, forest_root(&trees->queries, item));
     return O3L_OK;
+}
+
+int VARIANT(build_query_trees)(o3l_call *call, struct trees *trees)
+{
+    const struct search *search = trees->search;
+    struct cloud queries = cloud_of(&search->layout, &search->layout.queries);
+    if (VARIANT(is_self_search)(search))
+        trees->queries = trees->points;
+    else if (suits_blocks(search)
+                 ? build_with_blocks(call, &trees->queries, queries)
+                 : VARIANT(forest_build)(call, &trees->queries, queries, LEAF_SIZE))
+        return O3L_FAILED;
+    return find_piles(call, trees);
+}
+
+int VARIANT(build_plain_trees)(o3l_call *call, struct trees *trees, const struct search *search)
+{
+    const struct search_layout *layout = &search->layout;
+    start_trees(trees, search);
+    if (VARIANT(forest_build)(call, &trees->points, cloud_of(layout, &layout->points), LEAF_SIZE))
+        return O3L_FAILED;
+    trees->queries = trees->points;
+    return find_piles(call, trees);
 }
 
 int VARIANT(trees_build)(o3l_call *call, struct trees *trees, const struct search *search)
@@ -168,7 +213,7 @@ int VARIANT(for_each_distinct_run)(o3l_call *call, const struct trees *trees, in
     struct query_loop loop = {trees, copy ? trees->pile_count : 0, task, copy, NULL, context};
     /* Few queries among many points may each be much work. */
     if (count < 16 * grain && trees->search->layout.points.count > 16 * grain)
-        grain = smaller(grain, MOST_LANES);
+        grain = smaller(grain, (count / (16 * (int64_t)MOST_LANES) + 1) * MOST_LANES);
     if (o3l_parallel_for(call, count, grain, visit_queries, &loop) != O3L_OK)
         return O3L_FAILED;
     return loop.pile_count ? o3l_parallel_for(call, count, grain, copy_within_piles, &loop)

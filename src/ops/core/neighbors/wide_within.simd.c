@@ -90,7 +90,7 @@ int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run r
     struct lanes lanes = {.trees = trees,
                           .output = output,
                           .filling = !counts,
-                          .queries = {axes, dims, search->request.metric}};
+                          .queries = queries_in_vectors(axes, dims, search->request.metric)};
     if (!axes)
         return O3L_FAILED;
     for (int64_t first = run.begin; first < run.end; first += LANES) {
@@ -98,7 +98,7 @@ int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run r
         const lane_int *queries = trees->queries.indices + first;
         for (int64_t axis = 0; axis < dims; axis++)
             axes[axis] = load(forest_column(&trees->queries, axis) + first);
-        lanes.limits = limits_of(search, queries, count);
+        lanes.limits = limits_of(trees, queries, count);
         lane_set active = 0;
         for (int lane = 0; lane < count; lane++) {
             lanes.next[lane] = counts ? 0 : output->row_splits[queries[lane]];

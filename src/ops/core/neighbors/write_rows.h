@@ -6,18 +6,39 @@
 #include "core/simd/simd.h"
 #include "output.h"
 
-/* Rows are short, so whole vectors spare them the set-up of a vectorised loop. */
-#define CONVERT_ROW(type, to, vector_type, from, count, step)                                      \
+#define STORE_AS(type, to, vector)                                                                 \
     do {                                                                                           \
         typedef type converted __attribute__((vector_size(LANES * sizeof(type))));                 \
+        converted values = __builtin_convertvector(vector, converted);                             \
+        memcpy(to, &values, sizeof values);                                                        \
+    } while (0)
+
+/* A vector of indices or of distances, as entries of 4 or of 8 bytes. */
+ALWAYS_INLINE void store_converted(void *to, vec v, bool are_indices, bool is_narrow)
+{
+    if (are_indices && is_narrow)
+        STORE_AS(int32_t, to, (ivec)v);
+    else if (are_indices)
+        STORE_AS(int64_t, to, (ivec)v);
+    else if (is_narrow || REAL_BYTES == 4)
+        STORE_AS(float, to, v);
+    else
+        STORE_AS(double, to, v);
+}
+
+/* Rows are short, so whole vectors spare them the set-up of a vectorised loop. The last one
+ * overlaps. */
+#define CONVERT_ROW(type, to, vector_type, from, count, step)                                      \
+    do {                                                                                           \
         __auto_type row = (type *)(to);                                                            \
-        int64_t i = 0;                                                                             \
-        for (; (step) == 1 && i + LANES <= (count); i += LANES) {                                  \
-            converted some = __builtin_convertvector((vector_type)load((from) + i), converted);    \
-            memcpy(row + i, &some, sizeof some);                                                   \
+        if ((step) == 1 && (count) >= LANES) {                                                     \
+            for (int64_t i = 0; i + LANES < (count); i += LANES)                                   \
+                STORE_AS(type, row + i, (vector_type)load((from) + i));                            \
+            STORE_AS(type, row + (count) - LANES, (vector_type)load((from) + (count) - LANES));    \
+        } else {                                                                                   \
+            for (int64_t i = 0; i < (count); i++)                                                  \
+                row[i] = (type)(from)[i * (step)];                                                 \
         }                                                                                          \
-        for (; i < (count); i++)                                                                   \
-            row[i] = (type)(from)[i * (step)];                                                     \
     } while (0)
 
 /* Copies `count` indices, which lie `step` apart, to the output from `place` on. */

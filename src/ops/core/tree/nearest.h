@@ -2,6 +2,7 @@
 #ifndef NEAREST_H
 #define NEAREST_H
 
+#include "core/simd/arithmetic.h"
 #include "wide.h"
 
 /* Above this, keeping sorted lists costs more than selecting from a heap of candidates. */
@@ -10,8 +11,14 @@ enum { MOST_K_IN_LANES = 128 };
 /* The index of a place that no point has taken. */
 enum { NO_INDEX = INT32_MAX };
 
+/* A point beyond these in a lane, by distance and then index, is of no use to it. */
+struct bounds {
+    vec distances;
+    ivec indices;
+};
+
 struct nearest {
-    vec *axes; /* In more than three dimensions, these are the queries. */
+    const vec *axes; /* In more than three dimensions, these are the queries. */
     o3l_call *call;
     const struct forest *forest;
     const struct node *root;
@@ -20,20 +27,20 @@ struct nearest {
 
     /* Tallies, which start at 0. */
     int64_t work; /* for o3l_poll_after */
-    int64_t leaves_seen, short_failures;
+    int64_t leaves_seen;
 };
 
 ALWAYS_INLINE struct wide_queries wide_queries_of(const struct nearest *nearest)
 {
-    return (struct wide_queries){nearest->axes, nearest->forest->dims, nearest->metric};
+    return queries_in_vectors(nearest->axes, nearest->forest->dims, nearest->metric);
 }
 
 /* A walk is mostly mispredicted branches, so narrow vectors share one. In more than three
  * dimensions a packet has only its first vector. */
 enum {
-    PACKET_VECTORS = LANES >= 16 ? 1
-    : LANES == 8                 ? 2
-                                 : 4,
+    MOST_PACKET_VECTORS = 4,
+    PACKET_VECTORS = MOST_LANES / LANES < MOST_PACKET_VECTORS ? MOST_LANES / LANES
+                                                              : MOST_PACKET_VECTORS,
     PACKET_SIZE = PACKET_VECTORS * LANES
 };
 
@@ -44,12 +51,13 @@ struct packet {
     lane_set lanes;             /* Those that hold a query, through all vectors. */
 };
 
-enum { LEAST_K_IN_ROWS = 5 };
-
 /* With k up to MOST_K_IN_LANES. For each vector of queries in turn, writes k vectors of each kind,
- * nearest first. From LEAST_K_IN_ROWS on, they are a row for each lane instead, and need room for
- * one vector more. Past a lane's limit, distances are greater or NaN, and indices mean nothing. */
+ * nearest first. Past a lane's limit, distances are greater, and indices mean nothing. */
 int VARIANT(nearest_in_packet)(struct nearest *nearest, const struct packet *packet, vec *distances,
+                               ivec *indices);
+
+/* The part of it for three dimensions and k over 1. */
+int VARIANT(several_in_packet)(struct nearest *nearest, const struct packet *packet, vec *distances,
                                ivec *indices);
 
 /* Room for the candidates of one query with any k. It serves one query after another. */
@@ -68,5 +76,11 @@ int VARIANT(keep_nearest)(struct nearest *nearest, struct candidates *candidates
  * first. */
 int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query, real limit,
                             struct candidates *candidates);
+
+ALWAYS_INLINE void take_roots(struct candidates *candidates)
+{
+    for (int64_t i = 0; i < candidates->count; i += LANES)
+        store(candidates->distances + i, square_root(load(candidates->distances + i)));
+}
 
 #endif

@@ -18,6 +18,7 @@ struct node {
     struct node *children; /* The first of two, or NULL in a leaf. */
     int32_t begin, count;  /* Positions in the columns. A root's count may be 0. */
     int32_t lowest_index;  /* Lets a search skip a node that can only tie. */
+    int32_t leaf_number;   /* See blocks.h. */
     real box[];            /* The low corner, the high corner, and a zero to fill a load. */
 };
 
@@ -32,6 +33,8 @@ struct forest {
     real *columns;     /* One for each axis. */
     lane_int *indices; /* Where each point was in the input. */
     char *roots;
+    const struct block_boxes *block_boxes; /* One for each leaf, or NULL. See blocks.h. */
+    int64_t leaf_count;                    /* if the leaves are numbered */
     bool has_piles; /* Whether any node with children has all its points in one place. */
 };
 

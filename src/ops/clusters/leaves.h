@@ -1,9 +1,10 @@
-/* Work on a tree's own points, leaf by leaf, in any dimension from three. For *.simd.c files.
- * All distances are squared, and summed axis by axis, so a box bounds its points exactly. */
+/* Work on a plain tree's own points, leaf by leaf, in any dimension from three. For *.simd.c files.
+ */
 #ifndef LEAVES_H
 #define LEAVES_H
 
 #include "core/neighbors/trees.h"
+#include "core/tree/wide.h"
 
 typedef uint32_t leaf_set; /* one bit for each point of a leaf */
 _Static_assert(LEAF_SIZE <= 32, "a leaf_set has a bit for each point");
@@ -50,39 +51,11 @@ ALWAYS_INLINE leaf_set whole_leaf(const struct node *leaf)
     return (leaf_set)(((uint64_t)1 << leaf->count) - 1);
 }
 
-/* From the points at `first` and after, one in each lane, to the point at `position`. */
-ALWAYS_INLINE vec lanes_to_point(const struct forest *forest, int64_t first, int64_t position,
-                                 int64_t dims)
+/* The points at `first` and after, one in each lane. */
+ALWAYS_INLINE struct wide_queries lanes_from(const struct forest *forest, int64_t first,
+                                             int64_t dims)
 {
-    vec apart = load(forest->columns + first) - forest->columns[position], sum = apart * apart;
-    for (int64_t axis = 1; axis < dims; axis++) {
-        apart = load(forest_column(forest, axis) + first) - forest_column(forest, axis)[position];
-        sum += apart * apart;
-    }
-    return sum;
-}
-
-ALWAYS_INLINE vec lanes_to_box(const struct forest *forest, int64_t first, const real *box,
-                               int64_t dims)
-{
-    vec apart = gap(load(forest->columns + first), box[0], box[dims]), sum = apart * apart;
-    for (int64_t axis = 1; axis < dims; axis++) {
-        apart = gap(load(forest_column(forest, axis) + first), box[axis], box[dims + axis]);
-        sum += apart * apart;
-    }
-    return sum;
-}
-
-ALWAYS_INLINE vec lanes_to_far_corner(const struct forest *forest, int64_t first, const real *box,
-                                      int64_t dims)
-{
-    vec sum = splat(0);
-    for (int64_t axis = 0; axis < dims; axis++) {
-        vec at = load(forest_column(forest, axis) + first);
-        vec apart = maximum(at - box[axis], box[dims + axis] - at);
-        sum += apart * apart;
-    }
-    return sum;
+    return (struct wide_queries){forest->columns + first, forest->stride, dims, L2};
 }
 
 #endif
