@@ -134,7 +134,7 @@ static int sample_randomly(o3l_call *call, struct sampler *sampler)
            o3l_parallel_for(call, shuffled->item_count,
                             ENTRIES_PER_TASK * shuffled->item_count / point_count + 1,
                             shuffle_items, sampler) ||
-           VARIANT(find_first_within)(call, shuffled) ||
+           PICK_VARIANT(find_first_within, call, points.dtype)(call, shuffled) ||
            o3l_parallel_for(call, query_count, ENTRIES_PER_TASK / shuffled->k + 1, store_shuffled,
                             sampler);
 }
@@ -158,7 +158,7 @@ int VARIANT(find_shell)(o3l_call *call, const struct shell_sample *sample)
     balls.context = sample;
     if (!(balls.counts = sampler.ball_sizes = o3l_scratch(call, query_count, sizeof(int32_t))) ||
         !(balls.rows = o3l_scratch(call, call->worker_count * balls.k, sizeof(int32_t))) ||
-        VARIANT(find_first_within)(call, &balls))
+        PICK_VARIANT(find_first_within, call, balls.points->dtype)(call, &balls))
         return O3L_FAILED;
     for (int64_t query = 0; query < query_count; query++)
         if (balls.counts[query] > MOST_CANDIDATES)
