@@ -152,10 +152,11 @@ def test_gradients_agree_with_finite_differences(name):
 
 @every_op
 def test_the_declaration_names_the_gradient_ops(name):
-    assert {each.argument: each.op for each in getattr(ops, name).schema.gradients} == {
-        "filters": f"{name}_backprop_filter",
-        "inp_features": f"{name}_backprop_input",
-    }
+    schema = getattr(ops, name).schema
+    named = {each.argument: each.op for each in schema.gradients}
+    assert named["filters"] == f"{name}_backprop_filter"
+    assert named["inp_features"] == f"{name}_backprop_input"
+    assert set(named) == {each.name for each in schema.arguments if "float32" in each.dtypes}
 
 
 def test_on_a_full_grid_the_sparse_ops_are_dense_convolutions():
