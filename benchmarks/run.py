@@ -34,8 +34,8 @@ PEERS = [
     "pgeof",
 ]
 PEERS += ["dbscan", "pypatchworkpp", "point-cloud-utils", "open3d-cpu", "torch", "torch_cluster"]
-PEERS += ["torch_scatter", "spconv"]
 PEERS += ["pysmrf", "cloth-simulation-filter"]
+PEERS += ["torch_scatter", "spconv", "kiss-matcher", "kiss-icp"]
 FAMILIES = sorted(path.stem for path in Path(__file__).parent.glob("*_jobs.py"))
 JOBS = [job for family in FAMILIES for job in importlib.import_module(family).JOBS]
 #: Makes a process like one on a CPU without AVX-512, for us and for the peers.

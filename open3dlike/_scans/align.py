@@ -1,12 +1,14 @@
 """Registration without a starting pose."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from open3dlike import ops, return_types
-from open3dlike._scans.starts import find_starts
+from open3dlike._scans.starts import Starts, find_starts
 
 _ops: Any = vars(ops)["_internal"]
 _thin_scans = _ops.thin_scans.named("align")
@@ -23,24 +25,33 @@ def _as_arrays(scans: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     return first, second
 
 
-def _search(source: Any, target: Any, thinned: Any, size: float, seed: int, nan_policy: str) -> Any:
-    """The most confident pose, as `refine_starts` gives it."""
-    scans, detail = _as_arrays(thinned), size
-    # A voxel that leaves too few points is halved, as long as the scans have the detail for it.
+def _in_detail(
+    thinned: Any, size: float, thin: Callable[[float], Any]
+) -> tuple[tuple[NDArray[Any], NDArray[Any]], float]:
+    """Halves a voxel that leaves too few points, as long as the scans have the detail for it."""
+    scans = _as_arrays(thinned)
+    least_gain = 2.2 if scans[0].shape[1] == 3 else 1.5
     while 0 < (count := min(map(len, scans))) < _ENOUGH_POINTS:
-        finer = _as_arrays(_thin_scans(source, target, detail / 2, seed, nan_policy))
-        if min(map(len, finer)) < 1.1 * 2 ** (finer[0].shape[1] - 2) * count:
+        finer = _as_arrays(thin(size / 2))
+        if min(map(len, finer)) < least_gain * count:
             break
-        scans, detail = finer, detail / 2
+        scans, size = finer, size / 2
+    return scans, size
+
+
+def _most_confident(thinned: Any, size: float, searches: Iterable[Starts]) -> Any:
+    """As `refine_starts` gives it. Without any start, the scans are refined where they lie."""
     best = None
-    for poses, cell in find_starts(scans, detail, seed) if count else ():
-        if len(poses):
-            found = _refine_starts(*thinned, size, max(cell, 2 * size), starts=poses)
-            if best is None or found.confidence > best.confidence:
-                best = found
-            if best.confidence >= _BEYOND_DOUBT:
-                break
-    return best or _refine_starts(*thinned, size, 4 * size, np.eye(scans[0].shape[1] + 1))
+    for poses, cell in searches:
+        if not len(poses):
+            continue
+        found = _refine_starts(*thinned, size, max(cell, 2 * size), None, poses, _BEYOND_DOUBT)
+        has_stood_a_search = best is not None and best.converged
+        if best is None or found.confidence > best.confidence:
+            best = found
+        if has_stood_a_search or best.confidence >= _BEYOND_DOUBT:
+            break
+    return best or _refine_starts(*thinned, size, 4 * size, np.eye(thinned[0].shape[1] + 1))
 
 
 def align(
@@ -84,7 +95,8 @@ def align(
     thinned = _thin_scans(source, target, voxel_size, seed, nan_policy)
     size = float(voxel_size)
     if initial is None:
-        found = _search(source, target, thinned, size, seed, nan_policy)
+        thin = partial(_thin_scans, source, target, seed=seed, nan_policy=nan_policy)
+        found = _most_confident(thinned, size, find_starts(*_in_detail(thinned, size, thin), seed))
     else:
         found = _refine_starts(*thinned, size, 4 * size, initial)
     return return_types.icp(*found[:-1])

@@ -63,7 +63,8 @@ def _describe(
 
 def _match(features: NDArray[Any], others: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each row and its nearest other, if the row is also among the three nearest of that one."""
-    nearest, distances = (each[:, 0] for each in Index(others).knn(features, 1))
+    found = Index(others).knn(features, 1)
+    nearest, distances = found.indices[:, 0], found.distances[:, 0]
     matched, places = np.unique(nearest, return_inverse=True)
     back = Index(features).knn(others[matched], min(3, len(features))).indices[places]
     rows = np.flatnonzero((back == np.arange(len(features))[:, None]).any(axis=1))
@@ -120,7 +121,9 @@ def _starts_in_the_plane(scans: _Scans, keys: _Scans, cell: float) -> NDArray[An
 
 
 def find_starts(scans: _Scans, size: float, seed: int) -> Iterator[Starts]:
-    """One search after another, of scans that have points and were thinned to `size`."""
+    """One search after another, of scans that were thinned to `size`."""
+    if not all(map(len, scans)):
+        return
     if scans[0].shape[1] == 2:
         for count in _SEARCHES_IN_THE_PLANE:
             keys, cell = _thin_to(scans, size, count, seed)

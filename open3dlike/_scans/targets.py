@@ -7,6 +7,8 @@ from typing import Any
 from open3dlike import Handle, ops, return_types
 
 _ops: Any = vars(ops)["_internal"]
+_icp = _ops.icp_onto_kept.named("icp", return_types.icp)
+_pose_confidence = _ops.pose_confidence_on_kept.named("pose_confidence")
 
 #: An index and a map, of which one is None.
 Handles = tuple[Handle | None, Handle | None]
@@ -18,9 +20,9 @@ def accept_as_target(cls: type, lend: Callable[[Any], AbstractContextManager[Han
     @ops.icp.register(target=cls)
     def icp(source: Any, target: Any, *args: Any, **options: Any) -> Any:
         with lend(target) as handles:
-            return return_types.icp(*_ops.icp_onto_kept(source, *handles, *args, **options))
+            return _icp(source, *handles, *args, **options)
 
     @ops.pose_confidence.register(target=cls)
     def pose_confidence(source: Any, target: Any, *args: Any, **options: Any) -> Any:
         with lend(target) as handles:
-            return _ops.pose_confidence_on_kept(source, *handles, *args, **options)
+            return _pose_confidence(source, *handles, *args, **options)

@@ -13,6 +13,9 @@ from open3dlike._scans.targets import Handles, accept_as_target
 from open3dlike._scans.turns import Turns
 
 _ops: Any = vars(open3dlike.ops)["_internal"]
+_create = _ops.voxel_map_create.named("VoxelMap")
+_insert = _ops.voxel_map_insert.named("VoxelMap.insert")
+_remove_beyond = _ops.voxel_map_remove_beyond.named("VoxelMap.remove_beyond")
 _knn = _ops.voxel_map_knn.named("VoxelMap.knn", Nearest)
 _PICKLE_FORMAT = 1
 
@@ -49,7 +52,7 @@ class VoxelMap:
     __module__ = "open3dlike"  # Pickles name the class by this.
 
     def __init__(self, voxel_size: SupportsFloat) -> None:
-        self._handle = _ops.voxel_map_create(voxel_size)
+        self._handle = _create(voxel_size)
         self._voxel_size = float(voxel_size)
         self._turns = Turns()
 
@@ -77,7 +80,7 @@ class VoxelMap:
             With "omit", a row with a NaN or infinite coordinate is left out.
         """
         with self._turns.take(writes=True):
-            _ops.voxel_map_insert(self._handle, points, nan_policy)
+            _insert(self._handle, points, nan_policy)
 
     def remove_beyond(self, center: ArrayLike, radius: SupportsFloat) -> None:
         """Drop the points that are further than `radius` from `center`.
@@ -85,7 +88,7 @@ class VoxelMap:
         The others keep their order, so their indices change. This looks at the whole map.
         """
         with self._turns.take(writes=True):
-            _ops.voxel_map_remove_beyond(self._handle, center, radius)
+            _remove_beyond(self._handle, center, radius)
 
     def knn(
         self,

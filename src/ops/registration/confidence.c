@@ -13,13 +13,13 @@ enum { LARGEST_KEYED_TARGET = 4 };
 
 #define REACH 4.0            /* A key further from the other cloud is out of its view. */
 #define PROBE_REACH 0.8      /* of the key's radius */
-#define TOLERANCE 0.4        /* Agreement falls to nothing at this height over the key's plane. */
+#define TOLERANCE 0.45        /* Agreement falls to nothing at this height over the key's plane. */
 #define LEAST_COSINE 0.8     /* between normals that agree */
-#define MOST_SIDEWAYS 0.25   /* A key further beside the other surface is past its edge. */
-#define CONTRADICTION 3.0    /* The weight of a key that contradicts, */
-#define OUT_OF_VIEW 0.002    /* and of one that is out of view, where one that agrees has 1. */
+#define MOST_SIDEWAYS 0.15   /* A key further beside the other surface is past its edge. */
+#define CONTRADICTION 6.0    /* The weight of a key that contradicts, */
+#define OUT_OF_VIEW 0.001    /* and of one that is out of view, where one that agrees has 1. */
 #define COINCIDENCE 0.2      /* of the other cloud's spacing */
-#define CLEAR_CONFIDENCE 0.5 /* From here on, the first keys are enough. */
+#define CLEAR_CONFIDENCE 0.4 /* From here on, no more keys are needed. */
 
 struct verdict {
     double agreement; /* above 0 if the key agrees */
@@ -47,13 +47,13 @@ static int measure_spacing(o3l_call *call, struct comparison *comparison)
 {
     const struct keys *keys = comparison->keys;
     const struct rows *points = &comparison->other->points;
-    int64_t tries = smaller(keys->first_count, SPACING_SAMPLES), count = 0;
+    int64_t tries = smaller(keys->counts[0], SPACING_SAMPLES), count = 0;
     int64_t k = smaller(patch_size(keys->dims), comparison->other->count);
     struct xyz queries[SPACING_SAMPLES] = {0};
     int32_t rows[SPACING_SAMPLES * NORMAL_NEIGHBORS];
     double ratios[SPACING_SAMPLES], spacings[SPACING_SAMPLES];
     for (int64_t i = 0; i < tries; i++)
-        queries[i] = moved(&comparison->there, keys->each[i * keys->first_count / tries].point);
+        queries[i] = moved(&comparison->there, keys->each[i * keys->counts[0] / tries].point);
     if (find_nearest_rows(call, comparison->other, queries, tries, k, rows) != O3L_OK)
         return O3L_FAILED;
     for (int64_t i = 0; i < tries; i++) {
@@ -64,7 +64,7 @@ static int measure_spacing(o3l_call *call, struct comparison *comparison)
             double apart = norm(minus(row_at(points, rows[i * k + j]), nearest));
             spacings[count] = apart > 0 ? fmin(spacings[count], apart) : spacings[count];
         }
-        double own_radius = keys->each[i * keys->first_count / tries].radius;
+        double own_radius = keys->each[i * keys->counts[0] / tries].radius;
         ratios[count] = own_radius > 0 ? radius / own_radius : 1;
         count += 2 * norm(minus(nearest, queries[i])) < radius && radius < INFINITY;
     }
@@ -139,7 +139,7 @@ static int judge_some(o3l_call *call, void *context, int64_t begin, int64_t end)
         rows[i] = NO_ROW;
     }
     double reach = REACH * comparison->keys->scale * comparison->coarseness;
-    if (find_closest(call, comparison->other, queries, end - begin, reach, rows) != O3L_OK)
+    if (find_closest(call, comparison->other, queries, end - begin, reach, rows, NULL) != O3L_OK)
         return O3L_FAILED;
     int64_t count = 0;
     for (int32_t i = 0; i < end - begin; i++) {
@@ -156,7 +156,7 @@ static int judge_some(o3l_call *call, void *context, int64_t begin, int64_t end)
             felt[count * PROBES + probe] = rows[i];
         probed[count++] = i;
     }
-    if (find_closest(call, comparison->other, queries, count * PROBES, INFINITY, felt) != O3L_OK)
+    if (find_closest(call, comparison->other, queries, count * PROBES, INFINITY, felt, NULL) != O3L_OK)
         return O3L_FAILED;
     for (int64_t i = 0; i < count; i++)
         judge(comparison, &keys[probed[i]], matches[probed[i]], felt + i * PROBES,
@@ -211,12 +211,14 @@ static double share_that_agrees(const struct comparison *comparison, int64_t cou
         return 0;
     center = scaled(center, 1 / agreeing);
     double radius = sqrt(squares / agreeing - dot(center, center));
+    /* On a curve, twice as many keys lie straight before a point of the other cloud. */
+    double contradiction = comparison->keys->dims == 2 ? CONTRADICTION / 2 : CONTRADICTION;
     for (int64_t i = 0; i < count; i++) {
         if (!(keys[i].weight > 0))
             continue;
         struct xyz arm = minus(minus(keys[i].point, comparison->keys->middle), center);
         arm = scaled(arm, 1 / radius);
-        double weight = verdicts[i].contradicts ? CONTRADICTION : OUT_OF_VIEW;
+        double weight = verdicts[i].contradicts ? contradiction : OUT_OF_VIEW;
         if (verdicts[i].agreement > 0) {
             weight = 1;
             add_product(agreed, keys[i].weight * verdicts[i].agreement, arm, keys[i].normal,
@@ -225,7 +227,7 @@ static double share_that_agrees(const struct comparison *comparison, int64_t cou
         add_product(seen, keys[i].weight * weight, arm, keys[i].normal, keys[i].normal);
     }
     for (int i = 0; i < 6; i++) {
-        seen[i][i] += 0.3 + 1e-3 * agreeing; /* So a direction that nothing holds gets 0. */
+        seen[i][i] += 0.5 + 1e-3 * agreeing; /* So a direction that nothing holds gets 0. */
         agreed[i][i] -= 0.4 * agreeing * comparison->keys->noise;
         bool is_in_plane = i >= FIRST_IN_PLANE && i < FIRST_IN_PLANE + DIRECTIONS_IN_PLANE;
         if (comparison->keys->dims == 2 && !is_in_plane)
@@ -260,23 +262,23 @@ static int score_one_way(o3l_call *call, const struct surface *cloud, struct key
     *score = 0;
     if (!keys->each && choose_keys(call, cloud, keys) != O3L_OK)
         return O3L_FAILED;
-    if (!keys->first_count)
+    if (!keys->counts[0])
         return O3L_OK;
     int64_t mark = o3l_mark(call);
     struct comparison comparison = {keys, other, *motion, inverse_of(motion),
                                     .verdicts =
-                                        o3l_scratch(call, keys->count, sizeof(struct verdict))};
-    if (!comparison.verdicts || measure_spacing(call, &comparison) ||
-        o3l_parallel_for(call, keys->first_count, KEYS_PER_TASK, judge_some, &comparison))
+                                        o3l_scratch(call, keys->counts[KEY_TIERS - 1], sizeof(struct verdict))};
+    if (!comparison.verdicts || measure_spacing(call, &comparison))
         return O3L_FAILED;
-    *score = score_of(&comparison, keys->first_count);
-    if (*score < CLEAR_CONFIDENCE) {
-        comparison.first = keys->first_count;
-        if (describe_all_keys(call, keys) ||
-            o3l_parallel_for(call, keys->count - keys->first_count, KEYS_PER_TASK, judge_some,
-                             &comparison))
+    for (int tier = 0; tier < KEY_TIERS; tier++) {
+        int64_t count = keys->counts[tier];
+        if (describe_keys(call, keys, tier) ||
+            o3l_parallel_for(call, count - comparison.first, KEYS_PER_TASK, judge_some, &comparison))
             return O3L_FAILED;
-        *score = score_of(&comparison, keys->count);
+        comparison.first = count;
+        *score = score_of(&comparison, count);
+        if (*score >= CLEAR_CONFIDENCE)
+            break;
     }
     o3l_release(call, mark);
     return O3L_OK;

@@ -1,5 +1,6 @@
 /* The source's rows come with close ones together, so those of a task share their walks through the
- * target. The distance to a point's last match bounds its next search. */
+ * target. The distance to a point's last match bounds its next search, and a map may tell
+ * that none is needed. */
 #include "icp.h"
 
 /* So many steps without a new shortest one only circle, or move by rounding. */
@@ -9,6 +10,8 @@ struct matching {
     const struct registration *registration;
     int32_t *matches; /* for each of the registration's rows, one of the target */
     bool has_matches;
+    double *leeways; /* of the matches, if the target tells them, */
+    struct motion last_motion; /* as of this */
     struct equations *parts;
 };
 
@@ -40,6 +43,7 @@ static int match_and_sum(o3l_call *call, void *context, int64_t begin, int64_t e
     const struct rows source = registration.source->points, target = registration.target->points;
     int64_t mark = o3l_mark(call), count = 0;
     int32_t *matches = matching->matches + begin;
+    double *leeways = matching->leeways ? matching->leeways + begin : NULL;
     struct batch *batch = o3l_scratch(call, 1, sizeof *batch);
     if (!batch)
         return O3L_FAILED;
@@ -49,9 +53,12 @@ static int match_and_sum(o3l_call *call, void *context, int64_t begin, int64_t e
         batch->vectors[i] = moved(&registration.motion, batch->points[i]);
         if (!matching->has_matches)
             matches[i] = NO_ROW;
+        if (leeways)
+            leeways[i] -=
+                norm(minus(batch->vectors[i], moved(&matching->last_motion, batch->points[i])));
     }
     if (find_closest(call, registration.target, batch->vectors, end - begin,
-                     registration.max_distance, matches))
+                     registration.max_distance, matches, leeways))
         return O3L_FAILED;
     struct pairs *pairs = &batch->pairs;
     for (int64_t i = 0; i < end - begin; i++) {
@@ -82,7 +89,9 @@ static int iterate(o3l_call *call, struct registration *registration, int64_t co
     struct matching matching = {.registration = registration,
                                 .matches = o3l_scratch(call, count, sizeof(int32_t)),
                                 .parts = o3l_scratch(call, tasks, sizeof(struct equations))};
-    if (!matching.matches || !matching.parts)
+    if (!matching.matches || !matching.parts ||
+        (registration->target->map &&
+         !(matching.leeways = o3l_scratch_zeroed(call, count, sizeof(double)))))
         return O3L_FAILED;
     double shortest = INFINITY;
     int64_t idle_steps = 0;
@@ -100,6 +109,7 @@ static int iterate(o3l_call *call, struct registration *registration, int64_t co
         memcpy(registration->information, all.hessian, sizeof all.hessian);
         if (is_last)
             return O3L_OK;
+        matching.last_motion = registration->motion;
         double length = take_step(&all, &registration->motion);
         registration->has_settled = length < registration->tolerance * registration->max_distance;
         registration->iterations++;

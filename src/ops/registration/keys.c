@@ -78,14 +78,19 @@ static int thin(o3l_call *call, struct sample *sample, float *rows, int dims)
     return O3L_OK;
 }
 
-/* Adds, in the order of the tree, the points whose lots fall from `low` up to `high`. */
-static void draw_keys(struct keys *keys, const struct sample *sample, int64_t low, int64_t high)
+/* Each point draws a lot for its tier. Within a tier they come in the order of the tree. */
+static void draw_keys(struct keys *keys, const struct sample *sample, int64_t first_count)
 {
-    for (int64_t i = 0; i < sample->count; i++) {
-        int32_t row = keys->thinned.order[i];
-        int64_t lot = (int64_t)((mix_bits((uint64_t)row) >> 32) * (uint64_t)sample->count >> 32);
-        if (lot >= low && lot < high)
-            keys->each[keys->count++].point = sample->points[row];
+    const int64_t ends[KEY_TIERS + 1] = {0, first_count, 2 * first_count, MOST_KEYS};
+    int64_t count = 0;
+    for (int tier = 0; tier < KEY_TIERS; tier++) {
+        for (int64_t i = 0; i < sample->count; i++) {
+            int32_t row = keys->thinned.order[i];
+            int64_t lot = (int64_t)((mix_bits((uint64_t)row) >> 32) * (uint64_t)sample->count >> 32);
+            if (lot >= ends[tier] && lot < ends[tier + 1])
+                keys->each[count++].point = sample->points[row];
+        }
+        keys->counts[tier] = count;
     }
 }
 
@@ -110,27 +115,23 @@ static int describe_some(o3l_call *call, void *context, int64_t begin, int64_t e
     return O3L_OK;
 }
 
-static int describe_up_to(o3l_call *call, struct keys *keys, int64_t count)
+int describe_keys(o3l_call *call, struct keys *keys, int tier)
 {
+    int64_t count = larger(keys->counts[tier], keys->described);
     if (o3l_parallel_for(call, count - keys->described, KEYS_PER_TASK, describe_some, keys))
         return O3L_FAILED;
     keys->described = count;
     return O3L_OK;
 }
 
-int describe_all_keys(o3l_call *call, struct keys *keys)
-{
-    return describe_up_to(call, keys, keys->count);
-}
-
 /* `values` is room for one of each key. */
 static void find_typical(struct keys *keys, double *values)
 {
-    for (int64_t i = 0; i < keys->first_count; i++)
+    for (int64_t i = 0; i < keys->counts[0]; i++)
         values[i] = keys->each[i].radius;
-    keys->scale = quantile_of(values, keys->first_count, 0.5);
+    keys->scale = quantile_of(values, keys->counts[0], 0.5);
     int64_t count = 0;
-    for (int64_t i = 0; i < keys->first_count; i++) {
+    for (int64_t i = 0; i < keys->counts[0]; i++) {
         values[count] = keys->each[i].thickness;
         count += keys->each[i].weight > 0;
     }
@@ -157,11 +158,8 @@ int choose_keys(o3l_call *call, const struct surface *cloud, struct keys *keys)
         return O3L_FAILED;
     keys->thinned.dims = keys->dims;
 
-    int64_t first_count = clamped(cloud->count / 24, LEAST_FIRST_KEYS, MOST_FIRST_KEYS);
-    draw_keys(keys, &sample, 0, first_count);
-    keys->first_count = keys->count;
-    draw_keys(keys, &sample, first_count, MOST_KEYS);
-    if (describe_up_to(call, keys, keys->first_count) != O3L_OK)
+    draw_keys(keys, &sample, clamped(cloud->count / 20, LEAST_FIRST_KEYS, MOST_FIRST_KEYS));
+    if (describe_keys(call, keys, 0) != O3L_OK)
         return O3L_FAILED;
     find_typical(keys, values);
     return O3L_OK;

@@ -5,6 +5,8 @@
 
 #include "surface.h"
 
+enum { KEY_TIERS = 3 };
+
 struct key {
     struct xyz point, normal;
     double radius; /* of its patch */
@@ -15,7 +17,7 @@ struct key {
 
 struct keys {
     struct key *each;
-    int64_t count, first_count; /* The first so many are a fair sample of all. */
+    int64_t counts[KEY_TIERS]; /* The first so many are each a fair sample. The last is all. */
     int64_t described;          /* Only so many have more than their point. */
     double scale;               /* The typical radius of a patch. */
     double noise;               /* The typical variance in the tilt of a normal. */
@@ -31,8 +33,8 @@ static inline int64_t patch_size(int dims)
     return dims == 2 ? 6 : 12;
 }
 
-/* Of a cloud with points. It describes the first of them. */
+/* Of a cloud with points. It describes the first tier. */
 int choose_keys(o3l_call *call, const struct surface *cloud, struct keys *keys);
-int describe_all_keys(o3l_call *call, struct keys *keys);
+int describe_keys(o3l_call *call, struct keys *keys, int tier);
 
 #endif

@@ -7,10 +7,7 @@
 enum { NEIGHBORS = 12, ROUGH_POINTS = 800, FINE_POINTS = 5000, WIDEST_FINE_STRIDE = 6 };
 enum { ROUGH_STEPS = 20, FINE_STEPS = 30 };
 
-/* A start that is this well confirmed ends the search. */
-#define BEYOND_DOUBT 0.35
-
-O3L_NAMES(refine_starts, (source, target, voxel_size, reach, initial, starts),
+O3L_NAMES(refine_starts, (source, target, voxel_size, reach, initial, starts, enough),
           (transform, fitness, rmse, iterations, converged, information, confidence));
 
 /* From pairs within the reach down to pairs within a voxel. */
@@ -34,17 +31,17 @@ static int refine_roughly(o3l_call *call, const struct registration *fine, doubl
 }
 
 static int choose_start(o3l_call *call, struct registration *fine,
-                        struct confirmation *confirmation, const o3l_array *starts, double reach)
+                        struct confirmation *confirmation, const o3l_array *starts, double reach, double enough)
 {
     int dims = fine->source->dims;
     double best = -1;
-    for (int64_t i = 0; i < starts->shape[0] && best < BEYOND_DOUBT; i++) {
+    for (int64_t i = 0; i < starts->shape[0] && best < enough; i++) {
         const double *matrix = (const double *)starts->data + i * (dims + 1) * (dims + 1);
         struct motion motion;
         double confidence;
         if (read_pose(call, "starts", matrix, dims, &motion) ||
             refine_roughly(call, fine, reach, &motion) ||
-            find_confidence(call, confirmation, &motion, BEYOND_DOUBT, &confidence))
+            find_confidence(call, confirmation, &motion, enough, &confidence))
             return O3L_FAILED;
         if (confidence > best)
             fine->motion = motion;
@@ -79,10 +76,10 @@ static int refine_starts(o3l_call *call)
     if (initial && (read_pose(call, "initial", initial->data, source.dims, &fine.motion) ||
                     refine_roughly(call, &fine, args.reach->real, &fine.motion)))
         return O3L_FAILED;
-    double confidence;
-    return (starts && choose_start(call, &fine, &confirmation, starts, args.reach->real)) ||
+    double confidence, enough = fmax(args.enough->real, CONFIRMED);
+    return (starts && choose_start(call, &fine, &confirmation, starts, args.reach->real, enough)) ||
            register_surfaces(call, &fine) ||
-           find_confidence(call, &confirmation, &fine.motion, starts ? BEYOND_DOUBT : CONFIRMED,
+           find_confidence(call, &confirmation, &fine.motion, enough,
                            &confidence) ||
            emit_pose(call, POSE_RESULTS_OF(refine_starts), &fine, confidence) ||
            emit_real(call, O3L_RESULT(refine_starts, confidence), confidence);
@@ -90,13 +87,15 @@ static int refine_starts(o3l_call *call)
 
 const o3l_op refine_starts_op = {
     .signature = "open3dlike::refine_starts(Tensor source, Tensor target, float voxel_size, "
-                 "float reach, Tensor? initial=None, Tensor? starts=None) -> (" POSE_RESULTS
+                 "float reach, Tensor? initial=None, Tensor? starts=None, "
+"float enough=0) -> (" POSE_RESULTS
                  ", float confidence)",
     .contract = "T: f32 | f64\n"
                 "source: T[N, D]\n"
                 "target: T[M, D]\n"
                 "voxel_size: > 0\n"
                 "reach: > 0\n"
+"enough: in [0, 1]\n"
                 "initial: f64[D + 1, D + 1] finite\n"
                 "starts: f64[K, D + 1, D + 1] finite\n"
                 "require D == 2 or D == 3\n"
@@ -107,8 +106,9 @@ const o3l_op refine_starts_op = {
            "@param voxel_size What they were thinned to, and the longest pair at the end.\n"
            "@param reach The longest pair at first.\n"
            "@param initial The pose to start from.\n"
-           "@param starts Or poses to choose among, the likeliest first.\n" POSE_RESULTS_DOC
-           "@return confidence That of the pose, or a lower bound of at least 0.2.\n"
+           "@param starts Or poses to choose among, the likeliest first.\n"
+"@param enough A start of this confidence, and at least 0.2, ends the choice.\n" POSE_RESULTS_DOC
+           "@return confidence That of the pose, or a lower bound that is enough.\n"
            "@example\n"
            ">>> import numpy as np\n"
            ">>> from open3dlike import ops\n"

@@ -85,11 +85,10 @@ int prepare_normals(o3l_call *call, struct surface *surface, const o3l_array *gi
 }
 
 int find_closest(o3l_call *call, const struct surface *surface, const struct xyz *queries,
-                 int64_t count, double radius, int32_t *rows)
+                 int64_t count, double radius, int32_t *rows, double *leeways)
 {
     if (surface->map)
-        return PICK_F64_VARIANT(closest_in_map, call)(call, surface->map, queries, count, radius,
-                                                      rows);
+        return PICK_F64_VARIANT(closest_in_map, call)(call, surface->map, queries, count, radius, rows, leeways);
     return PICK_VARIANT(closest_in_tree, call, surface->points.dtype)(call, surface, queries, count,
                                                                       radius, rows);
 }

@@ -46,9 +46,10 @@ int prepare_normals(o3l_call *call, struct surface *surface, const o3l_array *gi
  * are fastest if close queries follow each other. */
 
 /* `rows` holds for each query a point that is near it or NO_ROW, and gets the nearest within the
- * radius or NO_ROW. */
+ * radius or NO_ROW. `leeways` may be NULL. Otherwise a query whose leeway is above 0 may keep its
+ * row, and any other may get one: how far it can move before its result could change. */
 int find_closest(o3l_call *call, const struct surface *surface, const struct xyz *queries,
-                 int64_t count, double radius, int32_t *rows);
+                 int64_t count, double radius, int32_t *rows, double *leeways);
 
 /* k rows for each query, nearest first. k is at most NORMAL_NEIGHBORS, and the surface's count. */
 int find_nearest_rows(o3l_call *call, const struct surface *surface, const struct xyz *queries,

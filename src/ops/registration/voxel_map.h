@@ -98,7 +98,7 @@ int map_remove_beyond(o3l_call *call, struct voxel_map *map, struct xyz center, 
  * and any k up to the map's count. */
 typedef int map_closest_kernel(o3l_call *call, const struct voxel_map *map,
                                const struct xyz *queries, int64_t count, double radius,
-                               int32_t *rows);
+                               int32_t *rows, double *leeways);
 map_closest_kernel VARIANTS_OF(closest_in_map, f64);
 typedef int map_nearest_kernel(o3l_call *call, const struct voxel_map *map,
                                const struct xyz *queries, int64_t count, int64_t k, int32_t *rows);

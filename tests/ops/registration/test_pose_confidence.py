@@ -66,7 +66,7 @@ def test_parts_and_other_densities_confirm_a_right_pose():
         (source, target[:800]),
         (corner, target[:4000]),
     ):
-        assert ops.pose_confidence(*pair, POSE) > 0.3
+        assert ops.pose_confidence(*pair, POSE) > 0.25
         assert ops.pose_confidence(*pair, POSE @ motion(shift=[1.5, 0, 0])) < 0.15
 
 

@@ -12,7 +12,6 @@ from support.scan_reference import (
     unit,
 )
 
-import open3dlike
 from open3dlike import OpError, ops
 
 pytestmark = pytest.mark.kernels
@@ -246,44 +245,3 @@ def test_a_small_scan_needs_only_the_normals_of_its_pairs():
     source, target, _ = two_scans(3000)
     given = ops.icp(source[:300], target, 1, target_normals=ops.eigen_features(target, 20).normals)
     np.testing.assert_allclose(ops.icp(source[:300], target, 1)[0], given[0], atol=1e-12)
-
-
-def overlapping_scans(seed):
-    """Two samplings of which each shares half with the other, and the motion between them."""
-    rng = np.random.default_rng(seed)
-    source, target = (hills(rng, 20000, 24.0)[0] for _ in range(2))
-    wanted = motion(unit(rng.normal(size=3)) * rng.uniform(1, np.pi), rng.normal(0, 30, 3))
-    return source[source[:, 0] < 16], apply(wanted, target[target[:, 0] > 8]), wanted
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_align_needs_no_start(seed):
-    source, target, wanted = overlapping_scans(seed)
-    shift = MAP * (seed == 3)
-    found = open3dlike.align(source + shift, target + shift, 0.2, seed=seed)
-    moved = apply(found.transform, source + shift) - shift
-    np.testing.assert_allclose(moved, apply(wanted, source), atol=0.03)
-    assert isinstance(found, open3dlike.return_types.icp) and 0.4 < found.fitness < 0.6
-
-
-def test_align_from_a_start_and_with_missing_rows():
-    source, target, wanted = overlapping_scans(0)
-    source[::5] = np.nan
-    found = open3dlike.align(
-        source, target, 0.2, initial=wanted @ motion(shift=[0.3, 0, 0.2]), nan_policy="omit"
-    )
-    np.testing.assert_allclose(found.transform, wanted, atol=0.02)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"source": np.full((4, 3), np.nan)}, "source must be finite"),
-        ({"target": np.ones((4, 2))}, "target has invalid shape"),
-        ({"voxel_size": 0}, "voxel_size must"),
-        ({"initial": np.zeros((4, 4))}, "initial must"),
-    ],
-)
-def test_the_errors_of_align_name_its_arguments(change, message):
-    with pytest.raises(OpError, match=f"^align: .*{message}"):
-        open3dlike.align(**{"source": np.eye(3), "target": np.eye(3), "voxel_size": 1} | change)

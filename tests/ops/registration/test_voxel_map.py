@@ -1,4 +1,6 @@
+import contextlib
 import copy
+import itertools
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support import FLOATS, assert_same
+from support.polls import POLL_WORK, count_polls, load_saboteur
 from support.scan_reference import MAP, apply, hills, laser_scan, motion
 
 import open3dlike
@@ -130,15 +133,18 @@ def test_an_index_takes_normals_and_missing_rows():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda world: VoxelMap(0), "voxel_size must"),
-        (lambda world: world.insert([[5, 5, 5], [0, np.nan, 0]]), "points must be finite"),
+        (lambda world: VoxelMap(0), "^VoxelMap: voxel_size must"),
+        (
+            lambda world: world.insert([[5, 5, 5], [0, np.nan, 0]]),
+            "^VoxelMap.insert: points must be fin",
+        ),
         (lambda world: world.insert([[5, 5, 5], [0, 1e30, 0]]), r"points\[1\] .* too far"),
         (lambda world: world.insert([[5, 5]]), "points must have 3 coordinates"),
         (lambda world: world.knn([5, 5], 1), "queries must have 3 coordinates"),
         (lambda world: world.knn([5, 5, 5], 0), "k must"),
         (lambda world: world.remove_beyond([5, 5], 1), "center must have 3"),
         (lambda world: world.remove_beyond([5, 5, 5], -1), "radius must"),
-        (lambda world: ops.icp([[5, 5]], world, 1), "source must have 3"),
+        (lambda world: ops.icp([[5, 5]], world, 1), "^icp: source must have 3"),
         (lambda world: ops.icp(np.eye(3), world, 1, target_normals=np.eye(3)), "target_normals"),
         (lambda world: ops.icp(np.eye(3), Index(np.eye(4)), 1), "target must have 3"),
         (lambda world: ops.icp(np.eye(3), Index(np.eye(3), [0, 1, 3]), 1), "target must be"),
@@ -152,7 +158,40 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
     assert_same(world.points, np.eye(3))
 
 
-#: Made by the first release that had maps: a voxel size of 0.5 and two points in float32.
+def test_an_interrupted_insertion_adds_nothing():
+    saboteur, rng = load_saboteur(), np.random.default_rng(0)
+    insert, points_of = saboteur.op("voxel_map_insert"), saboteur.op("voxel_map_points")
+    first, more = rng.normal(0, 2, (500, 3)), rng.normal(0, 20, (POLL_WORK + 9, 3))
+    wanted, failures = first_in_each_voxel(np.vstack([first, more]), 1), 0
+    for site in itertools.count():
+        world = saboteur.op("voxel_map_create")(1)
+        insert(world, first)
+        saboteur.doom(site, 0)
+        with contextlib.suppress(MemoryError, RuntimeError):
+            insert(world, more)
+        has_failed = saboteur.injected()
+        saboteur.doom(-1, 0)
+        if not has_failed:
+            break
+        assert_same(points_of(world), first_in_each_voxel(first, 1))
+        insert(world, more)
+        assert_same(points_of(world), wanted)
+        failures += 1
+    assert failures >= 3
+
+
+def test_the_work_of_icp_does_not_grow_with_the_map():
+    scan, ground = scan_and_map()
+    op, work = load_saboteur().op, []
+    for copies in 1, 30:
+        world = op("voxel_map_create")(0.1)
+        op("voxel_map_insert")(world, np.vstack(ground + 99 * np.arange(copies)[:, None, None]))
+        polls = count_polls(ops._internal.icp_onto_kept, scan[:1000], None, world, 0.5)
+        work.append(polls.total + sum(loop.pieces for loop in polls.loops))
+    assert work[1] <= 1.1 * work[0]
+
+
+#: The state in format 1.
 STORED = (1, 0.5, np.float32([[0, 0, 0], [3, 4, 0]]), {})
 
 

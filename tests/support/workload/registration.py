@@ -13,6 +13,12 @@ def results(dtype):
     scan, ground = points[points[:, 0] < 8][::2], moved[points[:, 0] < 8][1::2]
     yield from map(np.asarray, ops.icp(scan, ground, 0.5, max_iterations=3))
     yield np.asarray(ops.pose_confidence(scan, ground, pose))
+    thinned = internal.thin_scans(scan, ground, 0.3)
+    yield from thinned
+    up = np.tile(np.array([0, 0, 1], dtype), (300, 1))
+    starts = internal.poses_from_matches(points[:300], moved[:300], up, up, 0.1)
+    yield starts
+    yield from map(np.asarray, internal.refine_starts(*thinned, 0.5, 1.0, None, starts))
 
     world = internal.voxel_map_create(0.2)
     internal.voxel_map_insert(world, ground)
