@@ -25,9 +25,9 @@ from open3dlike import ops
 
 CREDIT = """
 The turntable scans and their poses are `Bunny_RealData` of adrelino/mv-lm-icp. The sweeps are from
-KITTI (Geiger, Lenz and Urtasun), the room from Open3D-ML, and the other pairs from koide3/small_gicp
-and norlab-ulaval/libpointmatcher. The airborne scans are from the ISPRS filter test (Sithole and
-Vosselman)."""
+KITTI (Geiger, Lenz and Urtasun), the room from Open3D-ML, and the other pairs from
+koide3/small_gicp and norlab-ulaval/libpointmatcher. The airborne scans are from the ISPRS filter
+test (Sithole and Vosselman)."""
 TURNTABLE_VOXEL = 0.002
 #: In voxels, as a root mean square over the source. Poses between the two are left out.
 RIGHT, WRONG = 1.5, 3
@@ -128,7 +128,7 @@ def report_overlaps(pairs):
 
 
 def vehicle_pairs():
-    """The files that come without a pose lie close, and get the one that `align` finds from there."""
+    """Those without a pose lie close, and get the one that `align` finds from there."""
     files = Path(DATA) / "files"
     source, target = (
         open3dlike.read(files / f"{name}.ply").points for name in ("source", "target")

@@ -6781,6 +6781,7 @@ class _op_refine_starts(_Typed):
         reach: _Float,
         initial: _Array | None = None,
         starts: _Array | None = None,
+        enough: _Float = 0.0,
     ) -> return_types._refine_starts[_Tensor]: ...
     @overload
     def __call__(
@@ -6791,6 +6792,7 @@ class _op_refine_starts(_Typed):
         reach: _Float,
         initial: _Array | None = None,
         starts: _Array | None = None,
+        enough: _Float = 0.0,
     ) -> return_types._refine_starts:
         """Register two thinned scans from a rough pose, or from the best of several.
 
@@ -6808,6 +6810,8 @@ class _op_refine_starts(_Typed):
             The pose to start from. Must be finite.
         starts : array_like of float64, shape (K, D + 1, D + 1), or None, default None
             Or poses to choose among, the likeliest first. Must be finite.
+        enough : float, default 0.0
+            A start of this confidence, and at least 0.2, ends the choice. Must be in [0, 1].
 
         Returns
         -------
@@ -6827,7 +6831,7 @@ class _op_refine_starts(_Typed):
             centre of the paired points, then a shift. A small eigenvalue is a direction that
             the scene does not fix, as along a corridor.
         confidence : float
-            That of the pose, or a lower bound of at least 0.2.
+            That of the pose, or a lower bound that is enough.
 
         Notes
         -----

@@ -13,7 +13,7 @@ enum { LARGEST_KEYED_TARGET = 4 };
 
 #define REACH 4.0            /* A key further from the other cloud is out of its view. */
 #define PROBE_REACH 0.8      /* of the key's radius */
-#define TOLERANCE 0.45        /* Agreement falls to nothing at this height over the key's plane. */
+#define TOLERANCE 0.45       /* Agreement falls to nothing at this height over the key's plane. */
 #define LEAST_COSINE 0.8     /* between normals that agree */
 #define MOST_SIDEWAYS 0.15   /* A key further beside the other surface is past its edge. */
 #define CONTRADICTION 6.0    /* The weight of a key that contradicts, */
@@ -156,7 +156,8 @@ static int judge_some(o3l_call *call, void *context, int64_t begin, int64_t end)
             felt[count * PROBES + probe] = rows[i];
         probed[count++] = i;
     }
-    if (find_closest(call, comparison->other, queries, count * PROBES, INFINITY, felt, NULL) != O3L_OK)
+    if (find_closest(call, comparison->other, queries, count * PROBES, INFINITY, felt, NULL) !=
+        O3L_OK)
         return O3L_FAILED;
     for (int64_t i = 0; i < count; i++)
         judge(comparison, &keys[probed[i]], matches[probed[i]], felt + i * PROBES,
@@ -265,15 +266,16 @@ static int score_one_way(o3l_call *call, const struct surface *cloud, struct key
     if (!keys->counts[0])
         return O3L_OK;
     int64_t mark = o3l_mark(call);
-    struct comparison comparison = {keys, other, *motion, inverse_of(motion),
-                                    .verdicts =
-                                        o3l_scratch(call, keys->counts[KEY_TIERS - 1], sizeof(struct verdict))};
+    struct comparison comparison = {
+        keys, other, *motion, inverse_of(motion),
+        .verdicts = o3l_scratch(call, keys->counts[KEY_TIERS - 1], sizeof(struct verdict))};
     if (!comparison.verdicts || measure_spacing(call, &comparison))
         return O3L_FAILED;
     for (int tier = 0; tier < KEY_TIERS; tier++) {
         int64_t count = keys->counts[tier];
         if (describe_keys(call, keys, tier) ||
-            o3l_parallel_for(call, count - comparison.first, KEYS_PER_TASK, judge_some, &comparison))
+            o3l_parallel_for(call, count - comparison.first, KEYS_PER_TASK, judge_some,
+                             &comparison))
             return O3L_FAILED;
         comparison.first = count;
         *score = score_of(&comparison, count);

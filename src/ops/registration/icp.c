@@ -47,6 +47,15 @@ struct settings {
     "grows linearly. With 'gicp', a residual is about 22 times the distance across the "           \
     "surface.\n" NAN_POLICY_DOC
 
+/* On either side, at most one for each pair. */
+static struct normals_needed normals_to_find(struct settings given, bool are_used,
+                                             o3l_argument normals)
+{
+    if (!are_used || normals->array)
+        return NO_NORMALS;
+    return (struct normals_needed){given.source->array->shape[0], NORMAL_NEIGHBORS};
+}
+
 static int register_onto(o3l_call *call, struct surface *target, struct settings given,
                          struct pose_results results)
 {
@@ -65,12 +74,14 @@ static int register_onto(o3l_call *call, struct surface *target, struct settings
     };
     if ((initial &&
          read_pose(call, "initial", initial->data, (int)points->shape[1], &found.motion)) ||
-        surface_of_array(call, &source, points) ||
-        (found.method == ICP_GICP &&
-         prepare_normals(call, &source, given.source_normals->array, source.count)) ||
-        (found.method != ICP_POINT &&
-         prepare_normals(call, target, given.target_normals->array, source.count)) ||
-        register_surfaces(call, &found))
+        surface_of_array(call, &source, points,
+                         normals_to_find(given, found.method == ICP_GICP, given.source_normals)))
+        return O3L_FAILED;
+    if (given.source_normals->array)
+        source.normals = rows_of(given.source_normals->array);
+    if (given.target_normals->array)
+        target->normals = rows_of(given.target_normals->array);
+    if (register_surfaces(call, &found) != O3L_OK)
         return O3L_FAILED;
     struct confirmation confirmation = {.source = &source, .target = target};
     double confidence = 0;
@@ -88,8 +99,10 @@ O3L_NAMES(icp,
 static int icp(o3l_call *call)
 {
     const struct icp_args args = icp_args(call);
+    struct normals_needed needed =
+        normals_to_find(SETTINGS_OF(args), args.method->choice != ICP_POINT, args.target_normals);
     struct surface target;
-    return surface_of_array(call, &target, args.target->array) ||
+    return surface_of_array(call, &target, args.target->array, needed) ||
            register_onto(call, &target, SETTINGS_OF(args), POSE_RESULTS_OF(icp));
 }
 

@@ -22,7 +22,7 @@ struct registration {
     bool has_settled; /* The last step was within the tolerance. */
 };
 
-/* The normals that the method needs must be prepared. */
+/* The surfaces must be able to give the normals that the method needs. */
 int register_surfaces(o3l_call *call, struct registration *registration);
 
 /* The normal equations of some pairs, for a rotation about `pivot` and then a shift. */

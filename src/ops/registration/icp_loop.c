@@ -10,7 +10,7 @@ struct matching {
     const struct registration *registration;
     int32_t *matches; /* for each of the registration's rows, one of the target */
     bool has_matches;
-    double *leeways; /* of the matches, if the target tells them, */
+    double *leeways;           /* of the matches, if the target tells them, */
     struct motion last_motion; /* as of this */
     struct equations *parts;
 };

@@ -86,7 +86,8 @@ static void draw_keys(struct keys *keys, const struct sample *sample, int64_t fi
     for (int tier = 0; tier < KEY_TIERS; tier++) {
         for (int64_t i = 0; i < sample->count; i++) {
             int32_t row = keys->thinned.order[i];
-            int64_t lot = (int64_t)((mix_bits((uint64_t)row) >> 32) * (uint64_t)sample->count >> 32);
+            int64_t lot =
+                (int64_t)((mix_bits((uint64_t)row) >> 32) * (uint64_t)sample->count >> 32);
             if (lot >= ends[tier] && lot < ends[tier + 1])
                 keys->each[count++].point = sample->points[row];
         }
@@ -154,7 +155,7 @@ int choose_keys(o3l_call *call, const struct surface *cloud, struct keys *keys)
                                .rank = 2, .dtype = O3L_F32};
     double *values = o3l_scratch(call, sample.count, sizeof *values);
     keys->each = o3l_scratch(call, sample.count, sizeof *keys->each);
-    if (!values || !keys->each || surface_of_array(call, &keys->thinned, &thinned))
+    if (!values || !keys->each || surface_of_array(call, &keys->thinned, &thinned, NO_NORMALS))
         return O3L_FAILED;
     keys->thinned.dims = keys->dims;
 

@@ -18,10 +18,10 @@ struct key {
 struct keys {
     struct key *each;
     int64_t counts[KEY_TIERS]; /* The first so many are each a fair sample. The last is all. */
-    int64_t described;          /* Only so many have more than their point. */
-    double scale;               /* The typical radius of a patch. */
-    double noise;               /* The typical variance in the tilt of a normal. */
-    int dims;                   /* 2 also for points in space that all have one z. */
+    int64_t described;         /* Only so many have more than their point. */
+    double scale;              /* The typical radius of a patch. */
+    double noise;              /* The typical variance in the tilt of a normal. */
+    int dims;                  /* 2 also for points in space that all have one z. */
 
     struct surface thinned; /* in f32, around `middle`, with lengths in `unit` */
     struct xyz middle;

@@ -31,7 +31,8 @@ static int refine_roughly(o3l_call *call, const struct registration *fine, doubl
 }
 
 static int choose_start(o3l_call *call, struct registration *fine,
-                        struct confirmation *confirmation, const o3l_array *starts, double reach, double enough)
+                        struct confirmation *confirmation, const o3l_array *starts, double reach,
+                        double enough)
 {
     int dims = fine->source->dims;
     double best = -1;
@@ -53,24 +54,22 @@ static int choose_start(o3l_call *call, struct registration *fine,
 static int refine_starts(o3l_call *call)
 {
     const struct refine_starts_args args = refine_starts_args(call);
+    int64_t count = args.source->array->shape[0],
+            stride = clamped(count / FINE_POINTS, 1, WIDEST_FINE_STRIDE);
+    const struct normals_needed needed = {count / stride, NEIGHBORS};
     struct surface source, target;
-    if (surface_of_array(call, &source, args.source->array) ||
-        surface_of_array(call, &target, args.target->array))
+    if (surface_of_array(call, &source, args.source->array, needed) ||
+        surface_of_array(call, &target, args.target->array, needed))
         return O3L_FAILED;
     struct registration fine = {.source = &source,
                                 .target = &target,
-                                .stride =
-                                    clamped(source.count / FINE_POINTS, 1, WIDEST_FINE_STRIDE),
+                                .stride = stride,
                                 .method = ICP_GICP,
                                 .max_distance = args.voxel_size->real,
                                 .tolerance = 0.01,
                                 .huber = INFINITY,
                                 .max_iterations = FINE_STEPS,
                                 .motion = NO_MOTION};
-    source.normal_neighbors = target.normal_neighbors = NEIGHBORS;
-    if (prepare_normals(call, &source, NULL, source.count / fine.stride) ||
-        prepare_normals(call, &target, NULL, source.count / fine.stride))
-        return O3L_FAILED;
     struct confirmation confirmation = {.source = &source, .target = &target};
     const o3l_array *initial = args.initial->array, *starts = args.starts->array;
     if (initial && (read_pose(call, "initial", initial->data, source.dims, &fine.motion) ||
@@ -79,8 +78,7 @@ static int refine_starts(o3l_call *call)
     double confidence, enough = fmax(args.enough->real, CONFIRMED);
     return (starts && choose_start(call, &fine, &confirmation, starts, args.reach->real, enough)) ||
            register_surfaces(call, &fine) ||
-           find_confidence(call, &confirmation, &fine.motion, enough,
-                           &confidence) ||
+           find_confidence(call, &confirmation, &fine.motion, enough, &confidence) ||
            emit_pose(call, POSE_RESULTS_OF(refine_starts), &fine, confidence) ||
            emit_real(call, O3L_RESULT(refine_starts, confidence), confidence);
 }
@@ -88,14 +86,13 @@ static int refine_starts(o3l_call *call)
 const o3l_op refine_starts_op = {
     .signature = "open3dlike::refine_starts(Tensor source, Tensor target, float voxel_size, "
                  "float reach, Tensor? initial=None, Tensor? starts=None, "
-"float enough=0) -> (" POSE_RESULTS
-                 ", float confidence)",
+                 "float enough=0) -> (" POSE_RESULTS ", float confidence)",
     .contract = "T: f32 | f64\n"
                 "source: T[N, D]\n"
                 "target: T[M, D]\n"
                 "voxel_size: > 0\n"
                 "reach: > 0\n"
-"enough: in [0, 1]\n"
+                "enough: in [0, 1]\n"
                 "initial: f64[D + 1, D + 1] finite\n"
                 "starts: f64[K, D + 1, D + 1] finite\n"
                 "require D == 2 or D == 3\n"
@@ -107,7 +104,8 @@ const o3l_op refine_starts_op = {
            "@param reach The longest pair at first.\n"
            "@param initial The pose to start from.\n"
            "@param starts Or poses to choose among, the likeliest first.\n"
-"@param enough A start of this confidence, and at least 0.2, ends the choice.\n" POSE_RESULTS_DOC
+           "@param enough A start of this confidence, and at least 0.2, ends the "
+           "choice.\n" POSE_RESULTS_DOC
            "@return confidence That of the pose, or a lower bound that is enough.\n"
            "@example\n"
            ">>> import numpy as np\n"

@@ -7,16 +7,27 @@
 #include "surface_tree.h"
 #include "voxel_map.h"
 
-int surface_of_array(o3l_call *call, struct surface *surface, const o3l_array *points)
+int surface_of_array(o3l_call *call, struct surface *surface, const o3l_array *points,
+                     struct normals_needed needed)
 {
+    int64_t count = points->shape[0];
     *surface = (struct surface){.points = rows_of(points),
                                 .dims = (int)points->shape[1],
-                                .normal_neighbors = NORMAL_NEIGHBORS};
-    struct search *search = o3l_scratch(call, 1, sizeof *search);
-    return !search ||
-           start_search(call, search, (struct search_arguments){.points = points},
-                        euclidean_request(NORMAL_NEIGHBORS, INFINITY)) ||
-           PICK_VARIANT(build_surface, call, points->dtype)(call, surface, search);
+                                .normal_neighbors = needed.neighbors};
+    /* A search of all points among themselves costs far less a point than one of a few. */
+    if (surface->dims == 3 && 3 * needed.count > count) {
+        surface->normals = surface->points;
+        if (!(surface->normals.values =
+                  o3l_scratch(call, points->size, o3l_item_bytes(points->dtype))))
+            return O3L_FAILED;
+    } else if (needed.count) {
+        surface->kept =
+            (struct kept_normals){o3l_scratch(call, count, sizeof(struct xyz)),
+                                  o3l_scratch_zeroed(call, count, sizeof(int32_t)), FIRST_STAMP};
+        if (!surface->kept.normals || !surface->kept.stamps)
+            return O3L_FAILED;
+    }
+    return PICK_VARIANT(build_surface, call, points->dtype)(call, surface, points);
 }
 
 /* An index keeps one block for us: room for its normals, its points by row, and the stamps. */
@@ -65,30 +76,12 @@ void surface_of_map(struct surface *surface, const struct voxel_map *map)
                                 .normal_neighbors = NORMAL_NEIGHBORS};
 }
 
-int prepare_normals(o3l_call *call, struct surface *surface, const o3l_array *given, int64_t wanted)
-{
-    const struct rows *points = &surface->points;
-    surface->normals = rows_of(given);
-    if (given || surface->kept.stamps || !surface->count)
-        return O3L_OK;
-    /* A search of all points among themselves costs far less a point than one of a few. */
-    if (surface->dims == 3 && 3 * wanted > surface->count) {
-        void *normals = o3l_scratch(call, 3 * points->count, o3l_item_bytes(points->dtype));
-        surface->normals = (struct rows){normals, points->count, 3, points->dtype};
-        return !normals ||
-               PICK_VARIANT(find_all_normals, call, points->dtype)(call, surface, normals);
-    }
-    surface->kept = (struct kept_normals){o3l_scratch(call, points->count, sizeof(struct xyz)),
-                                          o3l_scratch_zeroed(call, points->count, sizeof(int32_t)),
-                                          FIRST_STAMP};
-    return !surface->kept.normals || !surface->kept.stamps;
-}
-
 int find_closest(o3l_call *call, const struct surface *surface, const struct xyz *queries,
                  int64_t count, double radius, int32_t *rows, double *leeways)
 {
     if (surface->map)
-        return PICK_F64_VARIANT(closest_in_map, call)(call, surface->map, queries, count, radius, rows, leeways);
+        return PICK_F64_VARIANT(closest_in_map, call)(call, surface->map, queries, count, radius,
+                                                      rows, leeways);
     return PICK_VARIANT(closest_in_tree, call, surface->points.dtype)(call, surface, queries, count,
                                                                       radius, rows);
 }

@@ -18,10 +18,9 @@ struct surface {
 
     const void *forest;          /* in the dtype of the points, */
     const struct voxel_map *map; /* or else this */
-    const void *trees;           /* of an array among itself, */
-    const int32_t *order;        /* and its finite rows, with close ones together */
+    const int32_t *order;        /* Of an array, the finite rows, with close ones together. */
 
-    struct rows normals; /* If they have no values, `kept` serves. */
+    struct rows normals; /* The caller may set them. If they have no values, `kept` serves. */
     struct kept_normals kept;
     int64_t normal_neighbors;
 };
@@ -34,13 +33,17 @@ struct patch {
     double radius;     /* The distance to the furthest of them. */
 };
 
-int surface_of_array(o3l_call *call, struct surface *surface, const o3l_array *points);
+/* About how many normals read_normals will be asked to find, and from how many neighbours. */
+struct normals_needed {
+    int64_t count, neighbors;
+};
+
+#define NO_NORMALS ((struct normals_needed){0, 0})
+
+int surface_of_array(o3l_call *call, struct surface *surface, const o3l_array *points,
+                     struct normals_needed needed);
 int surface_of_index(o3l_call *call, struct surface *surface, struct index *index);
 void surface_of_map(struct surface *surface, const struct voxel_map *map);
-
-/* Must come before read_normals. `given` may be NULL. About `wanted` of them will be read. */
-int prepare_normals(o3l_call *call, struct surface *surface, const o3l_array *given,
-                    int64_t wanted);
 
 /* The rest may run in tasks, on a surface that has points, for up to MOST_QUERIES at a time. They
  * are fastest if close queries follow each other. */

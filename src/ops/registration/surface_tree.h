@@ -4,11 +4,9 @@
 
 #include "surface.h"
 
-/* Both are for a surface of an array. The first sets its trees, forest, count and order. */
-typedef int surface_builder(o3l_call *call, struct surface *surface, const struct search *search);
+/* Sets the forest, the count and the order, and fills the normals if there is room for them. */
+typedef int surface_builder(o3l_call *call, struct surface *surface, const o3l_array *points);
 DECLARE_VARIANTS(surface_builder, build_surface);
-typedef int all_normals_kernel(o3l_call *call, const struct surface *surface, void *normals);
-DECLARE_VARIANTS(all_normals_kernel, find_all_normals);
 
 typedef int64_t forest_counter(const void *forest);
 DECLARE_VARIANTS(forest_counter, count_in_forest);

@@ -26,28 +26,26 @@ static int copy_order(o3l_call *call, void *context, int64_t begin, int64_t end)
     return O3L_OK;
 }
 
-int VARIANT(build_surface)(o3l_call *call, struct surface *surface, const struct search *search)
+int VARIANT(build_surface)(o3l_call *call, struct surface *surface, const o3l_array *points)
 {
-    struct trees *trees = o3l_scratch(call, 1, sizeof *trees);
-    if (!trees || VARIANT(trees_build)(call, trees, search) != O3L_OK)
+    const struct eigen_features wanted = {.normals = (void *)surface->normals.values};
+    struct search search;
+    struct trees trees;
+    if (start_search(call, &search, (struct search_arguments){.points = points},
+                     euclidean_request(larger(surface->normal_neighbors, 1), INFINITY)))
         return O3L_FAILED;
-    surface->trees = trees;
-    surface->forest = &trees->points;
+    if (wanted.normals ? VARIANT(trees_build)(call, &trees, &search) ||
+                             VARIANT(find_eigen_features)(call, &trees, &wanted)
+                       : VARIANT(build_plain_trees)(call, &trees, &search))
+        return O3L_FAILED;
+    if (!(surface->forest = copy_to_scratch(call, &trees.points, sizeof trees.points)))
+        return O3L_FAILED;
     surface->count = VARIANT(count_in_forest)(surface->forest);
-    struct ordering ordering = {trees->points.indices,
+    struct ordering ordering = {trees.points.indices,
                                 o3l_scratch(call, surface->count, sizeof(int32_t))};
     surface->order = ordering.order;
     return !ordering.order ||
            o3l_parallel_for(call, surface->count, ROWS_PER_TASK, copy_order, &ordering);
-}
-
-int VARIANT(find_all_normals)(o3l_call *call, const struct surface *surface, void *normals)
-{
-    struct trees trees = *(const struct trees *)surface->trees;
-    struct search search = *trees.search;
-    search.request.k = surface->normal_neighbors;
-    trees.search = &search;
-    return VARIANT(find_eigen_features)(call, &trees, &(struct eigen_features){.normals = normals});
 }
 
 ALWAYS_INLINE void load_points(const struct xyz *points, int64_t count,

@@ -1,5 +1,5 @@
-/* One query at a time. A small ball lies in a few blocks of level 1, whose bits tell which leaves to
- * scan. A large one is searched from the root, nearest part first. Ties go to the lower row. */
+/* One query at a time. A small ball lies in a few blocks of level 1, whose bits tell which leaves
+ * to scan. A large one is searched from the root, nearest part first. Ties go to the lower row. */
 #include <float.h>
 #include <stdlib.h>
 
@@ -11,7 +11,8 @@
 
 enum { PARTS = 64, MOST_TO_RANK = 192, SMALL_BALL_VOXELS = 12, LISTED_OCTETS = 128 };
 
-/* A search for the closest point looks this many voxels further, to learn how safe its result is. */
+/* A search for the closest point looks this many voxels further, to learn how safe its result is.
+ */
 #define LOOK_BEYOND 0.25
 #define FIRST_REACH 1.0
 
@@ -184,7 +185,8 @@ ALWAYS_INLINE uint64_t measure_quarters(const struct probe *probe, int axis, uin
         double gap = fabs(offset - (i + 0.5) * side) * (1 - 0x1p-48) - half;
         gap = (gap > 0 ? gap : 0) * probe->map->voxel_size;
         gaps[i] = gap * gap;
-        parts |= (FROM_QUARTER[axis][i] ^ FROM_QUARTER[axis][i + 1]) & -(uint64_t)(gaps[i] <= probe->limit);
+        parts |= (FROM_QUARTER[axis][i] ^ FROM_QUARTER[axis][i + 1]) &
+                 -(uint64_t)(gaps[i] <= probe->limit);
     }
     return parts;
 }
@@ -338,8 +340,9 @@ int VARIANT(closest_in_map)(o3l_call *call, const struct voxel_map *map, const s
         rows[i] = NO_ROW;
         if (!is_finite_point(queries[i]))
             continue;
-        double reach =
-            known == NO_ROW ? radius : least_of(norm(minus(map->points[known], queries[i])), radius);
+        double reach = known == NO_ROW
+                           ? radius
+                           : least_of(norm(minus(map->points[known], queries[i])), radius);
         double beyond = leeways ? LOOK_BEYOND * map->voxel_size : 0, enough = reach + beyond;
         bool saw_all;
         /* The closest point is mostly much nearer than what is known, so the ball starts small. */
