@@ -69,7 +69,7 @@ def orient_normals(points, normals, k):
     own, other = np.einsum("ijk,ik->ij", u, n), np.einsum("ijk,jk->ij", u, n)
     on_surface = (4 * (is_apart & (abs(own) < 0.2)).sum(axis=1) >= is_apart.sum(axis=1))[:, None]
     cosines = n @ n.T - np.where(on_surface, 2, 1) * own * other
-    weights = 1 - abs(cosines) + on_surface * np.maximum(abs(own), abs(other))
+    weights = 1 - abs(cosines) + np.maximum(abs(own), abs(other))
     weights[~joined] = np.inf
     cosines = np.where(weights <= weights.T, cosines, cosines.T)
     weights = np.minimum(weights, weights.T)

@@ -128,7 +128,7 @@ ALWAYS_INLINE void weigh_edges(real *const columns[COLUMNS], int64_t count, bool
     for (int64_t i = 0; i < count; i += LANES) {
         vec own = load(columns[0] + i), other = load(columns[1] + i);
         vec agreement = load(columns[2] + i) - (real)(is_on_surface ? 2 : 1) * own * other;
-        vec steepness = is_on_surface ? maximum(absolute(own), absolute(other)) : splat(0);
+        vec steepness = maximum(absolute(own), absolute(other));
         store(columns[0] + i, 1 - absolute(agreement) + steepness);
         store(columns[1] + i, agreement);
     }
