@@ -20,19 +20,57 @@ static int write_keys(o3l_call *call, void *context, int64_t begin, int64_t end)
     return O3L_OK;
 }
 
+static int64_t place_in_table(const struct cell_grid *grid, int64_t cell)
+{
+    if (cell == grid->count)
+        return grid->width * grid->height;
+    return (y_of(grid->keys[cell]) - grid->bottom) * grid->width + x_of(grid->keys[cell]) -
+           grid->left;
+}
+
+static int fill_table(o3l_call *call, void *context, int64_t begin, int64_t end)
+{
+    (void)call;
+    const struct cell_grid grid = *(const struct cell_grid *)context;
+    int64_t place = begin ? place_in_table(&grid, begin - 1) + 1 : 0;
+    for (int64_t cell = begin; cell < end; cell++)
+        for (int64_t last = place_in_table(&grid, cell); place <= last; place++)
+            grid.table[place] = (int32_t)cell;
+    return O3L_OK;
+}
+
+static int make_table(o3l_call *call, struct cell_grid *grid)
+{
+    enum { MOST_PLACES_PER_CELL = 16 };
+    int32_t left = INT32_MAX, right = 0;
+    for (int64_t cell = 0; cell < grid->count; cell++) {
+        int32_t x = x_of(grid->keys[cell]);
+        left = x < left ? x : left;
+        right = x > right ? x : right;
+    }
+    grid->left = left;
+    grid->bottom = y_of(grid->keys[0]);
+    grid->width = right - left + 1;
+    grid->height = y_of(grid->keys[grid->count - 1]) - grid->bottom + 1;
+    if (grid->width * grid->height > MOST_PLACES_PER_CELL * grid->count)
+        return O3L_OK;
+    return !(grid->table = o3l_scratch(call, grid->width * grid->height + 1, sizeof(int32_t))) ||
+           o3l_parallel_for(call, grid->count + 1, CELLS_PER_LIGHT_TASK, fill_table, grid);
+}
+
 int sort_into_cells(o3l_call *call, struct cell_grid *grid, int32_t *pairs, int64_t count)
 {
     struct grouping grouping = {.dims = 2, .items = {1, (int64_t[]){0, count}, NULL}};
     grouping.cells = pairs;
     if (sort_into_voxels(call, &grouping, true) != O3L_OK)
         return O3L_FAILED;
-    grid->contents = grouping.voxels;
-    grid->count = grouping.voxels.count;
+    *grid = (struct cell_grid){.count = grouping.voxels.count, .contents = grouping.voxels};
     if (!(grid->keys = o3l_scratch(call, grid->count + 1, sizeof *grid->keys)))
         return O3L_FAILED;
     grid->keys[grid->count] = INT64_MAX;
     return o3l_parallel_for(call, grid->count, CELLS_PER_LIGHT_TASK, write_keys,
-                            &(struct keying){&grouping, grid->keys});
+                            &(struct keying){&grouping, grid->keys}) ||
+           (grid->count && make_table(call, grid));
 }
 
 struct coarsening {
@@ -96,27 +134,33 @@ float *block_minima(o3l_call *call, const struct cell_grid *blocks, const float 
     return minima.least;
 }
 
-/* Most moves pass two cells at most, which takes no branch that is hard to predict. */
-static inline int64_t slide(const struct cell_grid *grid, int64_t cell, int64_t key)
+/* Writes a fixed number, which is quicker than a loop whose end is hard to predict. */
+static inline void add_run(struct window *window, int64_t start, int64_t end)
 {
-    cell += grid->keys[cell] < key;
-    cell += grid->keys[cell] < key;
-    if ((grid->keys[cell] < key) | (grid->keys[cell - (cell > 0)] >= key))
-        return seek_cell(grid, cell, key);
-    return cell;
+    int32_t *cells = window->cells + window->count;
+    for (int i = 0; i < WINDOW_ROW_ROOM; i++)
+        cells[i] = (int32_t)((uint32_t)start + (uint32_t)i);
+    window->count += (int)(end - start);
 }
 
 void move_window(struct window *window, int64_t key, int radius)
 {
     const struct cell_grid grid = *window->grid;
-    int count = 0;
-    for (int row = -radius; row <= radius; row++) {
-        int64_t *run = window->runs[radius * radius + radius + row];
-        int64_t start = run[0] = slide(&grid, run[0], key + key_at(-radius, row));
-        run[1] = slide(&grid, run[1], key + key_at(radius + 1, row));
-        for (int i = 0; i < WINDOW_ROW_ROOM; i++)
-            window->cells[count + i] = (int32_t)((uint32_t)start + (uint32_t)i);
-        count += (int)(run[1] - start);
+    window->count = 0;
+    if (grid.table) {
+        int64_t x = x_of(key) - grid.left, y = y_of(key) - grid.bottom;
+        int64_t first = clamped(x - radius, 0, grid.width),
+                end = clamped(x + radius + 1, 0, grid.width);
+        for (int64_t row = larger(y - radius, 0); row < smaller(y + radius + 1, grid.height); row++)
+            add_run(window, grid.table[row * grid.width + first],
+                    grid.table[row * grid.width + end]);
+        return;
     }
-    window->count = count;
+    for (int row = -radius; row <= radius; row++) {
+        int64_t *start = &window->row_starts[MAX_WINDOW_RADIUS + row];
+        int64_t end = *start = seek_cell(&grid, *start, key + key_at(-radius, row));
+        while (grid.keys[end] <= key + key_at(radius, row))
+            end++;
+        add_run(window, *start, end);
+    }
 }

@@ -15,6 +15,12 @@ struct cell_grid {
     int64_t count;
     int64_t *keys;            /* They ascend, and INT64_MAX follows the last. */
     struct segments contents; /* of each cell: points, or the cells of a finer grid */
+
+    /* Where the cells fill enough of their bounding box, a table spares the searches. For each
+     * place in the box and one more, it has the first cell that is not before it. Otherwise it is
+     * NULL. */
+    int32_t *table;
+    int64_t left, bottom, width, height;
 };
 
 static inline int64_t key_at(int64_t x, int64_t y)
@@ -68,8 +74,7 @@ enum { WINDOW_ROW_ROOM = (MAX_WINDOW_SIDE + 3) / 4 * 4 };
 /* A square that slides over a grid. It starts with all but `grid` zero. */
 struct window {
     const struct cell_grid *grid;
-    /* The cells that each row of each radius held last. */
-    int64_t runs[(MAX_WINDOW_RADIUS + 1) * (MAX_WINDOW_RADIUS + 1)][2];
+    int64_t row_starts[MAX_WINDOW_SIDE];
     int count;
     int32_t cells[MAX_WINDOW_SIDE * WINDOW_ROW_ROOM];
 };

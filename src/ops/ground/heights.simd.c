@@ -5,7 +5,7 @@
 #include "core/simd/simd.h"
 #include "ground.h"
 
-enum { ROWS_PER_TASK = 1 << 14, BLOCK = 256, HALF_OF_CELLS = 1 << (CELL_BITS - 1) };
+enum { ROWS_PER_TASK = 1 << 14, BLOCK = 256, AHEAD = 48, HALF_OF_CELLS = 1 << (CELL_BITS - 1) };
 
 /* An item's points or queries. */
 struct rows {
@@ -290,6 +290,8 @@ static int write_results(o3l_call *call, void *context, int64_t begin, int64_t e
         if (request.mask)
             find_band(&request, facet.tangent, band);
         for (int64_t stop = smaller(contents.splits[cell + 1], end); i < stop; i++) {
+            __builtin_prefetch(rows.values +
+                               rows.width * contents.members[smaller(i + AHEAD, end - 1)]);
             int64_t row = contents.members[i];
             const real *point = rows.values + rows.width * row;
             double z = rows.width == 3 ? point[2] : 0;
