@@ -140,7 +140,7 @@ static int sort_rows(o3l_call *call, const struct item *item, struct rows rows,
     return o3l_fail(call, O3L_BAD_VALUE,
                     "%s[%lld] is at x = %g, y = %g, which is over 5e8 cells from the middle of the "
                     "points: remove that row, or raise cell_size from %g",
-                    rows.name, (long long)(rows.first + stray), (double)point[0], (double)point[1],
+                    rows.name, (long long)rows.first + stray, (double)point[0], (double)point[1],
                     item->request->cell_size);
 }
 

@@ -133,8 +133,8 @@ static int open_by_raster(o3l_call *call, const struct opening *opening, const s
     struct raster eroded = {.width = width, .size = width * (patch->height + 2 * reach) + reach};
     struct raster dilated = eroded;
     int32_t *places = o3l_scratch(call, patch->count, sizeof *places);
-    eroded.values = o3l_scratch(call, eroded.size + 2 * LANES, sizeof(float));
-    dilated.values = o3l_scratch(call, eroded.size + 2 * LANES, sizeof(float));
+    eroded.values = o3l_scratch(call, eroded.size + 2 * (int64_t)LANES, sizeof(float));
+    dilated.values = o3l_scratch(call, eroded.size + 2 * (int64_t)LANES, sizeof(float));
     if (!places || !eroded.values || !dilated.values)
         return O3L_FAILED;
     clear_raster(&eroded);

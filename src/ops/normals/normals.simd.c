@@ -22,7 +22,7 @@ ALWAYS_INLINE bool has_direction(const real *normal)
 
 ALWAYS_INLINE bool is_unit(const real *normal)
 {
-    const real rounding = 8 * (REAL_BYTES == 4 ? FLT_EPSILON : DBL_EPSILON);
+    const real rounding = (real)(8 * (REAL_BYTES == 4 ? FLT_EPSILON : DBL_EPSILON));
     real square = normal[0] * normal[0] + normal[1] * normal[1] + normal[2] * normal[2];
     return (square >= 1 - rounding) & (square <= 1 + rounding);
 }
