@@ -47,13 +47,21 @@ struct settings {
     "grows linearly. With 'gicp', a residual is about 22 times the distance across the "           \
     "surface.\n" NAN_POLICY_DOC
 
-/* On either side, at most one for each pair. */
-static struct normals_needed normals_to_find(struct settings given, bool are_used,
-                                             o3l_argument normals)
+/* Either side needs at most a normal for each pair. */
+static struct surface_use use_of_target(struct settings given)
 {
-    if (!are_used || normals->array)
-        return NO_NORMALS;
-    return (struct normals_needed){given.source->array->shape[0], NORMAL_NEIGHBORS};
+    if (given.method->choice == ICP_POINT || given.target_normals->array)
+        return ONLY_SEARCHED;
+    return (struct surface_use){given.source->array->shape[0], NORMAL_NEIGHBORS, false};
+}
+
+/* The source's tree orders the sums, so it must not depend on whether its normals are given. */
+static struct surface_use use_of_source(struct settings given)
+{
+    if (given.method->choice != ICP_GICP)
+        return ONLY_SEARCHED;
+    int64_t count = given.source_normals->array ? 0 : given.source->array->shape[0];
+    return (struct surface_use){count, NORMAL_NEIGHBORS, true};
 }
 
 static int register_onto(o3l_call *call, struct surface *target, struct settings given,
@@ -74,8 +82,7 @@ static int register_onto(o3l_call *call, struct surface *target, struct settings
     };
     if ((initial &&
          read_pose(call, "initial", initial->data, (int)points->shape[1], &found.motion)) ||
-        surface_of_array(call, &source, points,
-                         normals_to_find(given, found.method == ICP_GICP, given.source_normals)))
+        surface_of_array(call, &source, points, use_of_source(given)))
         return O3L_FAILED;
     if (given.source_normals->array)
         source.normals = rows_of(given.source_normals->array);
@@ -99,10 +106,8 @@ O3L_NAMES(icp,
 static int icp(o3l_call *call)
 {
     const struct icp_args args = icp_args(call);
-    struct normals_needed needed =
-        normals_to_find(SETTINGS_OF(args), args.method->choice != ICP_POINT, args.target_normals);
     struct surface target;
-    return surface_of_array(call, &target, args.target->array, needed) ||
+    return surface_of_array(call, &target, args.target->array, use_of_target(SETTINGS_OF(args))) ||
            register_onto(call, &target, SETTINGS_OF(args), POSE_RESULTS_OF(icp));
 }
 

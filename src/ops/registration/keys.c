@@ -59,7 +59,7 @@ static int thin(o3l_call *call, struct sample *sample, float *rows, int dims)
         /* Irrational parts of a cell keep rounded coordinates off its faces. */
         struct grid grid = {O3L_F32, O3L_F32, 3, .size = {cell, cell, cell},
                             .origin = {0.381966 * cell, 0.585786 * cell, 0.267949 * cell}};
-        grouping = (struct grouping){.items = {1, splits}};
+        grouping = (struct grouping){.items = {.count = 1, .splits = splits}};
         if (assign_cells(call, &grouping, &grid, &points) || group_points(call, &grouping))
             return O3L_FAILED;
         double ratio = (double)grouping.voxels.count / wanted;
@@ -155,7 +155,7 @@ int choose_keys(o3l_call *call, const struct surface *cloud, struct keys *keys)
                                .rank = 2, .dtype = O3L_F32};
     double *values = o3l_scratch(call, sample.count, sizeof *values);
     keys->each = o3l_scratch(call, sample.count, sizeof *keys->each);
-    if (!values || !keys->each || surface_of_array(call, &keys->thinned, &thinned, NO_NORMALS))
+    if (!values || !keys->each || surface_of_array(call, &keys->thinned, &thinned, ONLY_SEARCHED))
         return O3L_FAILED;
     keys->thinned.dims = keys->dims;
 

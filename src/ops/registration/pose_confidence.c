@@ -11,7 +11,7 @@ static int emit_confidence(o3l_call *call, int32_t result, const o3l_array *poin
     struct confirmation confirmation = {.source = &source, .target = target};
     double confidence;
     return read_pose(call, "transform", transform->data, (int)points->shape[1], &motion) ||
-           surface_of_array(call, &source, points, NO_NORMALS) ||
+           surface_of_array(call, &source, points, ONLY_SEARCHED) ||
            find_confidence(call, &confirmation, &motion, INFINITY, &confidence) ||
            emit_real(call, result, confidence);
 }
@@ -22,7 +22,7 @@ static int pose_confidence(o3l_call *call)
 {
     const struct pose_confidence_args args = pose_confidence_args(call);
     struct surface target;
-    return surface_of_array(call, &target, args.target->array, NO_NORMALS) ||
+    return surface_of_array(call, &target, args.target->array, ONLY_SEARCHED) ||
            emit_confidence(call, O3L_RESULT(pose_confidence, confidence), args.source->array,
                            &target, args.transform->array);
 }

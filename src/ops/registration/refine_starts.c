@@ -56,10 +56,10 @@ static int refine_starts(o3l_call *call)
     const struct refine_starts_args args = refine_starts_args(call);
     int64_t count = args.source->array->shape[0],
             stride = clamped(count / FINE_POINTS, 1, WIDEST_FINE_STRIDE);
-    const struct normals_needed needed = {count / stride, NEIGHBORS};
+    const struct surface_use use = {count / stride, NEIGHBORS, false};
     struct surface source, target;
-    if (surface_of_array(call, &source, args.source->array, needed) ||
-        surface_of_array(call, &target, args.target->array, needed))
+    if (surface_of_array(call, &source, args.source->array, use) ||
+        surface_of_array(call, &target, args.target->array, use))
         return O3L_FAILED;
     struct registration fine = {.source = &source,
                                 .target = &target,

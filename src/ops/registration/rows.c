@@ -12,9 +12,9 @@ double quantile_of(double *values, int64_t count, double share)
         double pivot = values[wanted];
         int64_t up = low, down = high;
         while (up <= down) {
-            while (values[up] < pivot)
+            while (up < high && values[up] < pivot)
                 up++;
-            while (values[down] > pivot)
+            while (down > low && values[down] > pivot)
                 down--;
             if (up <= down) {
                 double passed = values[up];
@@ -63,7 +63,7 @@ static int draw_among_finite(o3l_call *call, const struct rows *rows, int64_t mo
 
 static struct xyz middle_of(const struct sample *sample)
 {
-    double x[MIDDLE_SAMPLES], y[MIDDLE_SAMPLES], z[MIDDLE_SAMPLES];
+    double x[MIDDLE_SAMPLES] = {0}, y[MIDDLE_SAMPLES] = {0}, z[MIDDLE_SAMPLES] = {0};
     int64_t count = smaller(sample->count, MIDDLE_SAMPLES);
     for (int64_t i = 0; i < count; i++) {
         struct xyz point = sample->points[i * sample->count / count];

@@ -8,26 +8,27 @@
 #include "voxel_map.h"
 
 int surface_of_array(o3l_call *call, struct surface *surface, const o3l_array *points,
-                     struct normals_needed needed)
+                     struct surface_use use)
 {
     int64_t count = points->shape[0];
     *surface = (struct surface){.points = rows_of(points),
                                 .dims = (int)points->shape[1],
-                                .normal_neighbors = needed.neighbors};
+                                .normal_neighbors = use.normal_neighbors};
     /* A search of all points among themselves costs far less a point than one of a few. */
-    if (surface->dims == 3 && 3 * needed.count > count) {
+    if (surface->dims == 3 && 3 * use.normal_count > count) {
         surface->normals = surface->points;
         if (!(surface->normals.values =
                   o3l_scratch(call, points->size, o3l_item_bytes(points->dtype))))
             return O3L_FAILED;
-    } else if (needed.count) {
+    } else if (use.normal_count) {
         surface->kept =
             (struct kept_normals){o3l_scratch(call, count, sizeof(struct xyz)),
                                   o3l_scratch_zeroed(call, count, sizeof(int32_t)), FIRST_STAMP};
         if (!surface->kept.normals || !surface->kept.stamps)
             return O3L_FAILED;
     }
-    return PICK_VARIANT(build_surface, call, points->dtype)(call, surface, points);
+    return PICK_VARIANT(build_surface, call, points->dtype)(
+        call, surface, points, use.in_blocks || surface->normals.values);
 }
 
 /* An index keeps one block for us: room for its normals, its points by row, and the stamps. */

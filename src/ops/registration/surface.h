@@ -33,15 +33,17 @@ struct patch {
     double radius;     /* The distance to the furthest of them. */
 };
 
-/* About how many normals read_normals will be asked to find, and from how many neighbours. */
-struct normals_needed {
-    int64_t count, neighbors;
+struct surface_use {
+    /* About how many normals read_normals will have to find, and from how many neighbours. */
+    int64_t normal_count, normal_neighbors;
+    /* Builds the finer tree that finding all normals needs, even if none are. */
+    bool in_blocks;
 };
 
-#define NO_NORMALS ((struct normals_needed){0, 0})
+#define ONLY_SEARCHED ((struct surface_use){0})
 
 int surface_of_array(o3l_call *call, struct surface *surface, const o3l_array *points,
-                     struct normals_needed needed);
+                     struct surface_use use);
 int surface_of_index(o3l_call *call, struct surface *surface, struct index *index);
 void surface_of_map(struct surface *surface, const struct voxel_map *map);
 

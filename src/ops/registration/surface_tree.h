@@ -5,7 +5,8 @@
 #include "surface.h"
 
 /* Sets the forest, the count and the order, and fills the normals if there is room for them. */
-typedef int surface_builder(o3l_call *call, struct surface *surface, const o3l_array *points);
+typedef int surface_builder(o3l_call *call, struct surface *surface, const o3l_array *points,
+                            bool in_blocks);
 DECLARE_VARIANTS(surface_builder, build_surface);
 
 typedef int64_t forest_counter(const void *forest);

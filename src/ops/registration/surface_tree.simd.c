@@ -26,17 +26,17 @@ static int copy_order(o3l_call *call, void *context, int64_t begin, int64_t end)
     return O3L_OK;
 }
 
-int VARIANT(build_surface)(o3l_call *call, struct surface *surface, const o3l_array *points)
+int VARIANT(build_surface)(o3l_call *call, struct surface *surface, const o3l_array *points,
+                           bool in_blocks)
 {
     const struct eigen_features wanted = {.normals = (void *)surface->normals.values};
     struct search search;
     struct trees trees;
     if (start_search(call, &search, (struct search_arguments){.points = points},
-                     euclidean_request(larger(surface->normal_neighbors, 1), INFINITY)))
-        return O3L_FAILED;
-    if (wanted.normals ? VARIANT(trees_build)(call, &trees, &search) ||
-                             VARIANT(find_eigen_features)(call, &trees, &wanted)
-                       : VARIANT(build_plain_trees)(call, &trees, &search))
+                     euclidean_request(larger(surface->normal_neighbors, 1), INFINITY)) ||
+        (in_blocks ? VARIANT(trees_build) : VARIANT(build_plain_trees))(call, &trees, &search) ||
+        (wanted.normals &&
+         PICK_VARIANT(find_eigen_features, call, points->dtype)(call, &trees, &wanted)))
         return O3L_FAILED;
     if (!(surface->forest = copy_to_scratch(call, &trees.points, sizeof trees.points)))
         return O3L_FAILED;

@@ -54,7 +54,7 @@ static int thin_scan(o3l_call *call, const char *name, const o3l_array *given, i
                         .may_be_wide = true,
                         .points_name = name,
                         .size_name = "voxel_size"};
-    struct grouping grouping = {.items = {1, (int64_t[]){0, count}},
+    struct grouping grouping = {.items = {.count = 1, .splits = (int64_t[]){0, count}},
                                 .skips_outside = args.nan_policy->choice == NAN_OMIT};
     const void *values;
     if (read_coordinates(call, &values, given,

@@ -163,11 +163,12 @@ static void scan(struct probe *probe, const struct octet **octets, int64_t count
     probe->has_failed |= o3l_poll_after(probe->call, &probe->work, count * OCTET) != O3L_OK;
 }
 
-/* Writes a pointer for each octet that a leaf can have, which spares a loop of unknown length, and
- * returns how many it does have. */
+/* Writes an address for each octet that a leaf can have, which spares a loop of unknown length, and
+ * returns how many it does have. Those past its end are never read, and are made as integers. */
 ALWAYS_INLINE int64_t list_octets(const struct map_block *leaf, const struct octet **octets)
 {
     UNROLLED_FOR (uintptr_t i = 0; i < PARTS / OCTET; i++)
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
         octets[i] = (const struct octet *)((uintptr_t)octets_of(leaf) + i * sizeof(struct octet));
     return (int64_t)((uint64_t)(leaf->count + OCTET - 1) / OCTET);
 }
