@@ -28,11 +28,9 @@ enum {
 };
 
 #if REAL_BYTES == 4
-#define UNIT_ROUNDOFF (FLT_EPSILON / 2)
 #define LEAST_NORMAL FLT_MIN
 #define LARGEST_NORM (FLT_MAX / 16)
 #else
-#define UNIT_ROUNDOFF (DBL_EPSILON / 2)
 #define LEAST_NORMAL DBL_MIN
 #define LARGEST_NORM (DBL_MAX / 16)
 #endif
@@ -67,14 +65,6 @@ struct block_search {
     int64_t lines_per_step;
     bool is_second_pass;
 };
-
-static bool is_finite_row(const real *row, int64_t dims)
-{
-    lane_int non_finite = 0;
-    for (int64_t axis = 0; axis < dims; axis++)
-        non_finite |= row[axis] * 0 != 0;
-    return !non_finite;
-}
 
 /* Centres up to LANES rows, and gives for each a lower bound on its share of a distance: NaN if it
  * is missing or not finite, and -inf if its products could overflow. Such rows are set to zero. */
@@ -329,11 +319,9 @@ static void write_rows(const struct block_search *block, int64_t first, lane_set
     }
     for (; lanes; lanes &= lanes - 1) {
         int64_t lane = __builtin_ctz(lanes), query = first + lane;
-        int64_t start = output->row_splits ? output->row_splits[query] : query * search->request.k;
-        int64_t length =
-            output->row_splits ? output->row_splits[query + 1] - start : search->request.k;
-        write_row(output, start,
-                  (struct row){query, length, LANES, (real *)distances + lane,
+        struct row_place place = place_of_row(output, search->request.k, query);
+        write_row(output, place.start,
+                  (struct row){query, place.length, LANES, (real *)distances + lane,
                                (lane_int *)indices + lane});
     }
 }
@@ -343,7 +331,7 @@ static int search_block(struct block_search *block, int64_t count)
     const struct search *search = block->search;
     /* The error grows with the axes, and so does the number of points that it leaves in doubt. */
     int listed = (int)smaller(search->request.k + 3 + block->dims / 128, MOST_K_IN_LANES);
-    vec limits = limits_of_radii(search, splat((real)search->request.radius));
+    vec limits = splat(limit_of_radius(search));
     vec distances[MOST_K_IN_LANES];
     ivec indices[MOST_K_IN_LANES];
     block->vector_count = pieces_of(count, LANES);

@@ -33,18 +33,10 @@ static struct item_rows rows_of_item(const struct nearest_search *job, int64_t i
     return rows;
 }
 
-static void pad(const struct search_output *output, int64_t place, int64_t count, real distance)
-{
-    int64_t item = o3l_item_bytes(output->index_dtype);
-    memset((char *)output->indices->data + place * item, -1, (size_t)(count * item));
-    if (output->has_distances)
-        write_distances(output, place, &distance, count, 0);
-}
-
 static int pad_piece(o3l_call *call, void *output, int64_t begin, int64_t end)
 {
     (void)call;
-    pad(output, begin, end - begin, INFINITY);
+    pad_entries(output, begin, end - begin, INFINITY);
     return O3L_OK;
 }
 
@@ -56,8 +48,8 @@ static void pad_unsearched(void *context, int64_t query)
     struct item_rows rows = rows_of_item(
         job, o3l_row_of(search->layout.queries.splits, search->layout.item_count, query));
     bool is_missing = output->marks_missing && !is_finite_query(search, query);
-    pad(output, rows.origin + query * rows.length, is_missing ? rows.length : rows.filled,
-        is_missing ? NAN : INFINITY);
+    pad_entries(output, rows.origin + query * rows.length, is_missing ? rows.length : rows.filled,
+                is_missing ? NAN : INFINITY);
 }
 
 static bool is_at_query(const struct search *search, lane_int index, int64_t query)
@@ -90,7 +82,7 @@ ALWAYS_INLINE void store_row(void *context, struct row row)
     int64_t start = rows->origin + row.query * rows->length;
     write_row(output, start, row);
     if (row.count < rows->filled && !rows->job->kept)
-        pad(output, start + row.count, rows->filled - row.count, INFINITY);
+        pad_entries(output, start + row.count, rows->filled - row.count, INFINITY);
 }
 
 static int search_run(o3l_call *call, void *context, struct run run)

@@ -48,13 +48,13 @@ int VARIANT(find_counted_nearest)(o3l_call *call, const struct trees *trees,
 static int sort_some_rows(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
     const struct search_output *output = context;
-    struct nearest nearest = {.call = call};
+    int64_t longest = 1;
     const int64_t *splits = output->row_splits;
     for (int64_t query = begin; query < end; query++)
-        nearest.k = larger(nearest.k, splits[query + 1] - splits[query]);
+        longest = larger(longest, splits[query + 1] - splits[query]);
     int64_t mark = o3l_mark(call);
     struct candidates row;
-    if (VARIANT(candidates_allocate)(call, &row, nearest.k) != O3L_OK)
+    if (VARIANT(candidates_allocate)(call, &row, longest) != O3L_OK)
         return O3L_FAILED;
     for (int64_t query = begin; query < end; query++) {
         int64_t start = splits[query];
@@ -65,7 +65,7 @@ static int sort_some_rows(o3l_call *call, void *context, int64_t begin, int64_t 
             row.indices[i] = output->index_dtype == O3L_I32
                                  ? ((const int32_t *)output->indices->data)[start + i]
                                  : (lane_int)((const int64_t *)output->indices->data)[start + i];
-        if (VARIANT(keep_nearest)(&nearest, &row) || o3l_poll_after(call, &nearest.work, row.count))
+        if (VARIANT(keep_nearest)(&row) || o3l_poll_after(call, &row.work, row.count))
             return O3L_FAILED;
         write_row(output, start, (struct row){query, row.count, 1, row.distances, row.indices});
     }

@@ -14,6 +14,11 @@ int VARIANT(find_nearest)(o3l_call *call, const struct trees *trees, struct sear
 int VARIANT(nearest_in_order)(o3l_call *call, const struct trees *trees,
                               const struct search_output *output, bool *is_done);
 
+/* As find_nearest, but it keeps coincident points, and takes the queries one at a time as they
+ * come. Without a forest, each scans the rows of the points. */
+int VARIANT(nearest_one_by_one)(o3l_call *call, const struct search *search,
+                                const struct forest *points, const struct search_output *output);
+
 /* As find_nearest, but with no tree, and it keeps coincident points. See exhaustive.h. */
 int VARIANT(find_exhaustively)(o3l_call *call, const struct search *search,
                                const struct search_output *output);

@@ -71,7 +71,7 @@ static int search_range(const struct ordered_search *job, struct nearest *neares
     const int64_t *splits = search->layout.queries.splits;
     struct packet packet;
     for (int v = 0; v < PACKET_VECTORS; v++)
-        packet.limits[v] = limits_of_radii(search, splat((real)search->request.radius));
+        packet.limits[v] = splat(limit_of_radius(search));
     for (int64_t item = o3l_row_of(splits, search->layout.item_count, begin);
          begin < end && nearest->leaves_seen <= most_leaves;) {
         int64_t count = smaller(smaller(end, splits[item + 1]) - begin, PACKET_SIZE);

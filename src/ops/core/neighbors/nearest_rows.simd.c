@@ -29,10 +29,9 @@ static int search_alone(struct row_search *search, int lane)
     const struct forest *queries = &search->trees->queries;
     int64_t mark = o3l_mark(nearest->call), position = search->first + lane;
     struct candidates found;
-    nearest->k = search->wanted[lane];
     for (int64_t axis = 0; search->axes && axis < queries->dims; axis++)
         search->axes[axis] = splat(forest_column(queries, axis)[position]);
-    if (VARIANT(candidates_allocate)(nearest->call, &found, nearest->k) != O3L_OK ||
+    if (VARIANT(candidates_allocate)(nearest->call, &found, search->wanted[lane]) != O3L_OK ||
         VARIANT(nearest_of_one)(nearest, splat3(queries->columns + position, queries->stride),
                                 search->limits[lane / LANES][lane % LANES], &found) != O3L_OK)
         return O3L_FAILED;
@@ -92,9 +91,8 @@ static int start_lanes(struct row_search *search, int64_t first, int64_t skipped
                                                           smaller(count - v * LANES, LANES))
                                               : splat(-1);
     *lanes = shared;
-    int status = search_each_alone(search, alone);
     search->nearest.k = longest;
-    return status;
+    return search_each_alone(search, alone);
 }
 
 /* From k vectors, with room for a multiple of LANES. The last square goes first, since the others

@@ -7,6 +7,8 @@
 #include "core/tree/distance.h"
 #include "search.h"
 
+#define UNIT_ROUNDOFF ((real)(REAL_BYTES == 4 ? 0x1p-24 : 0x1p-53))
+
 enum { LEAF_SIZE = 32 }; /* of a plain tree, which has no blocks */
 
 struct trees {
@@ -76,6 +78,13 @@ ALWAYS_INLINE vec limits_of_radii(const struct search *search, vec radii)
     return choose(limits > 0, (vec)((uvec)limits - 1), splat(-1));
 }
 
+ALWAYS_INLINE real limit_of_radius(const struct search *search)
+{
+    const struct search_request *request = &search->request;
+    return has_radius(request) ? limits_of_radii(search, splat((real)request->radius))[0]
+                               : INFINITY;
+}
+
 /* For up to LANES queries. */
 ALWAYS_INLINE vec limits_of(const struct trees *trees, const lane_int *queries, int64_t count)
 {
@@ -88,13 +97,18 @@ ALWAYS_INLINE vec limits_of(const struct trees *trees, const lane_int *queries, 
     return limits_of_radii(trees->search, radii);
 }
 
+ALWAYS_INLINE bool is_finite_row(const real *row, int64_t dims)
+{
+    lane_int non_finite = 0;
+    for (int64_t axis = 0; axis < dims; axis++)
+        non_finite |= row[axis] * 0 != 0;
+    return !non_finite;
+}
+
 ALWAYS_INLINE bool is_finite_query(const struct search *search, int64_t query)
 {
     int64_t dims = search->layout.dims;
-    for (int64_t i = query * dims; i < (query + 1) * dims; i++)
-        if (!isfinite(((const real *)search->layout.queries.values)[i]))
-            return false;
-    return true;
+    return is_finite_row((const real *)search->layout.queries.values + query * dims, dims);
 }
 
 #endif

@@ -62,8 +62,7 @@ static struct cloud cloud_of(const struct search_layout *layout, const struct se
 
 static void start_trees(struct trees *trees, const struct search *search)
 {
-    *trees = (struct trees){
-        .search = search, .limit = limits_of_radii(search, splat((real)search->request.radius))[0]};
+    *trees = (struct trees){.search = search, .limit = limit_of_radius(search)};
 }
 
 static bool suits_blocks(const struct search *search)
@@ -119,7 +118,7 @@ int VARIANT(build_query_trees)(o3l_call *call, struct trees *trees)
     struct cloud queries = cloud_of(&search->layout, &search->layout.queries);
     if (VARIANT(is_self_search)(search))
         trees->queries = trees->points;
-    else if (suits_blocks(search)
+    else if (suits_blocks(search) && search->layout.queries.count > BLOCK_POINTS
                  ? build_with_blocks(call, &trees->queries, queries)
                  : VARIANT(forest_build)(call, &trees->queries, queries, LEAF_SIZE))
         return O3L_FAILED;

@@ -61,6 +61,28 @@ ALWAYS_INLINE void write_distances(const struct search_output *output, int64_t p
         CONVERT_ROW(double, (double *)output->distances->data + place, vec, distances, count, step);
 }
 
+/* With -1 and that distance. */
+ALWAYS_INLINE void pad_entries(const struct search_output *output, int64_t place, int64_t count,
+                               real distance)
+{
+    int64_t item = o3l_item_bytes(output->index_dtype);
+    memset((char *)output->indices->data + place * item, -1, (size_t)(count * item));
+    if (output->has_distances)
+        write_distances(output, place, &distance, count, 0);
+}
+
+struct row_place {
+    int64_t start, length;
+};
+
+ALWAYS_INLINE struct row_place place_of_row(const struct search_output *output, int64_t k,
+                                            int64_t query)
+{
+    const int64_t *splits = output->row_splits;
+    return splits ? (struct row_place){splits[query], splits[query + 1] - splits[query]}
+                  : (struct row_place){query * k, k};
+}
+
 ALWAYS_INLINE char *entry_of(const o3l_array *array, int64_t place)
 {
     return (char *)array->data + place * o3l_item_bytes(array->dtype);

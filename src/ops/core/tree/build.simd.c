@@ -56,6 +56,7 @@ static int split_node(o3l_call *call, struct build *build, struct open_node open
                                  &left_count)))
         return O3L_FAILED;
     struct node *left = node->children, *right = second_child(node, forest->dims);
+    node->split_axis = (int32_t)cut.axis;
     left->children = right->children = NULL;
     left->begin = node->begin;
     left->count = (int32_t)left_count;

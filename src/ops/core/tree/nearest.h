@@ -2,14 +2,11 @@
 #ifndef NEAREST_H
 #define NEAREST_H
 
-#include "core/simd/arithmetic.h"
+#include "candidates.h"
 #include "wide.h"
 
 /* Above this, keeping sorted lists costs more than selecting from a heap of candidates. */
 enum { MOST_K_IN_LANES = 128 };
-
-/* The index of a place that no point has taken. */
-enum { NO_INDEX = INT32_MAX };
 
 /* A point beyond these in a lane, by distance and then index, is of no use to it. */
 struct bounds {
@@ -60,27 +57,9 @@ int VARIANT(nearest_in_packet)(struct nearest *nearest, const struct packet *pac
 int VARIANT(several_in_packet)(struct nearest *nearest, const struct packet *packet, vec *distances,
                                ivec *indices);
 
-/* Room for the candidates of one query with any k. It serves one query after another. */
-struct candidates {
-    int64_t count, capacity;
-    real *distances;
-    lane_int *indices;
-    struct neighbor *sorted, *spare;
-    int32_t *buckets;
-};
-
-int VARIANT(candidates_allocate)(o3l_call *call, struct candidates *candidates, int64_t k);
-/* Keeps the k nearest of one or more candidates, in order. */
-int VARIANT(keep_nearest)(struct nearest *nearest, struct candidates *candidates);
-/* For one query, given in all lanes. Leaves the k nearest within its limit in `candidates`, nearest
- * first. */
+/* For one query, given in all lanes. Leaves the nearest within its limit in `candidates`, in order.
+ * The k is theirs. */
 int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query, real limit,
                             struct candidates *candidates);
-
-ALWAYS_INLINE void take_roots(struct candidates *candidates)
-{
-    for (int64_t i = 0; i < candidates->count; i += LANES)
-        store(candidates->distances + i, square_root(load(candidates->distances + i)));
-}
 
 #endif

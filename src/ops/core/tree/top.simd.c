@@ -179,8 +179,9 @@ static void join_pieces(const struct top *top, const struct top_node *owner, int
 
 static void plan_cut(struct top *top, struct top_node *owner)
 {
-    const struct node *node = owner->open.node;
+    struct node *node = owner->open.node;
     owner->cut = choose_cut(owner->open, top->cloud.dims);
+    node->split_axis = (int32_t)owner->cut.axis;
     top->forest->has_piles |= owner->cut.is_pile;
     const real *keys = forest_column(&top->staging, owner->cut.axis);
     real samples[MEDIAN_SAMPLES] = {0};

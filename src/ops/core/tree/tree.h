@@ -18,8 +18,11 @@ struct node {
     struct node *children; /* The first of two, or NULL in a leaf. */
     int32_t begin, count;  /* Positions in the columns. A root's count may be 0. */
     int32_t lowest_index;  /* Lets a search skip a node that can only tie. */
-    int32_t leaf_number;   /* See blocks.h. */
-    real box[];            /* The low corner, the high corner, and a zero to fill a load. */
+    union {
+        int32_t split_axis;
+        int32_t leaf_number; /* See blocks.h. */
+    };
+    real box[]; /* The low corner, the high corner, and a zero to fill a load. */
 };
 
 /* Positions in the columns. */
