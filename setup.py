@@ -202,7 +202,9 @@ class BuildBinaries(build_ext):
 
 setup(
     ext_modules=[
-        Extension("open3dlike._open3dlike", files("src/python", "*.c") + RUNTIME),
+        Extension(
+            "open3dlike._open3dlike", files("src/python", "*.c") + files("src/xla", "*.c") + RUNTIME
+        ),
         Library("open3dlike.libopen3dlike_runtime", RUNTIME),
         Library("open3dlike.libopen3dlike_onnx", files("src/onnx", "*.c") + RUNTIME),
         Library("open3dlike.libopen3dlike_ops", files("src/ops", "*.c")),

@@ -89,7 +89,17 @@ _LAZY_NAMES = {
 
 def __getattr__(name: str) -> object:
     # These wait for their first use, so that importing stays cheap.
-    if name in ("codegen", "compat", "contrib", "dask", "dispatch", "onnx", "testing", "torch"):
+    if name in (
+        "codegen",
+        "compat",
+        "contrib",
+        "dask",
+        "dispatch",
+        "jax",
+        "onnx",
+        "testing",
+        "torch",
+    ):
         return _importlib.import_module(f"{__name__}.{name}")
     if name in _LAZY_NAMES:
         return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)

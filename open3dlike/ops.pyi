@@ -1462,7 +1462,7 @@ class _op_dbscan(_Typed):
             Clusters are numbered by their first core point, across the batch. Noise is -1.
             Always in [-1, N).
         sizes : ndarray of int64, shape (K,)
-            The number of points in each cluster.
+            The number of points in each cluster. Always >= 1.
 
         See Also
         --------

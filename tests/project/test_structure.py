@@ -16,7 +16,7 @@ import open3dlike
 SRC, PACKAGE = ROOT / "src", ROOT / "open3dlike"
 PUBLIC = PACKAGE / "include"
 MAY_INCLUDE = {"python": ["python", "runtime"], "runtime": ["runtime"], "ops": ["ops"]}
-MAY_INCLUDE["onnx"] = ["onnx", "runtime"]
+MAY_INCLUDE |= {"onnx": ["onnx", "runtime"], "xla": ["xla"]}
 
 
 def sources(*folders):
@@ -144,14 +144,21 @@ def test_only_the_command_line_imports_the_stand_ins():
     assert outside <= {"open3dlike.cli"}
 
 
+def test_the_bridge_knows_no_framework():
+    for path in (PACKAGE / "_bridge").glob("*.py"):
+        assert not re.search(r"(import|from) (open3dlike\.)?(torch|jax|onnx)", path.read_text()), (
+            path
+        )
+
+
 def test_only_the_extension_includes_python():
-    for path in sources(SRC / "runtime", SRC / "ops", SRC / "onnx", PUBLIC):
+    for path in sources(SRC / "runtime", SRC / "ops", SRC / "onnx", SRC / "xla", PUBLIC):
         assert not re.search(r"#include .(Python\.h|numpy/)", path.read_text("utf-8")), path
 
 
 def test_the_host_knows_no_op_by_name():
     any_op = re.compile(rf"\b({'|'.join(open3dlike.ops.__all__)})\b")
-    for path in sources(SRC / "runtime", SRC / "python", SRC / "onnx"):
+    for path in sources(SRC / "runtime", SRC / "python", SRC / "onnx", SRC / "xla"):
         assert not any_op.search(path.read_text("utf-8")), path
 
 

@@ -4,17 +4,15 @@ The calls come from the ops' examples, the workload and the contracts, so a new 
 """
 
 import contextlib
-import doctest
 import functools
-import inspect
 from random import Random
-from unittest import mock
 
 import numpy as np
 import pytest
-from support import ALL_OPS, workload
+from support import ALL_OPS
+from support.examples import example_arguments
 
-from open3dlike import OpError, ops
+from open3dlike import OpError
 from open3dlike._bridge.plan import plan_of
 from open3dlike.testing._draw import draw_call
 
@@ -68,27 +66,9 @@ class Case:
         return tensors
 
 
-def recorded_calls(name, run):
-    op, calls = OPS[name], []
-
-    def record(*args, **options):
-        calls.append(inspect.signature(op).bind(*args, **options).arguments)
-        return op(*args, **options)
-
-    with mock.patch.object(ops._internal if op.schema.internal else ops, name, record):
-        run()
-    return calls
-
-
 @functools.cache
 def case_of(name):
-    def run_example():
-        scope = {}
-        for line in doctest.DocTestParser().get_examples(OPS[name].schema.example):
-            exec(line.source, scope)
-
-    calls = recorded_calls(name, run_example) or recorded_calls(name, workload.digest)
-    case = Case(OPS[name], calls[-1])
+    case = Case(OPS[name], example_arguments(OPS[name]))
     if not case.tensors:
         pytest.skip("it takes no array")
     return case

@@ -36,7 +36,7 @@ const o3l_op dbscan_op = {
                 "require D >= 1\n"
                 "require N < 2147483648\n"
                 "-> labels: i64[N] in [-1, N)\n"
-                "-> sizes: i64[*K]\n"
+                "-> sizes: i64[*K] >= 1\n"
                 "bound K <= N\n",
     .doc = "Cluster points by density (DBSCAN), or by distance alone (Euclidean clustering).\n"
            "\n"
