@@ -5,6 +5,7 @@ from torch import Tensor
 
 from open3dlike.compat._arguments import coordinates, in_range
 from open3dlike.compat._torch import ops
+from open3dlike.compat._tracing import at_least_one, is_empty, is_traced
 
 
 def leading(lengths: Tensor, width: int) -> Tensor:
@@ -34,7 +35,7 @@ def search(
     """Indices within each item, padded with -1, and squared or L1 distances, padded with inf."""
     shape = (*queries.shape[:2], k)
     rows, splits = _flat(points, lengths)
-    if 0 in shape or not len(rows) or radius == 0:
+    if is_empty(*shape, rows.shape[0]) or radius == 0:
         return splits.new_full(shape, -1), rows.new_full(shape, torch.inf)
     same = queries is points and query_lengths is lengths
     query_rows, query_splits = (rows, splits) if same else _flat(queries, query_lengths)
@@ -46,11 +47,11 @@ def search(
 
 def sample(points: Tensor, counts: Tensor, starts: Tensor, lengths: Tensor | None = None) -> Tensor:
     """The furthest points of all items, one item after another, as indices within each."""
-    if not counts.any():
+    if not is_traced() and not counts.any():
         return counts.new_empty(0)
     rows, splits = _flat(points, lengths)
     picks: Tensor = ops.padded_furthest_points(rows, counts, starts, splits)
-    return picks % points.shape[1]
+    return picks % at_least_one(points.shape[1])
 
 
 def gather(values: Tensor, indices: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from open3dlike import OpError
 from open3dlike.compat._torch import _warn_once, other_device
+from open3dlike.compat._tracing import may_hold, require
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -59,8 +60,9 @@ def writes(*results: str) -> Callable[[_Function], _Function]:
 
 def check_shape(name: str, tensor: Tensor, *shape: int | None) -> None:
     """None stands for any length."""
-    if tensor.dim() != len(shape) or any(
-        wanted not in (None, given) for wanted, given in zip(shape, tensor.shape, strict=True)
+    if tensor.dim() != len(shape) or not all(
+        wanted is None or may_hold(wanted == given)
+        for wanted, given in zip(shape, tensor.shape, strict=True)
     ):
         spelled = ", ".join("_" if each is None else str(each) for each in shape)
         raise OpError(f"{name} has invalid shape {tuple(tensor.shape)}, expected ({spelled})")
@@ -73,20 +75,28 @@ def fill(name: str, result: Tensor, values: Tensor) -> None:
 
 def checked_indices(idx: Tensor, limit: int | Tensor) -> Tensor:
     """As int64. The limit may differ from row to row."""
-    if ((idx < 0) | (idx >= limit)).any():
-        raise OpError(f"idx is out of range: it runs from {int(idx.min())} to {int(idx.max())}")
-    return idx.long()
+    return require(
+        idx.long(),
+        (idx >= 0) & (idx < limit),
+        "idx is out of range",
+        lambda: f": it runs from {int(idx.min())} to {int(idx.max())}",
+        OpError,
+    )
 
 
 def splits_of(name: str, counts: Tensor, total: int) -> Tensor:
     check_shape(name, counts, None)
     splits = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
-    if (counts < 0).any() or splits[-1] != total:
-        raise OpError(f"{name} must be lengths that add up to {total}, got {counts.tolist()}")
-    return splits
+    return require(
+        splits,
+        torch.cat([counts >= 0, splits[-1:] == total]),
+        f"{name} must be lengths that add up",
+        lambda: f" to {total}, got {counts.tolist()}",
+        OpError,
+    )
 
 
 def rows_and_ranks(splits: Tensor) -> tuple[Tensor, Tensor]:
     """For each entry of ragged rows: its row, and its place in that row."""
     rows = torch.repeat_interleave(splits.diff())
-    return rows, torch.arange(len(rows)) - splits[rows]
+    return rows, torch.arange(rows.shape[0]) - splits[rows]

@@ -14,6 +14,7 @@ from open3dlike.compat._arguments import (
     in_range,
 )
 from open3dlike.compat._torch import on_cpu, ops
+from open3dlike.compat._tracing import is_empty, is_traced
 
 # The original takes a point this close to the origin, in squared distance, for padding.
 _PADDING = 1e-3
@@ -23,22 +24,24 @@ _PADDING = 1e-3
 def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
     """`(B, npoint)` indices, from 0 on. It passes over points at the origin."""
     check_shape("xyz", xyz, "B", "N", 3)
-    counts = torch.full((len(xyz),), check_count("npoint", npoint), device="cpu")
-    if npoint and len(xyz) and not xyz.shape[1]:
+    counts = torch.full((xyz.shape[0],), check_count("npoint", npoint), device="cpu")
+    if is_empty(xyz.shape[1]) and not is_empty(npoint, xyz.shape[0]):
         raise ValueError("xyz has no points to sample")
     points = coordinates(xyz)
     # A copy of the first pick is never the furthest.
     is_padding = points.square().sum(-1, keepdim=True).double() <= _PADDING
     points = torch.where(is_padding, points[:, :1], points)
     picks = _dense_clouds.sample(points, counts, torch.zeros_like(counts))
-    return picks.view(len(xyz), npoint).int()
+    if is_traced():  # This tells the tracer their number.
+        picks = picks[torch.arange(xyz.shape[0] * npoint, device="cpu")]
+    return picks.view(xyz.shape[0], npoint).int()
 
 
 @on_cpu
 def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Tensor:
     """`(B, M, nsample)`: the lowest indices in each ball, padded with the first, or else 0."""
     check_shape("xyz", xyz, "B", "N", 3)
-    check_shape("new_xyz", new_xyz, len(xyz), "M", 3)
+    check_shape("new_xyz", new_xyz, xyz.shape[0], "M", 3)
     limits = check_radius("radius", radius), check_count("nsample", nsample)
     indices: Tensor = ops.ball_query(coordinates(xyz), coordinates(new_xyz), *limits)
     return indices
@@ -46,7 +49,7 @@ def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Ten
 
 def _gather(features: Tensor, idx: Tensor, *axes: str) -> Tensor:
     check_shape("features", features, "B", "C", "N")
-    check_shape("idx", idx, len(features), *axes)
+    check_shape("idx", idx, features.shape[0], *axes)
     columns = in_range("idx", idx, 0, features.shape[2] - 1).flatten(1)[:, None]
     gathered = features.gather(2, columns.expand(-1, features.shape[1], -1))
     return gathered.unflatten(2, idx.shape[1:])  # type: ignore[no-any-return, no-untyped-call]
@@ -65,7 +68,7 @@ def grouping_operation(features: Tensor, idx: Tensor) -> Tensor:
 @on_cpu
 def _three_nearest(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     check_shape("unknown", unknown, "B", "N", 3)
-    check_shape("known", known, len(unknown), "M", 3)
+    check_shape("known", known, unknown.shape[0], "M", 3)
     indices, squared = _dense_clouds.search(known, unknown, 3)
     return squared, indices.clamp(min=0).int()
 
@@ -79,7 +82,7 @@ def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
 def three_interpolate(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
     """`(B, C, N)`: weighted sums of three columns of `features`, which alone gets a gradient."""
     check_shape("features", features, "B", "C", "M")
-    check_shape("idx", idx, len(features), "N", 3)
+    check_shape("idx", idx, features.shape[0], "N", 3)
     check_shape("weight", weight, *idx.shape)
     columns = in_range("idx", idx, 0, features.shape[2] - 1).int()
     return _dense_clouds.interpolate(features, columns, weight.detach()).to(features.dtype)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from open3dlike.compat._arguments import check_shape, in_range
 from open3dlike.compat._dense_clouds import gather
+from open3dlike.compat._tracing import is_empty
 from open3dlike.compat.pointops._searches import ball_query, knn_query
 
 
@@ -12,7 +13,7 @@ def _rows(name: str, values: Tensor, idx: Tensor) -> Tensor:
     """`values[idx]`, with zeros for -1."""
     check_shape(name, values, "N", "C")
     check_shape("idx", idx, "M", "S")
-    return gather(values[None], in_range("idx", idx, -1, len(values) - 1)[None])[0]
+    return gather(values[None], in_range("idx", idx, -1, values.shape[0] - 1)[None])[0]
 
 
 def grouping(
@@ -23,8 +24,8 @@ def grouping(
     if not with_xyz:
         return grouped
     queries = xyz if new_xyz is None else new_xyz
-    check_shape("xyz", xyz, len(feat), 3)
-    check_shape("new_xyz", queries, len(idx), 3)
+    check_shape("xyz", xyz, feat.shape[0], 3)
+    check_shape("new_xyz", queries, idx.shape[0], 3)
     offsets = torch.where(idx[..., None] >= 0, _rows("xyz", xyz, idx) - queries[:, None], 0)
     return torch.cat([offsets, grouped], dim=2)
 
@@ -79,7 +80,7 @@ def interpolation(
 ) -> Tensor:
     """`(M, C)`: the mean of the k nearest points' features, weighted by inverse distance."""
     idx, distances = knn_query(k, xyz, offset, new_xyz, new_offset)
-    check_shape("feat", feat, len(xyz), "C")
+    check_shape("feat", feat, xyz.shape[0], "C")
     closeness = torch.where(idx >= 0, (distances + 1e-8).reciprocal(), 0)
     total = closeness.sum(dim=1, keepdim=True)
     weights = closeness / torch.where(total > 0, total, 1)
@@ -96,13 +97,13 @@ def interpolation2(
 def subtraction(input1: Tensor, input2: Tensor, idx: Tensor) -> Tensor:
     """`input1[:, None] - input2[idx]`."""
     grouped = _rows("input2", input2, idx)
-    check_shape("input1", input1, len(idx), input2.shape[1])
+    check_shape("input1", input1, idx.shape[0], input2.shape[1])
     return input1[:, None] - grouped
 
 
 def _shared_weights(weight: Tensor, channels: int) -> Tensor:
     """The channel of `weight` that each channel uses."""
-    if channels and not weight.shape[2]:
+    if is_empty(weight.shape[2]) and not is_empty(channels):
         raise ValueError("weight has no channels")
     return torch.arange(channels, device=weight.device) % weight.shape[2]
 

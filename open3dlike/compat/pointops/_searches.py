@@ -14,7 +14,9 @@ from open3dlike.compat._arguments import (
     check_splits,
     coordinates,
 )
+from open3dlike.compat._flat_clouds import splits_of_batch
 from open3dlike.compat._torch import on_cpu, ops
+from open3dlike.compat._tracing import is_empty, may_hold, require
 
 _SPARE_DISTANCE = 1e5
 # A point this close to the query counts as the query itself, which is in every ball.
@@ -31,7 +33,7 @@ def _cloud(
 ) -> tuple[Tensor, Tensor]:
     check_shape(name, xyz, "N", 3)
     return coordinates(xyz), check_splits(
-        offset_name, _splits(offset_name, offset, items), len(xyz)
+        offset_name, _splits(offset_name, offset, items), xyz.shape[0]
     )
 
 
@@ -39,12 +41,15 @@ def _search_arguments(
     nsample: int, xyz: Tensor, offset: Tensor, new_xyz: Tensor | None, new_offset: Tensor | None
 ) -> dict[str, Any]:
     points, splits = _cloud("xyz", xyz, "offset", offset, "B")
-    if new_offset is None and new_xyz is not None and not (new_xyz is xyz or new_xyz.equal(xyz)):
-        raise ValueError("new_xyz needs new_offset")
+    if new_offset is None and new_xyz is not None and new_xyz is not xyz:
+        rule = "new_xyz needs new_offset"
+        if new_xyz.shape[1:] != xyz.shape[1:] or not may_hold(new_xyz.shape[0] == xyz.shape[0]):
+            raise ValueError(rule)
+        splits = require(splits, new_xyz == xyz, rule)
     if new_xyz is None or new_offset is None or (new_xyz is xyz and new_offset is offset):
         queries, query_splits = points, splits
     else:
-        queries, query_splits = _cloud("new_xyz", new_xyz, "new_offset", new_offset, len(offset))
+        queries, query_splits = _cloud("new_xyz", new_xyz, "new_offset", new_offset, offset.shape[0])
     k = check_count("nsample", nsample)
     return {
         "points": points,
@@ -56,8 +61,8 @@ def _search_arguments(
 
 
 def _padded(op: Any, given: dict[str, Any], **options: Any) -> tuple[Tensor, Tensor]:
-    shape = len(given["queries"]), given["k"]
-    if 0 in shape:
+    shape = given["queries"].shape[0], given["k"]
+    if is_empty(*shape):
         return given["points"].new_empty(shape, dtype=torch.int32), given["points"].new_empty(shape)
     indices, squared = op(**given, **options)
     return indices.int(), torch.where(indices < 0, _SPARE_DISTANCE, squared.sqrt())
@@ -117,10 +122,10 @@ def random_ball_query(
 def farthest_point_sampling(xyz: Tensor, offset: Tensor, new_offset: Tensor) -> Tensor:
     """The picks of all items, each from its first point on. `new_offset` splits them."""
     points, splits = _cloud("xyz", xyz, "offset", offset, "B")
-    counts = _splits("new_offset", new_offset, len(offset)).diff()
-    if ((counts > 0) & (splits.diff() == 0)).any():
-        raise ValueError("new_offset asks for points of an item that has none in offset")
-    if not len(points):
+    counts = _splits("new_offset", new_offset, offset.shape[0]).diff()
+    rule = "new_offset asks for points of an item that has none in offset"
+    counts = require(counts, (counts == 0) | (splits.diff() > 0), rule)
+    if is_empty(points.shape[0]):
         return counts.new_empty(0, dtype=torch.int32)
     picks: Tensor = ops.padded_furthest_points(points, counts, torch.zeros_like(counts), splits)
     return picks.int()
@@ -134,4 +139,4 @@ def offset2batch(offset: Tensor) -> Tensor:
 def batch2offset(batch: Tensor) -> Tensor:
     """The end of each item, as int32."""
     check_shape("batch", batch, "N")
-    return ascending("batch", batch).bincount().cumsum(0).int()
+    return splits_of_batch("batch", batch, batch.shape[0])[1:].int()

@@ -12,7 +12,7 @@ from open3dlike.compat._torch import scriptable
 def fps(src: Tensor, ptr: Tensor, ratio: float = 0.5, random_start: bool = True) -> Tensor:
     """The indices of ceil(n * ratio) points of each item, each the furthest from those before."""
     ratios = _flat_clouds.ratio_like(src, ratio)
-    return _flat_clouds.fps(src, check_splits("ptr", ptr, len(src)), ratios, random_start)
+    return _flat_clouds.fps(src, check_splits("ptr", ptr, src.shape[0]), ratios, random_start)
 
 
 @scriptable("pyg", exact=True)

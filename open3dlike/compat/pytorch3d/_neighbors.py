@@ -6,24 +6,25 @@ from torch.autograd import forward_ad
 
 from open3dlike.compat import _dense_clouds
 from open3dlike.compat._arguments import check_shape, in_range
+from open3dlike.compat._tracing import is_empty
 
 
 def check_cloud(name: str, points: Tensor, like: Tensor | None = None) -> None:
-    items, dims = ("B", "D") if like is None else (len(like), like.shape[2])
+    items, dims = ("B", "D") if like is None else (like.shape[0], like.shape[2])
     check_shape(name, points, items, "P", dims)
-    if not points.shape[2]:
+    if is_empty(points.shape[2]):
         raise ValueError(f"{name} must have at least one coordinate, got {tuple(points.shape)}")
 
 
 def check_lengths(name: str, lengths: Tensor | None, points: Tensor) -> Tensor | None:
     if lengths is None:
         return None
-    check_shape(name, lengths, len(points))
+    check_shape(name, lengths, points.shape[0])
     return in_range(name, lengths, 0, points.shape[1])
 
 
 def or_full(lengths: Tensor | None, points: Tensor) -> Tensor:
-    return torch.full((len(points),), points.shape[1], device="cpu") if lengths is None else lengths
+    return torch.full((points.shape[0],), points.shape[1], device="cpu") if lengths is None else lengths
 
 
 def _needs_derivative(points: Tensor) -> bool:

@@ -20,11 +20,11 @@ def fps_of_tensors(
     ptr: Tensor | None,
 ) -> Tensor:
     if ptr is not None:
-        splits = check_splits("ptr", ptr, len(src))
+        splits = check_splits("ptr", ptr, src.shape[0])
     elif batch is not None:
-        splits = _flat_clouds.splits_of_batch("batch", batch, len(src), batch_size)
+        splits = _flat_clouds.splits_of_batch("batch", batch, src.shape[0], batch_size)
     else:
-        splits = torch.tensor([0, len(src)], device="cpu")
+        splits = _flat_clouds.one_item(src.shape[0])
     return _flat_clouds.fps(src, splits, ratio, random_start)
 
 

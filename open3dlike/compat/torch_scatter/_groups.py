@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
 
 from open3dlike import OpError
 from open3dlike.compat._torch import ops
+from open3dlike.compat._tracing import at_least_one, count_of_groups, is_empty, is_known, is_traced, may_hold, require
 from open3dlike.compat.torch_scatter import _rows
 
 
@@ -20,11 +20,15 @@ def reducer(reduce: str, *further: str) -> str:
     return "sum" if reduce == "add" else reduce
 
 
+def broadcasts(length: int, wanted: int) -> bool:
+    return is_known(length == 1) or may_hold(length == wanted)
+
+
 def expand(name: str, index: Tensor, src: Tensor, dim: int) -> Tensor:
     """A 1-D index lies along `dim`. Any gains trailing axes, and then the shape of `src`."""
     shape = (1,) * dim + tuple(index.shape) if index.ndim == 1 else tuple(index.shape)
     shape += (1,) * (src.ndim - len(shape))
-    if len(shape) > src.ndim or any(a not in (1, b) for a, b in zip(shape, src.shape, strict=True)):
+    if len(shape) > src.ndim or not all(map(broadcasts, shape, src.shape)):
         raise OpError(
             f"{name} of shape {tuple(index.shape)} does not fit src of shape {tuple(src.shape)} "
             f"along axis {dim}"
@@ -43,10 +47,13 @@ def check_integers(name: str, index: Tensor) -> None:
         raise OpError(f"{name} must be int64, got {index.dtype}")
 
 
-def check_range(index: Tensor, size: int) -> None:
+def check_range(index: Tensor, size: int) -> Tensor:
+    if is_traced():
+        return require(index, (index >= 0) & (index < size), "index is out of range")
     for extreme in map(int, index.aminmax() if index.numel() else ()):
         if not 0 <= extreme < size:
             raise OpError(f"index must be in [0, {size}), got {extreme}") from None
+    return index
 
 
 def check_out(out: Tensor, src: Tensor, dim: int, size: int | None = None) -> int:
@@ -72,6 +79,16 @@ def widened(src: Tensor) -> Tensor:
     return src if src.dtype == torch.float64 else src.float()
 
 
+def _has_length(index: Tensor, length: int) -> bool:
+    """Otherwise it may still have one value for all."""
+    given = index.shape[0]
+    return is_known(length == 1) if is_known(given == 1) else may_hold(given == length)
+
+
+def _is_long(length: int) -> bool:
+    return not is_known(length <= 1)
+
+
 class Groups:
     """The groups that an index makes along one axis of `src`.
 
@@ -84,26 +101,32 @@ class Groups:
     ) -> None:
         check_integers("index", index)
         self.dim = dim = axis(dim, src)
-        self.index, self._shape = index, src.shape
-        self.length = src.shape[dim]
+        self._shape, self.length = src.shape, src.shape[dim]
         #: Whether `src` and the index suit the ops as they are.
-        self.is_plain = dim == 0 and index.ndim == 1 and index.shape[0] == self.length
+        self.is_plain = dim == 0 and index.ndim == 1 and _has_length(index, self.length)
         self._has_no_negatives = False
         if out is not None:
             self.size = check_out(out, src, dim)
+        elif dim_size is None and is_traced():
+            self.size = count_of_groups(index)
         elif dim_size is None:
             lowest, highest = torch.stack(index.aminmax()).tolist() if index.numel() else (0, -1)
             self.size, self._has_no_negatives = max(highest + 1, 0), lowest >= 0
-        elif dim_size >= 0:
+        elif may_hold(dim_size >= 0):
             self.size = dim_size
         else:
             raise OpError(f"dim_size must be >= 0, got {dim_size}")
+        self.index = index
+        if is_traced():  # No later failure could be caught and explained.
+            self.index, self._has_no_negatives = check_range(index, self.size), True
         if self.is_plain:
             return
         self._expanded = expand("index", index, src, dim)
         strides = self._expanded.stride()
+        if self.index is not index:
+            self._expanded = expand("index", self.index, src, dim)
         others = [each for each in range(src.ndim) if each != dim]
-        self._outer = [each for each in others if src.shape[each] > 1 and strides[each]]
+        self._outer = [each for each in others if _is_long(src.shape[each]) and not is_empty(strides[each])]
         self._inner = [each for each in others if each not in self._outer]
         self._order = [*self._outer, dim, *self._inner]
 
@@ -115,7 +138,7 @@ class Groups:
     @property
     def moves_axes(self) -> bool:
         """Whether `src` must be transposed for the ops."""
-        moved = [] if self.is_plain else [at for at in self._order if self._shape[at] > 1]
+        moved = [] if self.is_plain else [at for at in self._order if _is_long(self._shape[at])]
         return moved != sorted(moved)
 
     def _compact(self) -> Tensor:
@@ -158,13 +181,13 @@ class Groups:
         """The values, the index and the size for an op."""
         if self.is_plain:
             return src, self.index, self.size
-        outer = math.prod(self._shape[at] for at in self._outer)
-        channels = math.prod(self._shape[at] for at in self._inner)
+        outer = math.prod([self._shape[at] for at in self._outer])
+        channels = math.prod([self._shape[at] for at in self._inner])
         rows = src.permute(self._order).reshape(outer * self.length, channels)
-        if not channels:  # The expanded index is empty, so any will do.
+        if is_empty(channels):  # The expanded index is empty, so any will do.
             return rows[:0], self.index.new_zeros(0), outer * self.size
         index = self._compact().permute(self._order).reshape(outer, self.length)
-        if outer > 1:
+        if _is_long(outer):
             check_range(self.index, self.size)
             index = index + torch.arange(outer, device=index.device)[:, None] * self.size
         return rows, index.reshape(-1), outer * self.size
@@ -178,7 +201,7 @@ class Groups:
     def _reduce_rows(
         self, rows: Tensor, index: Tensor, size: int, reduce: str
     ) -> tuple[Tensor, Tensor]:
-        if not self._has_no_negatives and _rows.suits_our_ops(rows) and not is_compiling():
+        if not self._has_no_negatives and _rows.suits_our_ops(rows):
             if index.numel() and int(index.min()) < 0:
                 check_range(self.index, self.size)
             self._has_no_negatives = True
@@ -196,8 +219,8 @@ class Groups:
         """The minimum or the maximum, and where along `dim` it is."""
         rows, index, size = self._as_rows(src)
         values, arg = self._reduce_rows(rows, index, size, reduce)
-        if rows.shape[0] > self.length:
-            arg = torch.where(arg == rows.shape[0], self.length, arg % self.length)
+        if not is_known(rows.shape[0] <= self.length):
+            arg = (arg % at_least_one(self.length)).masked_fill_(arg == rows.shape[0], self.length)
         values = in_dtype(values, src.dtype)
         return self._from_rows(values, self.shape), self._from_rows(arg, self.shape)
 

@@ -7,23 +7,28 @@ from torch import Tensor
 
 from open3dlike import OpError
 from open3dlike.compat._torch import scriptable
+from open3dlike.compat._tracing import at_least_one, count_of_groups, is_empty, is_traced, may_hold, require
 from open3dlike.compat.torch_scatter import _rows
-from open3dlike.compat.torch_scatter._groups import check_integers, check_out, in_dtype, reducer
+from open3dlike.compat.torch_scatter._groups import broadcasts, check_integers, check_out, in_dtype, reducer
 
 
 def _last_axis(indptr: Tensor, src: Tensor) -> int:
     check_integers("indptr", indptr)
     leading = zip(indptr.shape[:-1], src.shape, strict=False)
-    if not 1 <= indptr.ndim <= src.ndim or any(a not in (1, b) for a, b in leading):
+    if not 1 <= indptr.ndim <= src.ndim or not all(broadcasts(a, b) for a, b in leading):
         raise OpError(
             f"indptr of shape {tuple(indptr.shape)} does not fit src of shape {tuple(src.shape)}"
         )
     return indptr.ndim - 1
 
 
-def _check_pointers(indptr: Tensor, length: int) -> None:
+def _check_pointers(indptr: Tensor, length: int) -> Tensor:
+    if is_traced():
+        rises = indptr[..., 1:] >= indptr[..., :-1]
+        indptr = require(indptr, rises, "indptr must be sorted in ascending order")
+        return require(indptr, (indptr >= 0) & (indptr <= length), "indptr is out of range")
     if not indptr.numel():
-        return
+        return indptr
     descents = (indptr[..., 1:] < indptr[..., :-1]).sum()
     descent_count, *extremes = torch.stack([descents, *indptr.long().aminmax()]).tolist()
     if descent_count:
@@ -31,12 +36,13 @@ def _check_pointers(indptr: Tensor, length: int) -> None:
     for extreme in extremes:
         if not 0 <= extreme <= length:
             raise OpError(f"indptr must be in [0, {length}], got {extreme}") from None
+    return indptr
 
 
 def _with_gaps(indptr: Tensor, leading: torch.Size, length: int) -> Tensor:
     """Splits for each place on the leading axes, with a segment before `indptr` and one after."""
-    _check_pointers(indptr, length)
-    if not indptr.shape[-1]:
+    indptr = _check_pointers(indptr, length)
+    if is_empty(indptr.shape[-1]):
         indptr = indptr.new_zeros(*leading, 1)
     count = indptr.shape[-1]
     rows = indptr.expand(*leading, count).reshape(math.prod(leading), count)
@@ -68,7 +74,7 @@ def _reduce_with_gaps(src: Tensor, indptr: Tensor, dim: int, reduce: str) -> tup
         )
 
     if reduce in ("min", "max"):
-        arg = without_gaps(torch.where(arg == len(rows), length, arg % max(length, 1)))
+        arg = without_gaps((arg % at_least_one(length)).masked_fill_(arg == rows.shape[0], length))
     return without_gaps(values), arg
 
 
@@ -79,7 +85,7 @@ def _reduce(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> tup
         counts = indptr.diff().clamp(min=1)[(..., *[None] * (src.ndim - indptr.ndim))]
         values = sums.div(counts, rounding_mode="trunc")
     else:
-        is_plain = dim == 0 and _rows.suits_our_ops(src)
+        is_plain = dim == 0 and _rows.suits_our_ops(src) and not is_traced()
         results = _reduce_all_rows(src, indptr, reduce) if is_plain else None
         values, arg = results or _reduce_with_gaps(src, indptr, dim, reduce)
     if out is None:
@@ -135,20 +141,21 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
     """Repeats each row of `src` for the members of its segment. Gaps get 0, or keep `out`."""
     dim = _last_axis(indptr, src)
     leading, size, trailing = src.shape[:dim], src.shape[dim], src.shape[dim + 1 :]
-    if size != max(indptr.shape[-1] - 1, 0):
+    if not (is_empty(indptr.shape[-1]) and is_empty(size)) and not may_hold(size == indptr.shape[-1] - 1):
         raise OpError(f"indptr must have {size + 1} pointers for src, got {indptr.shape[-1]}")
     if out is None:
-        length = int(indptr[..., -1].max()) if indptr.numel() else 0
+        length = count_of_groups(indptr[..., -1:] - 1)
     else:
         length = check_out(out, src, dim)
     counts = _with_gaps(indptr, leading, length).diff()
     outer = counts.shape[0]
     rows = src.reshape(outer, size, *trailing)
-    has_gaps = bool(counts[:, 0].any() or counts[:, -1].any())
+    has_gaps = is_traced() or bool(counts[:, 0].any() or counts[:, -1].any())
     if has_gaps:
         zeros = rows.new_zeros(outer, 1, *trailing)
         rows = torch.cat([zeros, rows, zeros], 1)
-    owners = torch.repeat_interleave((counts if has_gaps else counts[:, 1:-1]).reshape(-1))
+    repeats = (counts if has_gaps else counts[:, 1:-1]).reshape(-1)
+    owners = torch.repeat_interleave(repeats, output_size=outer * length)
     result = rows.flatten(0, 1).index_select(0, owners).reshape(*leading, length, *trailing)
     if out is not None and has_gaps:
         in_gap = (owners + 1) % (size + 2) < 2

@@ -140,7 +140,7 @@ const o3l_op grid_pairs_op = {
                 "require D >= 1 and D <= 4\n" GROUPING_LIMIT "-> out_indices: i32[*New, 1 + D]\n"
                 "-> index: i32[*E] in [0, N)\n"
                 "-> kernel_index: i32[E] >= 0\n"
-                "-> row_splits: splits[*M] of E\n",
+                "-> row_splits: i64[N + 1] if kind == 'submanifold' else [New + 1] in [0, E]\n",
     .doc = "The pairs of a sparse convolution on a grid with bounds, as sparse_conv takes them.\n"
            "\n"
            "On each axis, 'strided' output o reads input o * stride - padding + cell * dilation, "

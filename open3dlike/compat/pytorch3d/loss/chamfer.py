@@ -9,6 +9,7 @@ from torch.nn import functional
 from open3dlike.compat._arguments import check_shape
 from open3dlike.compat._dense_clouds import gather, leading
 from open3dlike.compat._torch import on_cpu
+from open3dlike.compat._tracing import at_least_one, is_traced, require
 from open3dlike.compat.pytorch3d._neighbors import check_cloud, check_lengths, or_full, search
 
 
@@ -51,7 +52,7 @@ def _costs(a: _Cloud, b: _Cloud, norm: int, abs_cosine: bool) -> list[Tensor]:
     distances, indices = distances[..., 0], indices[..., 0]
     found = indices >= 0
     # A point that has no neighbour although there are some is not finite. The loss must show that.
-    if not found.all():
+    if is_traced() or not found.all():
         is_real = leading(or_full(a.lengths, a.points), found.shape[1])
         is_real &= or_full(b.lengths, b.points)[:, None] > 0
         distances = torch.where(is_real & ~found, torch.nan, distances)
@@ -73,7 +74,7 @@ def _reduce_batch(costs: Tensor, weights: Tensor | None, reduction: str | None) 
     if reduction != "mean":
         return costs.sum() if reduction == "sum" else costs
     if weights is None:
-        return costs.sum() / max(len(costs), 1)
+        return costs.sum() / at_least_one(costs.shape[0])  # type: ignore[no-any-return]
     return costs.sum() / torch.where(weights.any(), weights.sum(), 1)
 
 
@@ -104,9 +105,9 @@ def chamfer_distance(
     first = _checked_cloud("x", x, x_lengths, x_normals)
     second = _checked_cloud("y", y, y_lengths, y_normals, first)
     if weights is not None:
-        check_shape("weights", weights, len(x))
-        if not (weights >= 0).all():
-            raise ValueError(f"weights must be >= 0, got {weights.min().item()}")
+        check_shape("weights", weights, x.shape[0])
+        given, rule = weights, "weights must be >= 0"
+        weights = require(given, given >= 0, rule, lambda: f", got {given.min().item()}")
     pairs = [(first, second)] if single_directional else [(first, second), (second, first)]
     losses: list[Any] = [None, None]
     by_direction = [_costs(a, b, norm, abs_cosine) for a, b in pairs]

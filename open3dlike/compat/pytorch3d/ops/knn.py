@@ -8,6 +8,7 @@ from torch import Tensor
 from open3dlike.compat._arguments import check_count, check_shape, in_range
 from open3dlike.compat._dense_clouds import gather, leading
 from open3dlike.compat._torch import on_cpu
+from open3dlike.compat._tracing import at_least_one
 from open3dlike.compat.pytorch3d._neighbors import check_cloud, check_lengths, search
 
 
@@ -47,10 +48,10 @@ def knn_points(
 def knn_gather(x: Tensor, idx: Tensor, lengths: Tensor | None = None) -> Tensor:
     """`(B, P1, K, U)`: rows of `x`, `(B, P2, U)`, with zeros in the columns from `lengths` on."""
     check_shape("x", x, "B", "P2", "U")
-    check_shape("idx", idx, len(x), "P1", "K")
+    check_shape("idx", idx, x.shape[0], "P1", "K")
     # Padding holds the index 0, even where there are no points.
-    indices = in_range("idx", idx, 0, max(x.shape[1] - 1, 0))
+    indices = in_range("idx", idx, 0, at_least_one(x.shape[1]) - 1)
     lengths = check_lengths("lengths", lengths, x)
     if lengths is None:
-        lengths = indices.new_full((len(x),), x.shape[1])
+        lengths = indices.new_full((x.shape[0],), x.shape[1])
     return gather(x, torch.where(leading(lengths, idx.shape[2])[:, None], indices, -1))

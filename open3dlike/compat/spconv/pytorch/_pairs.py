@@ -10,8 +10,9 @@ from torch import Tensor
 
 import open3dlike
 from open3dlike.compat._torch import ops
+from open3dlike.compat._tracing import is_traced, may_hold
 from open3dlike.compat.spconv.core import ConvAlgo
-from open3dlike.compat.spconv.pytorch.core import IndiceData, Pairs, SparseConvTensor, _require
+from open3dlike.compat.spconv.pytorch.core import IndiceData, Pairs, SparseConvTensor, _require, as_size
 from open3dlike.compat.spconv.pytorch.modules import SparseModule
 from open3dlike.compat.spconv.pytorch.ops import get_conv_output_size
 
@@ -35,21 +36,20 @@ def find_pairs(
     caller: str, x: SparseConvTensor, kind: str, out_shape: list[int], *kernel: list[int]
 ) -> IndiceData:
     """`kernel` is the size, the stride, the padding and the dilation."""
-    shape = [int(size) for size in x.spatial_shape]
+    shape = [as_size(size) for size in x.spatial_shape]
     is_subm = kind == "submanifold"
-    if min(out_shape) < 1 and not is_subm:
+    if not is_subm and not all(may_hold(size >= 1) for size in out_shape):
         raise ValueError(
             f"{caller}: spatial_shape {shape} gives the empty output shape {out_shape}"
         )
-    grid_pairs = ops.grid_pairs if torch.compiler.is_compiling() else _grid_pairs_for(caller)
-    # A later layer may reuse the pairs and save them for its backward pass.
-    with torch.inference_mode(False):
-        out_indices, *pairs = grid_pairs(
-            x.indices.cpu(),
-            *torch.tensor([shape, out_shape, *kernel], device="cpu"),
-            int(x.batch_size),
-            kind,
-        )
+    indices = x._checked_indices(caller).cpu()
+    settings = *torch.tensor([shape, out_shape, *kernel], device="cpu"), as_size(x.batch_size), kind
+    if is_traced():
+        out_indices, *pairs = ops.grid_pairs(indices, *settings)
+    else:
+        # A later layer may reuse the pairs and save them for its backward pass.
+        with torch.inference_mode(False):
+            out_indices, *pairs = _grid_pairs_for(caller)(indices, *settings)
     out_indices = x.indices if is_subm else out_indices.to(x.indices.device)
     size, stride, padding, dilation = kernel
     return IndiceData(
@@ -108,10 +108,8 @@ class KernelLayer(SparseModule):
             isinstance(x, SparseConvTensor),
             f"{caller} takes a SparseConvTensor, got {type(x).__name__}",
         )
-        _require(
-            len(x.spatial_shape) == self.ndim,
-            f"{caller} takes {self.ndim} axes, got spatial_shape {x.spatial_shape}",
-        )
+        if len(x.spatial_shape) != self.ndim:
+            raise AssertionError(f"{caller} takes {self.ndim} axes, got spatial_shape {x.spatial_shape}")
         x._check_rows(caller)
 
     def _find_pairs(
@@ -120,7 +118,7 @@ class KernelLayer(SparseModule):
         kernel = self.kernel_size, self.stride, self.padding, self.dilation
         if out_shape is None:
             out_shape = get_conv_output_size(x.spatial_shape, *kernel)
-        return find_pairs(type(self).__name__, x, kind, [int(size) for size in out_shape], *kernel)
+        return find_pairs(type(self).__name__, x, kind, [as_size(size) for size in out_shape], *kernel)
 
     def _output(self, x: SparseConvTensor, features: Tensor, entry: IndiceData) -> SparseConvTensor:
         """The features at the entry's outputs. The input's `indice_dict` is left as it is."""
@@ -131,5 +129,5 @@ class KernelLayer(SparseModule):
         if self.indice_key is not None:
             out.indice_dict.setdefault(self.indice_key, entry)
         if self.record_voxel_count and self.training:
-            self.max_num_voxels_during_training.clamp_(min=len(features))
+            self.max_num_voxels_during_training.clamp_(min=features.shape[0])
         return out

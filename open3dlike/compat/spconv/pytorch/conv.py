@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from open3dlike.compat._arguments import check_shape
 from open3dlike.compat._torch import autocast_dtype, on_cpu, ops
+from open3dlike.compat._tracing import may_hold
 from open3dlike.compat.cumm.core_cc.tensorview_bind import Activation
 from open3dlike.compat.spconv import constants
 from open3dlike.compat.spconv.core import ConvAlgo
 from open3dlike.compat.spconv.pytorch._pairs import KernelLayer, Size, sizes_of
-from open3dlike.compat.spconv.pytorch.core import IndiceData, Pairs, SparseConvTensor, _require
+from open3dlike.compat.spconv.pytorch.core import IndiceData, Pairs, SparseConvTensor, _require, are_equal
 from open3dlike.compat.spconv.pytorch.ops import get_deconv_output_size
 
 
@@ -127,10 +128,10 @@ class SparseConvolution(KernelLayer):
         channels = f"{self.in_channels}, {self.out_channels}"
         return f"{channels}, {super().extra_repr()}, bias={self.bias is not None}"
 
-    def _check_stored(self, **facts: tuple[object, object]) -> None:
+    def _check_stored(self, **facts: tuple[Any, Any]) -> None:
         """Each fact is the stored value and this call's."""
         for name, (stored, own) in facts.items():
-            if stored != own:
+            if not (are_equal(stored, own) if isinstance(own, list) else may_hold(stored == own)):
                 raise ValueError(
                     f"{type(self).__name__}: the pairs under indice_key {self.indice_key!r} "
                     f"are for {name} {stored}, got {own}"
@@ -150,7 +151,7 @@ class SparseConvolution(KernelLayer):
             kernel_size=(stored.ksize, self.kernel_size),
             dilation=(stored.dilation, self.dilation),
             spatial_shape=(stored.spatial_shape, list(x.spatial_shape)),
-            rows=(len(stored.indices), len(x.indices)),
+            rows=(stored.indices.shape[0], x.indices.shape[0]),
         )
         return stored
 
@@ -163,11 +164,11 @@ class SparseConvolution(KernelLayer):
         self._check_stored(
             kernel_size=(stored.ksize, self.kernel_size),
             spatial_shape=(stored.out_spatial_shape, list(x.spatial_shape)),
-            rows=(len(stored.out_indices), len(x.indices)),
+            rows=(stored.out_indices.shape[0], x.indices.shape[0]),
         )
         inputs, cells, row_splits = stored.pairs
         inputs, row_splits, cells = ops.invert_neighbors_list(
-            len(stored.indices), inputs, row_splits, cells
+            stored.indices.shape[0], inputs, row_splits, cells
         )
         return dataclasses.replace(
             stored,
@@ -197,10 +198,10 @@ class SparseConvolution(KernelLayer):
         """The features of `add_input` are added to the result's, row by row."""
         self._check_input(input)
         features, caller = input.features, type(self).__name__
-        _require(
-            features.shape[1] == self.in_channels,
-            f"{caller} takes {self.in_channels} channels, but features has {features.shape[1]}",
-        )
+        if not may_hold(features.shape[1] == self.in_channels):
+            raise AssertionError(
+                f"{caller} takes {self.in_channels} channels, but features has {features.shape[1]}"
+            )
         if not features.is_floating_point():
             raise TypeError(f"{caller}: features must be floats, got {features.dtype}")
         if self.conv1x1:

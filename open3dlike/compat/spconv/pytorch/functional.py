@@ -4,8 +4,9 @@ import torch
 
 from open3dlike.compat._left_out import RestLeftOut
 from open3dlike.compat._torch import on_cpu, ops
+from open3dlike.compat._tracing import is_traced
 from open3dlike.compat.spconv.pytorch._pairs import find_pairs
-from open3dlike.compat.spconv.pytorch.core import Pairs, SparseConvTensor, _require
+from open3dlike.compat.spconv.pytorch.core import Pairs, SparseConvTensor, _require, are_equal
 
 __getattr__ = RestLeftOut(__name__)
 
@@ -27,8 +28,10 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     )
     for each in tens:
         _require(
-            (each.spatial_shape, each.batch_size, each.features.shape[1])
-            == (shape, batch_size, channels),
+            are_equal(
+                [*each.spatial_shape, each.batch_size, each.features.shape[1]],
+                [*shape, batch_size, channels],
+            ),
             "sparse_add: the tensors must have the same spatial_shape, batch_size and channels",
         )
         each._check_rows("sparse_add")
@@ -39,8 +42,9 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     ones, zeros = [1] * len(shape), [0] * len(shape)
     unbounded = [torch.iinfo(torch.int32).max] * len(shape)  # Sites may lie beyond the shape.
     union = find_pairs("sparse_add", joined, "strided", unbounded, ones, ones, zeros, ones)
-    # Stored pairs hold only for the rows that they were found for.
-    kept = [each.indice_dict for each in tens if torch.equal(each.indices, union.out_indices)]
+    # Stored pairs hold only for the rows that they were found for, which a tracer cannot compare.
+    candidates = () if is_traced() else tens
+    kept = [each.indice_dict for each in candidates if torch.equal(each.indices, union.out_indices)]
     total = _reduce_inputs(features, union.pairs, "sum")
     return SparseConvTensor(
         total, union.out_indices, shape, batch_size, indice_dict=kept[0] if kept else None

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from open3dlike.compat._tracing import is_empty, may_hold
 from open3dlike.compat.spconv.pytorch.core import SparseConvTensor
 
 
@@ -81,7 +82,9 @@ class SparseSequential(SparseModule):
         for module in modules:
             if is_spconv_module(module) or not isinstance(input, SparseConvTensor):
                 input = module(input)
-            elif len(input.indices):
+            elif not is_empty(input.indices.shape[0]):
+                if module.training and isinstance(module, nn.BatchNorm1d):
+                    may_hold(input.features.shape[0] != 1)  # It asks, which a tracer cannot answer.
                 input = input.replace_feature(module(input.features))
         return input
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from open3dlike.compat._torch import on_cpu, ops
 from open3dlike.compat.spconv.core import ConvAlgo
 from open3dlike.compat.spconv.pytorch._pairs import KernelLayer, Size
-from open3dlike.compat.spconv.pytorch.core import Pairs, SparseConvTensor
+from open3dlike.compat.spconv.pytorch.core import Pairs, SparseConvTensor, as_size
 from open3dlike.compat.spconv.pytorch.functional import _reduce_inputs
 from open3dlike.compat.spconv.pytorch.modules import SparseModule
 
@@ -72,11 +72,9 @@ class SparseAvgPool(_Pool):
 
 
 def _reduce_items(caller: str, x: SparseConvTensor, reduce: str) -> Tensor:
-    x._check_rows(caller)
-    x._check_bounds(caller, [int(x.batch_size)])
-    reduced = ops.scatter_reduce(
-        x.features.cpu(), x.indices[:, 0].cpu().long(), int(x.batch_size), reduce
-    )
+    batch_size = as_size(x.batch_size)
+    items = x._columns_within(caller, [batch_size])[:, 0]
+    reduced = ops.scatter_reduce(x.features.cpu(), items.cpu().long(), batch_size, reduce)
     values: Tensor = reduced.values
     return values.to(x.features)
 

@@ -6,19 +6,23 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from open3dlike.compat.spconv.pytorch.core import SparseConvTensor, _require
+from open3dlike.compat._tracing import require
+from open3dlike.compat.spconv.pytorch.core import SparseConvTensor, _require, are_equal
 from open3dlike.compat.spconv.pytorch.modules import SparseModule
 
 
 def _aligned_features(caller: str, tensors: Sequence[SparseConvTensor]) -> list[Tensor]:
-    first = tensors[0]
+    first, rule = tensors[0], f"{caller}: the tensors must have the same shape and indices; sparse_add takes any"
+    features = []
     for each in tensors:
-        _require(
-            (each.spatial_shape, each.batch_size) == (first.spatial_shape, first.batch_size)
-            and torch.equal(each.indices, first.indices),
-            f"{caller}: the tensors must have the same shape and indices; sparse_add takes any",
-        )
-    return [each.features for each in tensors]
+        sizes = [[x.batch_size, *x.spatial_shape, *x.indices.shape] for x in (each, first)]
+        _require(are_equal(*sizes), rule)
+        if each.indices is first.indices:
+            features.append(each.features)
+        else:
+            is_same = each.indices == first.indices
+            features.append(require(each.features, is_same, rule, error=AssertionError))
+    return features
 
 
 class JoinTable(SparseModule):
@@ -34,7 +38,7 @@ class AddTable(SparseModule):
     def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
         first, *rest = _aligned_features("AddTable", input)
         _require(
-            all(each.shape == first.shape for each in rest),
+            all(are_equal(each.shape, first.shape) for each in rest),
             "AddTable: the tensors must have the same channels",
         )
         return input[0].replace_feature(sum(rest, first))

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from open3dlike.compat._torch import scriptable
+from open3dlike.compat._tracing import is_known
 from open3dlike.compat.torch_scatter import _rows
 from open3dlike.compat.torch_scatter._groups import Groups, in_dtype, widened
 
@@ -17,7 +18,7 @@ def scatter_softmax(
 ) -> Tensor:
     """The weight of each value among those that share its index."""
     groups, values = Groups(src, index, dim, None, dim_size), widened(src)
-    if src.numel() > groups.length and _rows.suits_our_ops(src):
+    if not is_known(src.numel() <= groups.length) and _rows.suits_our_ops(src):
         return in_dtype(groups.softmax(values), src.dtype)
     # The fused op has the channels in its vector lanes, so a single one is quicker in steps.
     powers = _centered(groups, values).exp()
