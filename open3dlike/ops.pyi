@@ -4798,6 +4798,46 @@ class _op_box_iou_grad(_Typed):
         array([-0.375,  0.   ,  0.   ])
         """
 
+class _op_check(_Typed):
+    """Fail with a message unless a condition holds, in a traced or exported model too."""
+
+    @overload
+    def __call__(
+        self,
+        holds: _Tensor | None,
+        message: str,
+        same_length: Sequence[_Array] = (),
+    ) -> _Tensor: ...
+    @overload
+    def __call__(
+        self,
+        holds: _Array | None,
+        message: str,
+        same_length: Sequence[_Array] = (),
+    ) -> NDArray[Any]:
+        """Fail with a message unless a condition holds, in a traced or exported model too.
+
+        Parameters
+        ----------
+        holds : array_like of bool, or None
+            Must be true throughout.
+        message : str
+            What the error says.
+        same_length : list of array_like of bool, uint8, int8, uint16, int16, uint32, int32, uint64, int64, float16, float32, float64, complex64, complex128 or bfloat16, default ()
+            Arrays whose first axes must agree.
+
+        Returns
+        -------
+        zero : ndarray of int64, shape ()
+            To add to a value that the model needs, so that the check stays in it.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> int(ops._internal.check([True, True], 'index must be sorted'))
+        0
+        """
+
 class _op_continuous_conv_backprop_geometry(_Typed):
     """The gradients of continuous_conv with respect to its positions, extents and offset."""
 
@@ -5761,8 +5801,8 @@ class _op_grid_pairs(_Typed):
             The input of each pair. Always in [0, N).
         kernel_index : ndarray of int32, shape (E,)
             Its cell of the kernel, in C order. Always >= 0.
-        row_splits : ndarray of int64, shape (M + 1,)
-            Where each output's pairs start and end. Row splits of E items.
+        row_splits : ndarray of int64, shape (N + 1,) if kind == 'submanifold' else (New + 1,)
+            Where each output's pairs start and end. Always in [0, E].
 
         Notes
         -----
@@ -8148,6 +8188,7 @@ class _internal:
     """Ops that serve other functions."""
 
     box_iou_grad: _op_box_iou_grad
+    check: _op_check
     continuous_conv_backprop_geometry: _op_continuous_conv_backprop_geometry
     continuous_conv_backprop_importance: _op_continuous_conv_backprop_importance
     continuous_conv_transpose_backprop_geometry: _op_continuous_conv_transpose_backprop_geometry

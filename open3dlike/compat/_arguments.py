@@ -14,7 +14,9 @@ def check_shape(name: str, tensor: Tensor, *shape: int | str) -> None:
     if not isinstance(tensor, Tensor):
         raise ValueError(f"{name} must be a tensor, got {type(tensor).__name__}")
     pairs = zip(shape, tensor.shape, strict=False)
-    if tensor.ndim != len(shape) or not all(isinstance(a, str) or may_hold(a == b) for a, b in pairs):
+    if tensor.ndim != len(shape) or not all(
+        isinstance(a, str) or may_hold(a == b) for a, b in pairs
+    ):
         wanted = ", ".join(map(str, shape)) + ("," if len(shape) == 1 else "")
         raise ValueError(f"{name} must have shape ({wanted}), got {tuple(tensor.shape)}")
 
@@ -73,7 +75,9 @@ def check_splits(name: str, splits: Tensor, rows: int) -> Tensor:
     if not may_hold(splits.shape[0] > 0):
         raise ValueError(f"{rule}, {rows}; got nothing")
     fits = (splits[0] == 0) & (splits[-1] == rows)
-    return require(splits, fits, rule, lambda: f", {rows}; got {int(splits[0])} to {int(splits[-1])}")
+    return require(
+        splits, fits, rule, lambda: f", {rows}; got {int(splits[0])} to {int(splits[-1])}"
+    )
 
 
 def coordinates(points: Tensor) -> Tensor:

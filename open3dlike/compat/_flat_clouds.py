@@ -13,7 +13,14 @@ from open3dlike.compat._arguments import (
     random_starts,
 )
 from open3dlike.compat._torch import ops
-from open3dlike.compat._tracing import count_of_groups, is_empty, is_known, is_traced, may_hold, require
+from open3dlike.compat._tracing import (
+    count_of_groups,
+    is_empty,
+    is_known,
+    is_traced,
+    may_hold,
+    require,
+)
 
 
 def as_rows(name: str, points: Tensor) -> Tensor:
@@ -88,7 +95,9 @@ class Clouds:
 
     def with_batch(self, batch: Tensor | None, batch_size: int | None) -> "Clouds":
         """For a graph, where y is x."""
-        splits = None if batch is None else splits_of_batch("batch", batch, self.x.shape[0], batch_size)
+        splits = (
+            None if batch is None else splits_of_batch("batch", batch, self.x.shape[0], batch_size)
+        )
         return self._split(splits, splits)
 
     def with_batches(
@@ -149,7 +158,9 @@ class Clouds:
         x_splits, y_splits = self.x_splits, self.y_splits
         if x_splits is not None and y_splits is not None:
             agree = (x_splits.diff() > 0) == (y_splits.diff() > 0)
-            x_splits = require(x_splits, agree, f"{' and '.join(self.names)} must name the same items")
+            x_splits = require(
+                x_splits, agree, f"{' and '.join(self.names)} must name the same items"
+            )
         splits = {"row_splits": y_splits, "queries_row_splits": x_splits}
         indices: Tensor = ops.search_padded(self.y, self.x, 1, **splits)[0][:, 0]
         return require(
@@ -203,7 +214,10 @@ def grid_cluster(pos: Tensor, size: Tensor, start: Tensor | None, end: Tensor | 
     size = size.detach().flatten()
     start = _not_empty(pos, torch.inf).amin(0) if start is None else start.detach().flatten()
     end = _not_empty(pos, -torch.inf).amax(0) if end is None else end.detach().flatten()
-    cells, last = (pos - start) / size, (end.to(torch.promote_types(end.dtype, pos.dtype)) - start) / size
+    cells, last = (
+        (pos - start) / size,
+        (end.to(torch.promote_types(end.dtype, pos.dtype)) - start) / size,
+    )
     rule = "pos, start and end must be finite, and so must (pos - start) / size"
     cells = require(cells.long(), (cells.abs().double() < 2.0**62) & last.isfinite(), rule)
     lengths = (last.double().trunc() + 1).unbind()

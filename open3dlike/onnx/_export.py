@@ -7,13 +7,28 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from open3dlike import OpError
 
-def _free_lengths(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+
+def free_lengths(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
     for each in tree_leaves((args, kwargs)):
         if isinstance(each, torch.Tensor):
             shapes[each] = dict.fromkeys(range(each.ndim), torch.export.Dim.AUTO)
     return shapes.dynamic_shapes(model, args, kwargs)  # type: ignore[no-untyped-call]
+
+
+def _plainest(error: BaseException) -> BaseException:
+    """The exporter buries an op's refusal under a page of advice that does not apply to it."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, OpError) or "cannot be traced" in str(cause).partition("\n")[0]:
+            return type(cause)(*cause.args)
+        if "No ONNX function found" in str(cause):
+            error.add_note("If that is an op of an open3dlike library, pass it in `libraries`.")
+            break
+        cause = cause.__cause__
+    return error
 
 
 def export_model(
@@ -33,7 +48,10 @@ def export_model(
     )
     has_shapes = options.get("dynamic_shapes") or options.get("dynamic_axes")
     if isinstance(model, torch.nn.Module) and not has_shapes:
-        options["dynamic_shapes"] = _free_lengths(model, args, options["kwargs"])
-    program = torch.onnx.export(model, args, path, dynamo=True, **options)
+        options["dynamic_shapes"] = free_lengths(model, args, options["kwargs"])
+    try:
+        program = torch.onnx.export(model, args, path, dynamo=True, **options)
+    except torch.onnx.OnnxExporterError as error:
+        raise _plainest(error) from error.__cause__
     assert program is not None
     return program

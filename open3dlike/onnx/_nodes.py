@@ -7,14 +7,14 @@ import numpy as np
 import onnx_ir as ir
 
 from open3dlike import Op
-from open3dlike._runtime.modules import OWN_LIBRARY
+from open3dlike._library import is_ours
 
 DOMAIN, VERSION = "open3dlike", 1
 
 
 def _op_type(op: Op) -> str:
     schema = op.schema
-    if op._path == OWN_LIBRARY:
+    if is_ours(op):
         return schema.declared_name
     return f"{schema.namespace or 'library'}.{schema.declared_name}"
 

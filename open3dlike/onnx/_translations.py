@@ -1,4 +1,4 @@
-"""What PyTorch's exporter makes of our operators, and of indexing by their results."""
+"""What PyTorch's exporter makes of our operators, and of three of its own that it gets wrong."""
 
 from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
@@ -9,7 +9,7 @@ import onnx_ir as ir
 import onnxscript
 import torch
 from onnxscript import opset18
-from onnxscript.function_libs.torch_lib.ops.core import aten_index, aten_index_put
+from onnxscript.function_libs.torch_lib.ops.core import aten_add, aten_index, aten_index_put
 from torch.onnx._internal.exporter._tensors import SymbolicTensor
 
 from open3dlike import Op
@@ -61,8 +61,22 @@ def _index_put(tensor: Any, indices: Any, values: Any, accumulate: bool = False)
     return aten_index_put(tensor, _widened(indices), values, accumulate)
 
 
+def _add(tensor: Any, other: Any, alpha: float = 1.0) -> Any:
+    """The exporter's optimizer takes an Add of 1e-8 or less for one of 0, and removes it. That
+    makes NaN of the inverse distances by which point networks interpolate."""
+    if isinstance(other, float) and 0 < abs(other * alpha) <= 1e-8:
+        tiny = opset18.Constant(value=ir.tensor(other * alpha, dtype=tensor.dtype))
+        return opset18.Sum(tensor, tiny)
+    # Beside float64, a number has become a tensor by now.
+    is_number = isinstance(other, ir.Value) and other.shape is not None and not other.shape.rank()
+    if is_number and other.dtype == ir.DataType.DOUBLE and alpha == 1:
+        return opset18.Sum(tensor, other)
+    return aten_add(tensor, other, alpha)
+
+
 def make_table(modules: Iterable[ModuleType]) -> dict[Any, Callable[..., Any]]:
     table: dict[Any, Callable[..., Any]] = {
+        torch.ops.aten.add.Tensor: _add,
         torch.ops.aten.index.Tensor: _index,
         torch.ops.aten.index_put.default: _index_put,
     }

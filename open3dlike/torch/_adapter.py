@@ -11,8 +11,13 @@ from open3dlike import Handle, Op
 from open3dlike._bridge.plan import plan_of
 from open3dlike.torch._arguments import Arguments
 from open3dlike.torch._autograd import Autograd
-from open3dlike.torch._fake import is_predictable
-from open3dlike.torch._internals import is_jit_tracing, is_observed, register_named_tuple
+from open3dlike.torch._fake import NUMBER_DTYPES, why_unpredictable
+from open3dlike.torch._internals import (
+    is_jit_tracing,
+    is_observed,
+    is_recording_graph,
+    register_named_tuple,
+)
 from open3dlike.torch._operator import call_while_jit_tracing, register
 from open3dlike.torch._refusal import OutsideOperator, is_real
 from open3dlike.torch._tensors import is_ordinary, is_tracked
@@ -32,14 +37,17 @@ class Adapter:
         self.result_count = len(schema.returns)
         self.result_type = op.result_type
         self.makes_handles = any(each.kind == "Handle" for each in schema.returns)
+        self.gives_numbers = any(each.kind in NUMBER_DTYPES for each in schema.returns)
+        self._obstacle = why_unpredictable(schema)
         self.arguments = Arguments(op)
         plan = plan_of(op)
         self.autograd = Autograd(op) if plan.rules or plan.missing else None
         self.operator: Any = None
         if op.original is not op:
             self.operator = adapter_of(op.original).operator
-        elif is_predictable(schema):
-            self.operator = register(op, self.arguments, self.autograd, self._compute)
+        elif self._obstacle is None:
+            compute = self._compute_tensors if self.gives_numbers else self._compute
+            self.operator = register(op, self.arguments, self.autograd, compute)
             if self.result_type is not None:
                 register_named_tuple(self.result_type, self.operator.name())
 
@@ -51,8 +59,10 @@ class Adapter:
                 return self.autograd.apply(self._compute, values)
             return self._compute(*values)
         self.arguments.refuse_other_devices(values)
-        if self.operator is None:
-            return call_untraceable(self.op.caller, self._compute, self.autograd, values)
+        # Numbers stay Python's unless a graph must hold them.
+        if self.operator is None or (self.gives_numbers and not is_recording_graph()):
+            obstacle = self._obstacle or "it returns numbers"
+            return call_untraceable(self.op.caller, obstacle, self._compute, self.autograd, values)
         if is_jit_tracing():
             return call_while_jit_tracing(self.op, self.operator, values)
         return self.operator(*values)
@@ -68,6 +78,18 @@ class Adapter:
         if self.result_count > 1:
             return tuple(output)
         return output[0] if self.list_result else output
+
+    def _compute_tensors(self, *values: Any) -> Any:
+        output = self._compute(*values)
+        results = tuple(
+            value
+            if each.kind == "Tensor"
+            else torch.tensor(value, dtype=NUMBER_DTYPES[each.kind], device="cpu")
+            for each, value in zip(
+                self.op.schema.returns, output if self.result_count > 1 else [output], strict=True
+            )
+        )
+        return results if self.result_count > 1 else results[0]
 
 
 def adapter_of(op: Op) -> Adapter:

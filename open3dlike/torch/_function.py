@@ -17,12 +17,14 @@ def wrap(op: Op) -> Callable[..., Any]:
 
     Outside `torch.compile` the function simply calls the op. It has the op's `register`,
     `unregister`, `native` and `schema`. Its `operator` is the one in `torch.ops`, or None if the
-    contract is not enough for a fake kernel; such an op breaks the graph.
+    contract is not enough for a fake kernel; such an op breaks the graph. So does one that returns
+    numbers, which its operator gives as tensors without axes, for `torch.export`.
     """
     if not isinstance(op, Op):
         raise TypeError(f"wrap needs an op, got {type(op).__name__}")
     adapter = adapter_of(op)
-    arguments = None if adapter.operator is None else CompiledArguments(op)
+    compiles = adapter.operator is not None and not adapter.gives_numbers
+    arguments = CompiledArguments(op) if compiles else None
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if is_dynamo_compiling() and arguments is not None:

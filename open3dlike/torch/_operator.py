@@ -15,7 +15,7 @@ from open3dlike._open3dlike import LEFT_OUT
 from open3dlike.schema import Parameter
 from open3dlike.torch._arguments import Arguments
 from open3dlike.torch._autograd import Autograd, Compute
-from open3dlike.torch._fake import fake_results
+from open3dlike.torch._fake import NUMBER_DTYPES, fake_results
 from open3dlike.torch._internals import below_autograd
 from open3dlike.torch._script import function_from_source
 
@@ -130,8 +130,7 @@ def call_while_jit_tracing(op: Op, operator: Any, values: Sequence[Any]) -> Any:
             return text
         if not parameter.is_list:
             return f"{kind}({text})"
-        dtype = {"int": torch.int64, "float": torch.float64, "bool": torch.bool}[kind]
-        return f"torch.jit.annotate(List[{kind}], {text}.to({dtype}).tolist())"
+        return f"torch.jit.annotate(List[{kind}], {text}.to({NUMBER_DTYPES[kind]}).tolist())"
 
     passed = ", ".join(argument(*pair) for pair in pairs)
     declared = ", ".join(f"tensor{place}" for place in range(len(tensors)))

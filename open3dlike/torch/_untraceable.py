@@ -51,12 +51,13 @@ _numbers = itertools.count()
 
 
 def call_untraceable(
-    name: str, compute: Compute, autograd: Autograd | None, values: list[Any]
+    name: str, obstacle: str, compute: Compute, autograd: Autograd | None, values: list[Any]
 ) -> Any:
     call, number = _Call(compute, autograd, _Nest(values), _Nest(None)), next(_numbers)
     if is_recording_graph() or any(map(has_own_dispatch, call.arguments.tensors)):
         raise NotImplementedError(
-            f"{name}: cannot be traced, and takes no fake or wrapper tensors; {_ADVICE}"
+            f"{name}: cannot be traced, and takes no fake or wrapper tensors, since {obstacle}; "
+            + _ADVICE
         )
     _calls[number] = call
     try:

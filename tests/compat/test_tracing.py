@@ -6,7 +6,9 @@ torch = pytest.importorskip("torch")
 models = pytest.importorskip("support.traced_models")
 from open3dlike.onnx._export import free_lengths  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning", "ignore::DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::FutureWarning", "ignore::UserWarning", "ignore::DeprecationWarning"
+)
 NETWORKS = [models.UNet, models.Backbone, models.PointNet2, models.FlatPointNet2, models.DGCNN]
 
 

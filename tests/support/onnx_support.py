@@ -111,3 +111,17 @@ def one_node(op, values, dtypes):
 
 def serialized(model):
     return ir.to_proto(model).SerializeToString()
+
+
+def as_onnx(model, args, libraries=(), **options):
+    """The exported model, as a function of tensors."""
+    import torch
+
+    program = open3dlike.onnx.export(model, args, None, libraries=libraries, **options)
+    session = session_of(program.model_proto.SerializeToString(), libraries)
+
+    def function(*tensors):
+        results = tuple(map(torch.from_numpy, run(session, *tensors)))
+        return results if len(results) > 1 else results[0]
+
+    return function

@@ -134,7 +134,9 @@ class OtherSparseLayers(nn.Module):
     def forward(self, features, indices):
         x = spconv.SparseConvTensor(features, indices, [24, 8, 8], 2)
         pooled = [pool(self.up(x)) for pool in self.pools]
-        twice = spconv.SparseConvTensor(torch.cat([features, -features]), indices.repeat(2, 1), [24, 8, 8], 2)
+        twice = spconv.SparseConvTensor(
+            torch.cat([features, -features]), indices.repeat(2, 1), [24, 8, 8], 2
+        )
         total = spconv.functional.sparse_add(x, *pooled)
         return self.whole(x), self.join(pooled).features, total.features, twice.dense(False)
 

@@ -49,7 +49,9 @@ def _search_arguments(
     if new_xyz is None or new_offset is None or (new_xyz is xyz and new_offset is offset):
         queries, query_splits = points, splits
     else:
-        queries, query_splits = _cloud("new_xyz", new_xyz, "new_offset", new_offset, offset.shape[0])
+        queries, query_splits = _cloud(
+            "new_xyz", new_xyz, "new_offset", new_offset, offset.shape[0]
+        )
     k = check_count("nsample", nsample)
     return {
         "points": points,

@@ -24,7 +24,11 @@ def check_lengths(name: str, lengths: Tensor | None, points: Tensor) -> Tensor |
 
 
 def or_full(lengths: Tensor | None, points: Tensor) -> Tensor:
-    return torch.full((points.shape[0],), points.shape[1], device="cpu") if lengths is None else lengths
+    return (
+        torch.full((points.shape[0],), points.shape[1], device="cpu")
+        if lengths is None
+        else lengths
+    )
 
 
 def _needs_derivative(points: Tensor) -> bool:

@@ -9,7 +9,15 @@ from torch import Tensor
 
 from open3dlike import OpError
 from open3dlike.compat._torch import ops
-from open3dlike.compat._tracing import at_least_one, count_of_groups, is_empty, is_known, is_traced, may_hold, require
+from open3dlike.compat._tracing import (
+    at_least_one,
+    count_of_groups,
+    is_empty,
+    is_known,
+    is_traced,
+    may_hold,
+    require,
+)
 from open3dlike.compat.torch_scatter import _rows
 
 
@@ -126,7 +134,9 @@ class Groups:
         if self.index is not index:
             self._expanded = expand("index", self.index, src, dim)
         others = [each for each in range(src.ndim) if each != dim]
-        self._outer = [each for each in others if _is_long(src.shape[each]) and not is_empty(strides[each])]
+        self._outer = [
+            each for each in others if _is_long(src.shape[each]) and not is_empty(strides[each])
+        ]
         self._inner = [each for each in others if each not in self._outer]
         self._order = [*self._outer, dim, *self._inner]
 

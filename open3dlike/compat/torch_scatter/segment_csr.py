@@ -7,9 +7,22 @@ from torch import Tensor
 
 from open3dlike import OpError
 from open3dlike.compat._torch import scriptable
-from open3dlike.compat._tracing import at_least_one, count_of_groups, is_empty, is_traced, may_hold, require
+from open3dlike.compat._tracing import (
+    at_least_one,
+    count_of_groups,
+    is_empty,
+    is_traced,
+    may_hold,
+    require,
+)
 from open3dlike.compat.torch_scatter import _rows
-from open3dlike.compat.torch_scatter._groups import broadcasts, check_integers, check_out, in_dtype, reducer
+from open3dlike.compat.torch_scatter._groups import (
+    broadcasts,
+    check_integers,
+    check_out,
+    in_dtype,
+    reducer,
+)
 
 
 def _last_axis(indptr: Tensor, src: Tensor) -> int:
@@ -141,12 +154,11 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
     """Repeats each row of `src` for the members of its segment. Gaps get 0, or keep `out`."""
     dim = _last_axis(indptr, src)
     leading, size, trailing = src.shape[:dim], src.shape[dim], src.shape[dim + 1 :]
-    if not (is_empty(indptr.shape[-1]) and is_empty(size)) and not may_hold(size == indptr.shape[-1] - 1):
+    if not (is_empty(indptr.shape[-1]) and is_empty(size)) and not may_hold(
+        size == indptr.shape[-1] - 1
+    ):
         raise OpError(f"indptr must have {size + 1} pointers for src, got {indptr.shape[-1]}")
-    if out is None:
-        length = count_of_groups(indptr[..., -1:] - 1)
-    else:
-        length = check_out(out, src, dim)
+    length = count_of_groups(indptr[..., -1:] - 1) if out is None else check_out(out, src, dim)
     counts = _with_gaps(indptr, leading, length).diff()
     outer = counts.shape[0]
     rows = src.reshape(outer, size, *trailing)

@@ -12,7 +12,13 @@ import open3dlike
 from open3dlike.compat._torch import ops
 from open3dlike.compat._tracing import is_traced, may_hold
 from open3dlike.compat.spconv.core import ConvAlgo
-from open3dlike.compat.spconv.pytorch.core import IndiceData, Pairs, SparseConvTensor, _require, as_size
+from open3dlike.compat.spconv.pytorch.core import (
+    IndiceData,
+    Pairs,
+    SparseConvTensor,
+    _require,
+    as_size,
+)
 from open3dlike.compat.spconv.pytorch.modules import SparseModule
 from open3dlike.compat.spconv.pytorch.ops import get_conv_output_size
 
@@ -109,7 +115,9 @@ class KernelLayer(SparseModule):
             f"{caller} takes a SparseConvTensor, got {type(x).__name__}",
         )
         if len(x.spatial_shape) != self.ndim:
-            raise AssertionError(f"{caller} takes {self.ndim} axes, got spatial_shape {x.spatial_shape}")
+            raise AssertionError(
+                f"{caller} takes {self.ndim} axes, got spatial_shape {x.spatial_shape}"
+            )
         x._check_rows(caller)
 
     def _find_pairs(
@@ -118,7 +126,9 @@ class KernelLayer(SparseModule):
         kernel = self.kernel_size, self.stride, self.padding, self.dilation
         if out_shape is None:
             out_shape = get_conv_output_size(x.spatial_shape, *kernel)
-        return find_pairs(type(self).__name__, x, kind, [as_size(size) for size in out_shape], *kernel)
+        return find_pairs(
+            type(self).__name__, x, kind, [as_size(size) for size in out_shape], *kernel
+        )
 
     def _output(self, x: SparseConvTensor, features: Tensor, entry: IndiceData) -> SparseConvTensor:
         """The features at the entry's outputs. The input's `indice_dict` is left as it is."""

@@ -14,7 +14,13 @@ from open3dlike.compat.cumm.core_cc.tensorview_bind import Activation
 from open3dlike.compat.spconv import constants
 from open3dlike.compat.spconv.core import ConvAlgo
 from open3dlike.compat.spconv.pytorch._pairs import KernelLayer, Size, sizes_of
-from open3dlike.compat.spconv.pytorch.core import IndiceData, Pairs, SparseConvTensor, _require, are_equal
+from open3dlike.compat.spconv.pytorch.core import (
+    IndiceData,
+    Pairs,
+    SparseConvTensor,
+    _require,
+    are_equal,
+)
 from open3dlike.compat.spconv.pytorch.ops import get_deconv_output_size
 
 

@@ -70,7 +70,9 @@ def as_size(size: Any) -> int:
 
 
 def are_equal(first: Sequence[int], second: Sequence[int]) -> bool:
-    return len(first) == len(second) and all(may_hold(a == b) for a, b in zip(first, second, strict=True))
+    return len(first) == len(second) and all(
+        may_hold(a == b) for a, b in zip(first, second, strict=True)
+    )
 
 
 class SparseConvTensor:

@@ -12,7 +12,10 @@ from open3dlike.compat.spconv.pytorch.modules import SparseModule
 
 
 def _aligned_features(caller: str, tensors: Sequence[SparseConvTensor]) -> list[Tensor]:
-    first, rule = tensors[0], f"{caller}: the tensors must have the same shape and indices; sparse_add takes any"
+    first, rule = (
+        tensors[0],
+        f"{caller}: the tensors must have the same shape and indices; sparse_add takes any",
+    )
     features = []
     for each in tensors:
         sizes = [[x.batch_size, *x.spatial_shape, *x.indices.shape] for x in (each, first)]
