@@ -34,8 +34,7 @@ struct equations {
     double hessian[6][6], gradient[6];
 };
 
-/* A spare cache line keeps the columns out of each other's cache sets. */
-enum { PAIRS_PER_TASK = MOST_QUERIES, COLUMN_ROOM = PAIRS_PER_TASK + 8 };
+enum { PAIRS_PER_TASK = MOST_QUERIES };
 
 /* As columns. The source's side is not yet moved. Normals need not have length 1. */
 struct pairs {

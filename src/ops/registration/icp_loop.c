@@ -17,24 +17,9 @@ struct matching {
 
 struct batch {
     struct pairs pairs;
-    struct xyz points[PAIRS_PER_TASK], vectors[PAIRS_PER_TASK];
+    struct xyz points[PAIRS_PER_TASK], queries[PAIRS_PER_TASK];
     int32_t source_rows[PAIRS_PER_TASK], target_rows[PAIRS_PER_TASK];
 };
-
-static void set_column(double columns[3][COLUMN_ROOM], int64_t place, struct xyz value)
-{
-    columns[0][place] = value.x, columns[1][place] = value.y, columns[2][place] = value.z;
-}
-
-static int gather_normals(o3l_call *call, const struct surface *surface, const int32_t *rows,
-                          struct batch *batch, double columns[3][COLUMN_ROOM])
-{
-    if (read_normals(call, surface, rows, batch->pairs.count, batch->vectors) != O3L_OK)
-        return O3L_FAILED;
-    for (int64_t i = 0; i < batch->pairs.count; i++)
-        set_column(columns, i, batch->vectors[i]);
-    return O3L_OK;
-}
 
 static int match_and_sum(o3l_call *call, void *context, int64_t begin, int64_t end)
 {
@@ -50,14 +35,14 @@ static int match_and_sum(o3l_call *call, void *context, int64_t begin, int64_t e
     for (int64_t i = 0; i < end - begin; i++) {
         batch->source_rows[i] = registration.source->order[(begin + i) * registration.stride];
         batch->points[i] = row_at(&source, batch->source_rows[i]);
-        batch->vectors[i] = moved(&registration.motion, batch->points[i]);
+        batch->queries[i] = moved(&registration.motion, batch->points[i]);
         if (!matching->has_matches)
             matches[i] = NO_ROW;
         if (leeways)
             leeways[i] -=
-                norm(minus(batch->vectors[i], moved(&matching->last_motion, batch->points[i])));
+                norm(minus(batch->queries[i], moved(&matching->last_motion, batch->points[i])));
     }
-    if (find_closest(call, registration.target, batch->vectors, end - begin,
+    if (find_closest(call, registration.target, batch->queries, end - begin,
                      registration.max_distance, matches, leeways))
         return O3L_FAILED;
     struct pairs *pairs = &batch->pairs;
@@ -71,11 +56,10 @@ static int match_and_sum(o3l_call *call, void *context, int64_t begin, int64_t e
     }
     pairs->count = count;
     if ((registration.method == ICP_GICP &&
-         gather_normals(call, registration.source, batch->source_rows, batch,
-                        pairs->source_normals)) ||
+         read_normals(call, registration.source, batch->source_rows, count,
+                      pairs->source_normals)) ||
         (registration.method != ICP_POINT &&
-         gather_normals(call, registration.target, batch->target_rows, batch,
-                        pairs->target_normals)))
+         read_normals(call, registration.target, batch->target_rows, count, pairs->target_normals)))
         return O3L_FAILED;
     PICK_F64_VARIANT(equations_of_pairs, call)(&registration, pairs,
                                                &matching->parts[begin / PAIRS_PER_TASK]);

@@ -176,11 +176,12 @@ static int16_t place_among_missing(struct missing *missing, const struct rows *p
 }
 
 int read_normals(o3l_call *call, const struct surface *surface, const int32_t *rows, int64_t count,
-                 struct xyz *normals)
+                 double normals[3][COLUMN_ROOM])
 {
-    if (surface->normals.values) {
+    const struct rows all = surface->normals;
+    if (all.values) {
         for (int64_t i = 0; i < count; i++)
-            normals[i] = row_at(&surface->normals, rows[i]);
+            set_column(normals, i, row_at(&all, rows[i]));
         return O3L_OK;
     }
     int64_t mark = o3l_mark(call);
@@ -200,8 +201,9 @@ int read_normals(o3l_call *call, const struct surface *surface, const int32_t *r
     for (int64_t i = 0; i < missing->count; i++)
         keep_normal(&surface->kept, missing->rows[i], missing->patches[i].normal);
     for (int64_t i = 0; i < count; i++)
-        normals[i] = places[i] == KNOWN ? surface->kept.normals[rows[i]]
-                                        : missing->patches[places[i]].normal;
+        set_column(normals, i,
+                   places[i] == KNOWN ? surface->kept.normals[rows[i]]
+                                      : missing->patches[places[i]].normal);
     o3l_release(call, mark);
     return O3L_OK;
 }

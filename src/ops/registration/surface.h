@@ -9,6 +9,15 @@
 
 enum { MOST_QUERIES = 512, NORMAL_NEIGHBORS = 20 };
 
+/* For a value of each query, by axis. A spare cache line keeps the columns out of each other's
+ * cache sets. */
+enum { COLUMN_ROOM = MOST_QUERIES + 8 };
+
+static inline void set_column(double columns[3][COLUMN_ROOM], int64_t place, struct xyz value)
+{
+    columns[0][place] = value.x, columns[1][place] = value.y, columns[2][place] = value.z;
+}
+
 struct voxel_map;
 
 struct surface {
@@ -64,6 +73,6 @@ int find_patches(o3l_call *call, const struct surface *surface, const struct xyz
                  int64_t count, int64_t k, struct patch *patches);
 
 int read_normals(o3l_call *call, const struct surface *surface, const int32_t *rows, int64_t count,
-                 struct xyz *normals);
+                 double normals[3][COLUMN_ROOM]);
 
 #endif
