@@ -65,7 +65,7 @@ static void sample_evenly(const void *context, int64_t query, const int32_t *bal
         list[i] = measure(sample, query, ball[i]);
     unstack(list, count);
     int64_t k = sample->shell.k, size = smaller(k, count);
-    for (int64_t i = 0; i < size; i++)
+    for (int64_t i = 0; i < k && i < count; i++)
         set_entry(sample, query * k + i, list[i * count / size]);
 }
 
