@@ -9,13 +9,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from open3dlike import Op
 from open3dlike._bridge.binding import NUMBER_KINDS
 from open3dlike.schema import Parameter
 from open3dlike.torch._tensors import TORCH_DTYPES
 
-_UNKNOWN = object()
+
+class _Unknown:
+    """PyTorch 2.4 cannot trace `is` on a symbolic number, so this is told by its type."""
+
+
+_UNKNOWN = _Unknown()
 
 
 class CompiledArguments:
@@ -36,7 +42,7 @@ class CompiledArguments:
             default = each.default if each.has_default else _UNKNOWN
             given = args[place] if place < len(args) else kwargs.get(self._keywords[place], default)
             value = _argument(each, given)
-            if value is _UNKNOWN:
+            if isinstance(value, _Unknown):
                 return None
             values.append(value)
         return values
@@ -57,14 +63,15 @@ def _argument(parameter: Parameter, value: Any) -> Any:
         None if each is None and parameter.optional_items else _item(parameter, each)
         for each in value
     ]
-    return _UNKNOWN if any(each is _UNKNOWN for each in items) else items
+    return _UNKNOWN if any(isinstance(each, _Unknown) for each in items) else items
 
 
 def _is_array(value: Any) -> bool:
     """The compiler has made tensors of NumPy's arrays and scalars, but not of their subclasses."""
     if isinstance(value, torch.Tensor):
         return value.device.type == "cpu"
-    return type(value) is np.ndarray or isinstance(value, np.generic)
+    # For an array that it cannot convert, PyTorch 2.4 runs this function without tracing it.
+    return is_dynamo_compiling() and (type(value) is np.ndarray or isinstance(value, np.generic))
 
 
 def _item(parameter: Parameter, value: Any) -> Any:

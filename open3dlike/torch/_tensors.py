@@ -93,7 +93,9 @@ def numbers_in(tensor: torch.Tensor) -> Any:
         raise ValueError(wrong_device(tensor))
     if not tensor.dim():
         return tensor.item()
-    return tensor.tolist() if is_ordinary(tensor) else [numbers_in(each) for each in tensor]
+    if is_ordinary(tensor) and not is_transformed():
+        return tensor.tolist()
+    return [numbers_in(each) for each in tensor]
 
 
 def to_numpy(value: Any, may_leave: bool) -> object:

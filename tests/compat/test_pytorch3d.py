@@ -54,7 +54,7 @@ def test_a_zero_difference_is_negative_in_l1():
     assert (p1.grad.tolist(), p2.grad.tolist()) == ([[[-1, 1]]], [[[1, -1]]])
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script:DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_forward_mode():
     p1, p2 = tensor([[[1.0, 2]]]), torch.zeros(1, 1, 2)
     _, slope = torch.func.jvp(lambda p: ops.knn_points(p, p2).dists, (p1,), (torch.ones_like(p1),))

@@ -8,7 +8,7 @@ from support.stand_ins import stand_in
 torch = pytest.importorskip("torch")
 cluster, pyg_lib = stand_in("torch_cluster"), stand_in("pyg_lib")
 tensor = torch.tensor
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 SQUARE = tensor([[-1.0, -1], [-1, 1], [1, 1], [1, -1]])

@@ -12,7 +12,11 @@ from open3dlike import OpError, load_library, ops
 
 torch = pytest.importorskip("torch")
 ml3d = pytest.importorskip("open3dlike.torch")
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning:torch",
+    "ignore::FutureWarning",
+    "ignore:The .grad attribute",  # PyTorch's own, in opcheck and at any graph break
+)
 
 POINTS = torch.rand(30, 3, generator=torch.Generator().manual_seed(0))
 INDEX, WEIGHTS = torch.tensor([[[0, 1, 2], [2, 2, 3]]]), POINTS[None, :2]
@@ -172,7 +176,7 @@ def test_a_compiled_pipeline_with_sizes_from_data(dynamic_sizes):
         torch.testing.assert_close(*(torch.autograd.grad(each, features) for each in (got, wanted)))
 
 
-@pytest.mark.filterwarnings("ignore:The .grad attribute")  # PyTorch, at any graph break
+@pytest.mark.filterwarnings("ignore:Graph break due to unsupported builtin")  # PyTorch 2.4
 def test_a_plain_op_breaks_the_graph_and_still_works():
     def twice(features):
         return 2 * ops.three_interpolate(features + 1, INDEX, WEIGHTS)

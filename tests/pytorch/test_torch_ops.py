@@ -14,7 +14,11 @@ from open3dlike._bridge.plan import plan_of
 torch = pytest.importorskip("torch")
 ml3d = pytest.importorskip("open3dlike.torch")
 # PyTorch's compiler warns about its own use of PyTorch.
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning:torch",
+    "ignore::FutureWarning",
+    "ignore:The .grad attribute",  # PyTorch's own, in opcheck
+)
 
 # Those two have results that are floats.
 TRACEABLE = [name for name in ops.__all__ if name not in ("icp", "pose_confidence")]

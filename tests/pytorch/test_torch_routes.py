@@ -39,7 +39,9 @@ def test_a_view_of_a_tensor_of_zeros_without_memory():
 def test_a_tensor_whose_memory_was_freed_is_refused(start):
     view = torch.ones(6)[start : start + 5]
     view.untyped_storage().resize_(0)
-    with pytest.raises(OpError, match=r"values (has no data|.* without memory)"):
+    with pytest.raises(
+        OpError, match=r"values (has no data|.* without memory|.* storage of size 0)"
+    ):
         sums(view)
 
 

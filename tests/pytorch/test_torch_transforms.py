@@ -161,7 +161,7 @@ def inside_func(transform):
 def mapped(case, tensors):
     batches = [torch.stack(pair) for pair in zip(case.tensors, tensors, strict=True)]
     if [each.shape for each in case.call(*case.tensors)] != [e.shape for e in case.call(*tensors)]:
-        with pytest.raises(RuntimeError, match=r"equal shapes|Batching rule"):
+        with pytest.raises(RuntimeError, match=r"equal (shapes|size)|Batching rule"):
             func.vmap(case.call)(*batches)
         batches = [torch.stack([each, each]) for each in tensors]
     return [each[1] for each in func.vmap(case.call)(*batches)]

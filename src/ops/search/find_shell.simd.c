@@ -18,6 +18,7 @@ struct sampler {
     const struct shell_sample *sample;
     int32_t *ball_sizes; /* up to MOST_CANDIDATES + 1; NULL in a random sample */
     struct first_within shuffled;
+    o3l_array shuffled_points;
     int32_t *origins; /* the row that each shuffled point came from */
 };
 
@@ -123,18 +124,19 @@ static int sample_randomly(o3l_call *call, struct sampler *sampler)
 {
     struct first_within *shuffled = &sampler->shuffled;
     *shuffled = sampler->sample->shell;
-    o3l_array points = *shuffled->points;
-    int64_t point_count = points.shape[0], query_count = shuffled->queries->shape[0];
-    shuffled->points = &points;
+    o3l_array *points = &sampler->shuffled_points;
+    *points = *shuffled->points;
+    int64_t point_count = points->shape[0], query_count = shuffled->queries->shape[0];
+    shuffled->points = points;
     shuffled->k = smaller(shuffled->k, point_count);
-    return !(points.data = o3l_scratch(call, points.size, sizeof(real))) ||
+    return !(points->data = o3l_scratch(call, points->size, sizeof(real))) ||
            !(sampler->origins = o3l_scratch(call, point_count, sizeof(int32_t))) ||
            !(shuffled->counts = o3l_scratch(call, query_count, sizeof(int32_t))) ||
            !(shuffled->rows = o3l_scratch(call, query_count * shuffled->k, sizeof(int32_t))) ||
            o3l_parallel_for(call, shuffled->item_count,
                             ENTRIES_PER_TASK * shuffled->item_count / point_count + 1,
                             shuffle_items, sampler) ||
-           PICK_VARIANT(find_first_within, call, points.dtype)(call, shuffled) ||
+           PICK_VARIANT(find_first_within, call, points->dtype)(call, shuffled) ||
            o3l_parallel_for(call, query_count, ENTRIES_PER_TASK / shuffled->k + 1, store_shuffled,
                             sampler);
 }

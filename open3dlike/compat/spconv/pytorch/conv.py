@@ -115,7 +115,7 @@ class SparseConvolution(KernelLayer):
         self.reset_parameters()
         # A hook, since mmdetection3d replaces SparseModule._load_from_state_dict for us to inherit.
         if constants.SAVED_WEIGHT_LAYOUT:
-            self.register_load_state_dict_pre_hook(_convert_saved_weight)  # type: ignore[no-untyped-call]
+            self._register_load_state_dict_pre_hook(_convert_saved_weight, with_module=True)  # type: ignore[no-untyped-call]
 
     bias: Tensor | None
 
