@@ -19,6 +19,8 @@ struct selector {
     int64_t k, capacity;
     struct gathered gathered;
     struct list undecided, chosen;
+    /* The row of the last point that took the nearest-neighbour search, which is in `chosen`. */
+    struct capped_row last_row;
 };
 
 ALWAYS_INLINE void append(struct list *list, vec distances, vec indices, lane_set lanes)
@@ -98,7 +100,7 @@ ALWAYS_INLINE int64_t row_length(void *context, int64_t query)
 /* The row's distances are roots, and their squares must be those of the other route. */
 static void pass_on_nearest(void *context, struct row row)
 {
-    const struct selector *selector = context;
+    struct selector *selector = context;
     const real *points = selector->trees->search->layout.points.values,
                *query = points + DIMS * row.query;
     struct list list = selector->chosen;
@@ -107,9 +109,54 @@ static void pass_on_nearest(void *context, struct row row)
         real x = query[0] - point[0], y = query[1] - point[1], z = query[2] - point[2];
         list.distances[i] = x * x + y * y + z * z;
     }
-    selector->visitor->visit(
-        selector->visitor->context,
-        (struct capped_row){row.query, row.count, list.indices, list.distances});
+    selector->last_row = (struct capped_row){row.query, row.count, list.indices, list.distances};
+    selector->visitor->visit(selector->visitor->context, selector->last_row);
+}
+
+static int visit_nearest(o3l_call *call, struct selector *selector, struct run run,
+                         struct span span)
+{
+    run.begin = span.begin;
+    run.end = span.begin + span.count;
+    struct nearest_visitor visitor = {.length = row_length,
+                                      .visit = pass_on_nearest,
+                                      .context = selector,
+                                      .ignores_distances = true};
+    return VARIANT(nearest_rows)(call, selector->trees, run, visitor);
+}
+
+/* Points in one place have one row. */
+static int visit_pile(o3l_call *call, struct selector *selector, struct run run, struct span span,
+                      bool has_row)
+{
+    if (!has_row && visit_nearest(call, selector, run, (struct span){span.begin, 1}) != O3L_OK)
+        return O3L_FAILED;
+    for (int i = has_row ? 0 : 1; i < span.count; i++) {
+        selector->last_row.query = selector->trees->points.indices[span.begin + i];
+        selector->visitor->visit(selector->visitor->context, selector->last_row);
+    }
+    return O3L_OK;
+}
+
+static int visit_group(struct within *within, struct selector *selector, struct run run,
+                       struct span span)
+{
+    const struct trees *trees = selector->trees;
+    const struct capped_visitor *visitor = selector->visitor;
+    const lane_int *queries = trees->points.indices + span.begin;
+    for (int i = 0; i < GROUP_SIZE; i++)
+        within->group.limits[i / LANES][i % LANES] =
+            visitor->limits && i < span.count ? visitor->limits[queries[i] * visitor->limit_step]
+                                              : trees->limit;
+    load_group(&within->group, &trees->points, span.begin, (1U << span.count) - 1);
+    VARIANT(start_gathering)(within);
+    if (VARIANT(gather_points)(within, &selector->gathered, selector->capacity) != O3L_OK)
+        return O3L_FAILED;
+    if (!within->is_done)
+        return visit_nearest(within->call, selector, run, span);
+    for (int i = 0; i < span.count; i++)
+        visit_point(selector, &within->group, i, queries[i]);
+    return O3L_OK;
 }
 
 static int allocate(o3l_call *call, struct selector *selector)
@@ -139,28 +186,13 @@ int VARIANT(visit_capped_rows)(o3l_call *call, const struct trees *trees, struct
         return O3L_FAILED;
     struct within within;
     start_run(&within, call, trees, run);
+    const struct node *pile = NULL; /* the leaf of the last group, if that is in one place */
     for (struct span span = {0}; next_group(&within, run, &span);) {
-        const lane_int *queries = trees->points.indices + span.begin;
-        for (int i = 0; i < GROUP_SIZE; i++)
-            within.group.limits[i / LANES][i % LANES] =
-                visitor->limits && i < span.count
-                    ? visitor->limits[queries[i] * visitor->limit_step]
-                    : trees->limit;
-        load_group(&within.group, &trees->points, span.begin, (1U << span.count) - 1);
-        VARIANT(start_gathering)(&within);
-        if (VARIANT(gather_points)(&within, &selector.gathered, selector.capacity) != O3L_OK)
-            return O3L_FAILED;
-        struct run own = run;
-        own.begin = span.begin;
-        own.end = span.begin + span.count;
-        struct nearest_visitor nearest = {.length = row_length,
-                                          .visit = pass_on_nearest,
-                                          .context = &selector,
-                                          .ignores_distances = true};
-        if (within.is_done)
-            for (int i = 0; i < span.count; i++)
-                visit_point(&selector, &within.group, i, queries[i]);
-        else if (VARIANT(nearest_rows)(call, trees, own, nearest) != O3L_OK)
+        const struct node *leaf = within.shared.query_leaf;
+        bool has_row = pile && boxes_distance(LINF, pile->box, leaf->box) == 0;
+        pile = is_single_place(leaf, DIMS) ? leaf : NULL;
+        if (pile ? visit_pile(call, &selector, run, span, has_row)
+                 : visit_group(&within, &selector, run, span))
             return O3L_FAILED;
         if (o3l_poll_after(call, &work, span.count * k) != O3L_OK)
             return O3L_FAILED;
