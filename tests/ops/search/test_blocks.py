@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import FLOATS
+from support import FLOATS, assert_same
 
 from open3dlike import Index, ops
 
@@ -71,6 +71,19 @@ def test_nearest(scene):
         limit = np.sort(np.sqrt(distances[:, k // 2]))[len(queries) // 2]
         limited = index.knn(queries, k, max_distance=limit).indices
         np.testing.assert_array_equal(limited, np.where(np.sqrt(distances) <= limit, wanted, -1))
+
+
+@pytest.mark.parametrize("count", [1, 2, 4, 60])
+def test_a_few_scattered_queries(scene, count):
+    points, queries, squares = scene
+    chosen = np.linspace(3, len(queries) - 1, count).astype(int)
+    order = np.argsort(squares[chosen], axis=1, kind="stable")
+    distances = np.sqrt(np.take_along_axis(squares[chosen], order, axis=1))
+    index = Index(points)
+    for k in 1, 2, 16, 50, 300:
+        wanted = order[:, :k], distances[:, :k]
+        assert_same(index.knn(queries[chosen], k), wanted)
+        assert_same(ops.nearest_neighbors(points, queries[chosen], k), wanted)
 
 
 @pytest.mark.parametrize("rank", [12, 300])

@@ -27,6 +27,8 @@ def make_features(kind, dims, dtype):
     points, info = rng.normal(size=(800, dims)), np.finfo(dtype)
     if kind == "far":
         points += 0.1 / info.eps
+    elif kind == "groups":
+        points += rng.integers(0, 3, (800, 1)) * 0.001 / info.eps
     elif kind == "binary":
         points = points > 0
     elif kind == "pile":
@@ -47,7 +49,7 @@ def make_features(kind, dims, dtype):
 @each_float
 @pytest.mark.parametrize("dims", [12, 37])
 @pytest.mark.parametrize(
-    "kind", ["plain", "far", "binary", "pile", "twins", "sphere", "strays", "tiny"]
+    "kind", ["plain", "far", "groups", "binary", "pile", "twins", "sphere", "strays", "tiny"]
 )
 def test_agrees_with_differences(kind, dims, dtype):
     features = make_features(kind, dims, dtype)
@@ -55,6 +57,10 @@ def test_agrees_with_differences(kind, dims, dtype):
     index, (indices, distances) = Index(points), nearest_by_differences(points, queries, 120)
     for k in 1, 2, 6, 16, 21, 120:
         assert_same(index.knn(queries, k), (indices[:, :k], distances[:, :k]))
+        # So few queries, without an index, scan the rows.
+        assert_same(
+            ops.nearest_neighbors(points, queries[:7], k), (indices[:7, :k], distances[:7, :k])
+        )
     limit = distances[40, 4]
     inside = distances[:, :9] <= limit
     wanted = np.where(inside, indices[:, :9], -1), np.where(inside, distances[:, :9], dtype(np.inf))
@@ -70,6 +76,27 @@ def test_items_of_a_graph(dims):
         for a, b in pairwise(splits)
     ]
     assert_same(ops.neighbor_graph(points, 10, row_splits=splits)[0], np.concatenate(wanted))
+
+
+def test_distant_groups_with_missing_queries_in_a_batch():
+    points = make_features("groups", 20, np.float32)
+    queries, splits = points.copy(), [0, 500, 500, 800]
+    queries[3::4, 5] = np.nan
+    found = ops.nearest_neighbors(
+        points, queries, 5, row_splits=splits, queries_row_splits=splits, nan_policy="omit"
+    )
+    for a, b in (0, 500), (500, 800):
+        indices, distances = nearest_by_differences(points[a:b], queries[a:b], 5)
+        wanted = np.where(np.isnan(distances), -1, indices + a), distances
+        assert_same((found.indices[a:b], found.distances[a:b]), wanted)
+
+
+def test_distant_groups_need_no_second_pass():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(3000, 64)).astype(np.float32)
+    apart = points + rng.integers(0, 2, (3000, 1)).astype(np.float32) * 1000
+    polls = [count_polls(ops.nearest_neighbors, each, each, 8).in_loops for each in (points, apart)]
+    assert polls[1] < 1.5 * polls[0]
 
 
 def test_the_data_chooses_the_method():

@@ -39,6 +39,20 @@ def test_it_agrees_with_all_distances():
     np.testing.assert_allclose(found.distances, np.sort(distances, axis=1)[:, :9], rtol=1e-14)
 
 
+@pytest.mark.parametrize("dims", [3, 11])
+def test_a_scan_of_the_rows_leaves_out_what_is_missing(dims):
+    points = np.arange(40.0)[:, None] * np.eye(dims)[0]
+    points[[1, 9], 1], points[20, 2] = [np.inf, np.nan], 1e200
+    queries = np.zeros((3, dims))
+    queries[1, 0] = np.nan
+    splits = {"row_splits": [0, 0, 40], "queries_row_splits": [0, 1, 3]}
+    indices, distances = ops.nearest_neighbors(points, queries, 39, nan_policy="omit", **splits)
+    finite = [i for i in range(40) if i not in (1, 9, 20)]
+    assert indices.tolist() == [[-1] * 39, [-1] * 39, [*finite, 20, -1]]
+    wanted = [[np.inf] * 39, [np.nan] * 39, [*finite, np.inf, np.inf]]
+    np.testing.assert_array_equal(distances, wanted)
+
+
 def test_a_missing_point_is_an_error_by_default():
     with pytest.raises(OpError, match="points"):
         ops.nearest_neighbors([[0, np.nan]], [[0, 0]], 1)

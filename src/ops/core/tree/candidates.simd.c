@@ -8,7 +8,8 @@ int VARIANT(candidates_allocate)(o3l_call *call, struct candidates *candidates, 
     enum {
         ITEM_BYTES = sizeof(real) + sizeof(lane_int) + 2 * sizeof(struct neighbor) + sizeof(int32_t)
     };
-    int64_t capacity = k + k / 2 + SPARE_CAPACITY, room = capacity + 2 * (int64_t)LANES + 1;
+    int64_t capacity = k + k / 2 + (k > 1 ? SPARE_CAPACITY : LEAST_SLACK + 1),
+            room = capacity + 2 * (int64_t)LANES + 1;
     real *memory = o3l_scratch(call, room, ITEM_BYTES);
     if (!memory)
         return O3L_FAILED;
