@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import open3dlike
+from open3dlike import Op
 from open3dlike._runtime.modules import LIBRARY_DIR, LIBRARY_SUFFIX, OWN_LIBRARY
 
 if TYPE_CHECKING:
@@ -18,21 +19,24 @@ if TYPE_CHECKING:
 
 __all__ = ["export", "library_path", "session_options", "translation_table"]
 
-_Library = ModuleType | str | os.PathLike[str]
+_Library = ModuleType | Op | str | os.PathLike[str]
 _THREADS_KEY = "open3dlike.num_threads"
 
 
-def _modules_of(libraries: Iterable[_Library]) -> list[ModuleType]:
-    if isinstance(libraries, ModuleType | str | os.PathLike):
+def _ops_of(libraries: Iterable[_Library]) -> list[Op]:
+    if isinstance(libraries, ModuleType | Op | str | os.PathLike):
         raise TypeError(f"libraries must be a list, such as [{libraries!r}]")
-    modules = [
-        each if isinstance(each, ModuleType) else open3dlike.load_library(each)
-        for each in libraries
-    ]
-    for each in modules:
-        if not hasattr(each, "_ops"):
-            raise TypeError(f"libraries must hold op libraries or their paths, got {each!r}")
-    return modules
+    ops: list[Op] = []
+    for each in libraries:
+        if isinstance(each, str | os.PathLike):
+            ops += open3dlike.load_library(each)._ops
+        elif isinstance(each, Op):
+            ops += [each.original, *open3dlike.load_library(each._path)._ops]
+        elif hasattr(each, "_ops"):
+            ops += each._ops
+        else:
+            raise TypeError(f"libraries must hold op libraries, their paths or ops, got {each!r}")
+    return ops
 
 
 def export(
@@ -54,7 +58,7 @@ def export(
         the saved model takes clouds of any size.
     path : path, or None to save nothing
     libraries : list, optional
-        Other op libraries that the model calls: the modules of `load_library`, or their paths.
+        Other op libraries that the model calls: each as its module, its path or one of its ops.
     **options
         For `torch.onnx.export`, such as `input_names`, or `dynamic_shapes` to choose the free
         lengths yourself. Unlike there, the weights go in the same file by default.
@@ -64,18 +68,21 @@ def export(
     torch.onnx.ONNXProgram
     """
     from open3dlike.onnx._export import export_model
+    from open3dlike.onnx._translations import make_table
 
-    return export_model(model, args, path, translation_table(*_modules_of(libraries)), options)
+    table = make_table(_ops_of([open3dlike.ops]) + _ops_of(libraries))
+    return export_model(model, args, path, table, options)
 
 
 def translation_table(*libraries: _Library) -> dict[Any, Callable[..., Any]]:
     """The `custom_translation_table` with which `torch.onnx.export` knows our ops.
 
-    It also holds the ops of the given libraries, and mends PyTorch's indexing by int32 tensors.
+    It also holds the ops of the given libraries. And it mends two faults of the exporter: with
+    indexing by int32 tensors, and with adding a number as small as 1e-8.
     """
     from open3dlike.onnx._translations import make_table
 
-    return make_table([open3dlike.ops, *_modules_of(libraries)])
+    return make_table(_ops_of([open3dlike.ops, *libraries]))
 
 
 def library_path() -> str:
@@ -106,12 +113,12 @@ def session_options(
     options : onnxruntime.SessionOptions, optional
         Options to add to, which are returned. The default is new ones.
     libraries : list, optional
-        Other op libraries that the model calls: the modules of `load_library`, or their paths. A
-        model never names a library itself, so opening one runs no code of its maker's.
+        Other op libraries that the model calls: each as its module, its path or one of its ops.
+        A model never names a library itself, so opening one runs no code of its maker's.
     """
     import onnxruntime
 
-    paths = dict.fromkeys(str(each.__file__) for each in _modules_of(libraries))
+    paths = dict.fromkeys(op._path for op in _ops_of(libraries))
     paths.pop(OWN_LIBRARY, None)
     options = onnxruntime.SessionOptions() if options is None else options
     if _entry(options, _THREADS_KEY) is not None:

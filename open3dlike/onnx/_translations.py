@@ -1,7 +1,6 @@
 """What PyTorch's exporter makes of our operators, and of three of its own that it gets wrong."""
 
 from collections.abc import Callable, Iterable, Sequence
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -74,14 +73,13 @@ def _add(tensor: Any, other: Any, alpha: float = 1.0) -> Any:
     return aten_add(tensor, other, alpha)
 
 
-def make_table(modules: Iterable[ModuleType]) -> dict[Any, Callable[..., Any]]:
+def make_table(ops: Iterable[Op]) -> dict[Any, Callable[..., Any]]:
     table: dict[Any, Callable[..., Any]] = {
         torch.ops.aten.add.Tensor: _add,
         torch.ops.aten.index.Tensor: _index,
         torch.ops.aten.index_put.default: _index_put,
     }
-    for module in modules:
-        for op in module._ops:
-            if (operator := vars(wrap(op))["operator"]) is not None:
-                table[operator] = _translation(op)
+    for op in ops:
+        if (operator := vars(wrap(op))["operator"]) is not None:
+            table[operator] = _translation(op)
     return table

@@ -125,7 +125,7 @@ def test_another_library_under_an_overlay_and_one_built_against_0_2(tmp_path, re
     overlaid = open3dlike.load_library(path, overlay={"ops": {"scale": changes}})
     model = Function(lambda x: released_library.keep(overlaid.times(x), 3, "minus"))
     x = torch.tensor([1.0, -2, -3], dtype=torch.float64)
-    exported = as_onnx(model, (x,), [overlaid, released_library])
+    exported = as_onnx(model, (x,), [overlaid.times, released_library])
     torch.testing.assert_close(exported(x.repeat(2)), model(x.repeat(2)), rtol=0, atol=0)
     with pytest.raises(Exception, match="pass it in `libraries`"):
         export(model, (x,), None)

@@ -44,7 +44,14 @@ def test_the_sweep(tmp_path, monkeypatch):
     assert "scatter3d" in Path("sweep.html").read_text("utf-8")
 
 
-@needs("IPython", "hypothesis", "jinja2", "setuptools", "torch", "jax")
+@needs("torch", "onnxscript", "onnxruntime")
+def test_the_page_on_onnx(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = read("../onnx.md")
+    assert run_python("\n".join(blocks(page, "python"))).stdout == "".join(blocks(page, "text"))
+
+
+@needs("IPython", "hypothesis", "jinja2", "setuptools", "torch", "jax", "onnxscript", "onnxruntime")
 # Looking for the module pip would break a later import of setuptools in this process.
 @pytest.mark.skipif(not list(distributions(name="pip")), reason="needs pip")
 @pytest.mark.skipif(os.name != "posix", reason="its commands are for a POSIX shell")
