@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from job import DATA, MILLIONS, Job, Peer, scan
 from report import judged
-from scan_tools import legacy_cloud, lidar, of
+from scan_tools import legacy_cloud, lidar, of, tensor_cloud
 
 from open3dlike import ops
 
@@ -17,6 +17,11 @@ from open3dlike import ops
 def plane_on_open3d(points):
     import_module("open3d").utility.random.seed(0)
     return partial(legacy_cloud(points).segment_plane, 0.2, 3, 1000)
+
+
+def plane_on_open3d_tensors(points):
+    import_module("open3d").utility.random.seed(0)
+    return partial(tensor_cloud(points).segment_plane, 0.2, 3, 1000)
 
 
 def check_plane(_, ours, theirs):
@@ -79,7 +84,10 @@ JOBS = [
         lidar,
         of(ops.fit_plane, 0.2),
         40,
-        [Peer("Open3D", plane_on_open3d, check_plane)],
+        [
+            Peer("Open3D", plane_on_open3d, check_plane),
+            Peer("Open3D on tensors", plane_on_open3d_tensors, check_plane),
+        ],
         stress=True,
         large=MILLIONS,
     ),

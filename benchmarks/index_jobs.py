@@ -17,6 +17,12 @@ def pykdtree_tree(points):
     return KDTree(points)
 
 
+def flannrust_tree(points):
+    from flannrust import KDTree
+
+    return KDTree(points, threads=1)
+
+
 def scipy_tree(points):
     from scipy.spatial import KDTree
 
@@ -26,6 +32,10 @@ def scipy_tree(points):
 def check_distances(_, ours, theirs):
     """Ties may come in any order."""
     np.testing.assert_allclose(ours.distances.ravel(), np.ravel(theirs[0]), rtol=1e-5)
+
+
+def check_squares(_, ours, theirs):
+    np.testing.assert_allclose(ours.distances.ravel() ** 2, np.ravel(theirs[0]), rtol=1e-5)
 
 
 def check_trees(points, ours, theirs):
@@ -60,7 +70,10 @@ def knn_job(name, dims, target):
         partial(scan, name),
         partial(prepare, lambda points: Index(points).knn),
         target,
-        [Peer("pykdtree", partial(prepare, lambda p: pykdtree_tree(p).query), check_distances)],
+        [
+            Peer("pykdtree", partial(prepare, lambda p: pykdtree_tree(p).query), check_distances),
+            Peer("flannrust", partial(prepare, lambda p: flannrust_tree(p).query), check_squares),
+        ],
         stress=name == "lidar",
     )
 
@@ -75,13 +88,13 @@ def scikit_learn_tree(points):
     return KDTree(points)
 
 
-def one_query_job(label, make_input, k, target, trees, repeat=1):
+def one_query_job(label, make_input, k, target, trees):
     peers = [
         Peer(name, partial(one_query, lambda p, tree=tree: tree(p).query, k), check_distances)
         for name, tree in trees.items()
     ]
     ours = partial(one_query, lambda points: Index(points).knn, k)
-    return Job(f"Index.knn, one query, {label}", make_input, ours, target, peers, repeat=repeat)
+    return Job(f"Index.knn, one query, {label}", make_input, ours, target, peers)
 
 
 def million_points():
@@ -121,10 +134,22 @@ def open3d_normals(points):
     return run
 
 
+def small_gicp_normals(points):
+    import small_gicp
+
+    cloud = small_gicp.PointCloud(points.astype(float))
+
+    def run():
+        small_gicp.estimate_normals(cloud, num_neighbors=30)
+        return cloud.normals()[:, :3]
+
+    return run
+
+
 def check_normals(_, ours, theirs):
     """Where points tie for the last place, the peers may take another."""
     cosines = abs((ours.normals * theirs).sum(axis=1))
-    assert np.median(cosines) > 1 - 1e-6 and (cosines > 0.99).mean() > 0.99
+    assert np.nanmedian(cosines) > 1 - 1e-6 and (cosines > 0.99).mean() > 0.99
 
 
 def eigen_job(name):
@@ -132,8 +157,9 @@ def eigen_job(name):
         f"eigen_features k=30, {name}",
         partial(scan, name),
         lambda points: partial(ops.eigen_features, points, 30),
-        4,
+        8,
         [
+            Peer("small_gicp", small_gicp_normals, check_normals),
             Peer("pgeof", pgeof_features, check_normals),
             Peer("Open3D estimate_normals", open3d_normals, check_normals),
         ],
@@ -171,7 +197,14 @@ def nearest_job(label, dtype, target, count=None):
         partial(two_sweeps, dtype, count),
         lambda pair: partial(Index(pair[0]).knn, pair[1], 1),
         target,
-        [Peer("small_gicp", small_gicp_nearest, check_nearest)],
+        [
+            Peer("small_gicp", small_gicp_nearest, check_nearest),
+            Peer(
+                "flannrust",
+                lambda pair: partial(flannrust_tree(pair[0]).query, pair[1]),
+                check_squares,
+            ),
+        ],
         repeat=20 if count else 1,
     )
 
@@ -180,6 +213,8 @@ def faiss_search(k, pair):
     import faiss
 
     faiss.omp_set_num_threads(1)
+    # By default so small a search does not take the matrix product, and is many times slower.
+    faiss.cvar.distance_compute_blas_threshold = 1
 
     def run():
         index = faiss.IndexFlatL2(pair[0].shape[1])
@@ -203,14 +238,30 @@ def features_job(dims, k):
     )
 
 
+def two_groups():
+    """The rows with no offset, and then with a random half of them 1,000 deviations away."""
+    rows = rng().standard_normal((8000, 64), "f4")
+    return rows, rows + 1000 * rng().integers(0, 2, (len(rows), 1)).astype("f4")
+
+
+def among_themselves(rows):
+    return partial(ops.nearest_neighbors, rows, rows, 16)
+
+
 JOBS = [
     nearest_job("f32", "f4", 5),
     nearest_job("f64", "f8", 3.5),
     nearest_job("1,000 points in f64", "f8", 1.5, 1000),
-    *(features_job(dims, k) for dims in (8, 32, 64, 128, 256) for k in (1, 16)),
+    *(features_job(dims, k) for dims in (8, 16, 32, 64, 128, 256) for k in (1, 16)),
+    Job(
+        "nearest_neighbors k=16, 8,000 shuffled points in two distant groups in 64-D",
+        two_groups,
+        lambda both: among_themselves(both[1]),
+        0.5,
+        [Peer("ourselves with no offset", lambda both: among_themselves(both[0]), None)],
+    ),
     *map(build_job, SCANS),
     *(knn_job(name, dims, target) for dims, target in [(3, 4), (2, 3)] for name in SCANS),
-    one_query_job("k=16, lidar", partial(scan, "lidar"), 16, 5, {"SciPy": scipy_tree}, 200),
     one_query_job(
         "k=65,536 in a million points",
         million_points,

@@ -28,6 +28,8 @@ PEERS = [
     "scipy",
     "scikit-learn",
     "pykdtree",
+    "flannrust",
+    "napf",
     "faiss-cpu",
     "small_gicp",
     "fpsample",

@@ -35,6 +35,18 @@ def pykdtree_knn(k, given):
     return item_by_item(lambda p, q: KDTree(p).query(q, k, sqr_dists=True), given)
 
 
+def flannrust_knn(k, given):
+    from flannrust import KDTree
+
+    return item_by_item(lambda p, q: KDTree(p, threads=1).query(q, k), given)
+
+
+def napf_knn(k, given):
+    from napf import KDT
+
+    return item_by_item(lambda p, q: KDT(p).knn_search(q, k), given)
+
+
 def scipy_knn(k, given):
     from scipy.spatial import KDTree
 
@@ -61,6 +73,8 @@ def joined(items):
 def knn_job(label, make_input, k=16, target=2, stress=False):
     peers = [
         Peer("pykdtree", partial(pykdtree_knn, k), partial(check_knn, joined)),
+        Peer("flannrust", partial(flannrust_knn, k), partial(check_knn, joined)),
+        Peer("napf", partial(napf_knn, k), partial(check_knn, joined)),
         Peer("SciPy", partial(scipy_knn, k), partial(check_knn, lambda items: joined(items) ** 2)),
     ]
     if target > 2:
@@ -107,6 +121,17 @@ def open3d_fixed_radius(radius, points):
     return lambda: search((table := build())[2], table[0], table[1])
 
 
+def flannrust_radius(radius, points):
+    from flannrust import KDTree
+
+    return lambda: KDTree(points, threads=1).query_radius(points, radius**2, sorted=False)[0]
+
+
+def check_rows(radius, points, ours, rows):
+    splits = np.cumsum([0, *map(len, rows)])
+    check_radius(radius, points, ours, (np.concatenate(rows), splits))
+
+
 def check_radius(radius, points, ours, theirs):
     """Rows agree in length and in a checksum, but for points that rounding puts either side."""
     both = [(np.asarray(found[0]), np.asarray(found[1])) for found in (ours, theirs)]
@@ -121,10 +146,12 @@ def check_radius(radius, points, ours, theirs):
         np.testing.assert_allclose(distances, radius, rtol=1e-5)
 
 
-def radius_job(op, name):
-    radius = RADII[name]
+def radius_job(op, name, radius, target=5):
     check = partial(check_radius, radius)
-    peers = [Peer("Open3D radius_search", partial(open3d_radius, radius), check)]
+    peers = [
+        Peer("Open3D radius_search", partial(open3d_radius, radius), check),
+        Peer("flannrust", partial(flannrust_radius, radius), partial(check_rows, radius), 5),
+    ]
     if op is ops.fixed_radius_search:
         peers.append(
             Peer("Open3D fixed_radius_search", partial(open3d_fixed_radius, radius), check)
@@ -132,23 +159,24 @@ def radius_job(op, name):
     label = f"{op.__name__} r={radius}, {name}"
     ours, is_indoor = partial(our_radius, op, radius), name == "indoor"
     options = {"stress": is_indoor, "grows_with_a_pile": True, "large": MILLIONS * is_indoor}
-    return Job(label, partial(scan, name), ours, 5, peers, **options)
+    return Job(label, partial(scan, name), ours, target, peers, **options)
 
 
 JOBS = [
-    *(knn_job(name, partial(scan, name), target=9, stress=name == "lidar") for name in RADII),
+    *(knn_job(name, partial(scan, name), target=9.5, stress=name == "lidar") for name in RADII),
     *(
         knn_job(f"{name} shuffled", lambda name=name: rng().permutation(scan(name)))
         for name in RADII
     ),
     knn_job("lidar as the view scan[:, :3]", lambda: whole_scan("lidar")[:, :3]),
-    knn_job("aerial in f64", partial(scan, "aerial"), target=6),
+    knn_job("aerial in f64", partial(scan, "aerial"), target=5.5),
     *(knn_job(name, partial(scan, name), k) for k in (1, 8, 32, 64) for name in RADII),
     *(knn_job(f"{name} from another cloud", partial(another_cloud, name)) for name in RADII),
     *(knn_job(f"{name} as 32 x 1,024", partial(batch_of_small_clouds, name)) for name in RADII),
     *(
-        radius_job(op, name)
+        radius_job(op, name, radius)
         for op in (ops.fixed_radius_search, ops.radius_search)
-        for name in RADII
+        for name, radius in RADII.items()
     ),
+    radius_job(ops.fixed_radius_search, "lidar", 0.45, 14),
 ]

@@ -72,13 +72,27 @@ def open3d_subsample(points):
     return partial(importlib.import_module("open3d.ml.contrib").subsample, points, sampleDl=0.06)
 
 
+def small_gicp_means(points):
+    gicp = importlib.import_module("small_gicp")
+    return partial(gicp.voxelgrid_sampling, gicp.PointCloud(points.astype(float)), 0.06)
+
+
+def check_means(_, ours, theirs):
+    """Rounding puts a few points in another cell, and on a lattice many."""
+    gaps = ops.nearest_neighbors(theirs.points()[:, :3], ours, 1).distances
+    assert abs(len(ours) / theirs.size() - 1) < 0.01 and np.median(gaps) < 1e-3
+
+
 def subsample_job(name, target):
     return Job(
         f"subsample 0.06, {name}",
         partial(scan, name),
         lambda points: partial(contrib.subsample, points, sampleDl=0.06),
         target,
-        [Peer("Open3D", open3d_subsample, lambda _, ours, theirs: check_rows([ours], [theirs]))],
+        [
+            Peer("Open3D", open3d_subsample, lambda _, ours, theirs: check_rows([ours], [theirs])),
+            Peer("small_gicp", small_gicp_means, check_means, 2.5),
+        ],
         stress=name == "lidar",
         large=MILLIONS * (name == "lidar"),
     )
