@@ -17,6 +17,9 @@ from open3dlike._scans.targets import accept_as_target
 _ops: Any = vars(open3dlike.ops)["_internal"]
 
 
+Metric = Literal["euclidean", "L1", "Linf"]
+
+
 class Nearest(NamedTuple):
     """What `Index.knn` finds."""
 
@@ -36,6 +39,7 @@ _build = _ops.index_build.named("Index")
 _knn = _ops.index_knn.named("Index.knn", Nearest)
 _radius = _ops.index_radius.named("Index.radius", Within)
 _count = _ops.index_count.named("Index.count")
+_pairs = _ops.index_pairs.named("Index.pairs")
 
 
 @functools.cache
@@ -64,10 +68,10 @@ class Index:
     """Exact neighbour search in any number of dimensions.
 
     The index holds its own copy of the points. Several threads may query it at once, and it
-    survives a fork and can be pickled. Distances are Euclidean, not squared, and limits include
-    their boundary. A float32 index answers float64 queries as a float64 index of the same points
-    would, with distances rounded to float32. On PyTorch's tensors, distances have gradients for the
-    queries and for the points, as they were when the index was built.
+    survives a fork and can be pickled. Each search chooses its metric. Distances are never squared,
+    and limits include their boundary. A float32 index answers float64 queries as a float64 index of
+    the same points would, with distances rounded to float32. On PyTorch's tensors, distances have
+    gradients for the queries and for the points, as they were when the index was built.
 
     Parameters
     ----------
@@ -119,6 +123,7 @@ class Index:
         *,
         max_distance: SupportsFloat = math.inf,
         row_splits: ArrayLike | None = None,
+        metric: Metric = "euclidean",
     ) -> Nearest:
         """Find the k nearest points of each query.
 
@@ -131,6 +136,8 @@ class Index:
             Leave out points that are further away.
         row_splits : array of shape (B + 1,), optional
             Divides the queries into the index's batch items.
+        metric : {"euclidean", "L1", "Linf"}
+            "L1" sums the differences along the axes, and "Linf" takes the greatest.
 
         Returns
         -------
@@ -142,7 +149,7 @@ class Index:
         if type(queries) is not np.ndarray or self._handle.sources:
             search = with_gradients(_knn, self._handle, self._get_points, queries)
         found: Nearest = search(
-            self._handle, queries, k, max_distance, row_splits, self._nan_policy
+            self._handle, queries, k, max_distance, row_splits, self._nan_policy, metric
         )
         return found
 
@@ -155,6 +162,7 @@ class Index:
         sort: bool = False,
         return_distances: bool = False,
         row_splits: ArrayLike | None = None,
+        metric: Metric = "euclidean",
     ) -> Within:
         """Find the points within a radius of each query.
 
@@ -170,6 +178,8 @@ class Index:
             Whether to fill `distances`, which is otherwise empty.
         row_splits : array of shape (B + 1,), optional
             Divides the queries into the index's batch items.
+        metric : {"euclidean", "L1", "Linf"}
+            "L1" sums the differences along the axes, and "Linf" takes the greatest.
 
         Returns
         -------
@@ -188,17 +198,39 @@ class Index:
             return_distances,
             row_splits,
             self._nan_policy,
+            metric,
         )
         return found
 
     def count(
-        self, queries: ArrayLike, radius: ArrayLike, *, row_splits: ArrayLike | None = None
+        self,
+        queries: ArrayLike,
+        radius: ArrayLike,
+        *,
+        row_splits: ArrayLike | None = None,
+        metric: Metric = "euclidean",
     ) -> NDArray[np.int64]:
         """Count, for each query, the points that `Index.radius` would find."""
         counts: NDArray[np.int64] = _count(
-            self._handle, queries, radius, row_splits, self._nan_policy
+            self._handle, queries, radius, row_splits, self._nan_policy, metric
         )
         return counts
+
+    def pairs(self, radius: SupportsFloat, *, metric: Metric = "euclidean") -> NDArray[np.int64]:
+        """Find each pair of the index's own points that lie within a radius of each other.
+
+        Parameters
+        ----------
+        radius : float
+        metric : {"euclidean", "L1", "Linf"}
+
+        Returns
+        -------
+        array of shape (E, 2)
+            Rows (i, j) with i < j, in ascending order of j. Batch items are kept apart.
+        """
+        indices: NDArray[np.int64] = _pairs(self._handle, radius, metric)
+        return indices.reshape(-1, 2)
 
     def _get_points(self) -> Any:
         """Out of the tree again, and kept, for the gradients of queries."""

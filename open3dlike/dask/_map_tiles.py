@@ -96,7 +96,7 @@ def map_tiles(
 
 def _as_arrays(result: Any) -> list[NDArray[Any]]:
     """What `func` has returned."""
-    if isinstance(result, return_types.dbscan):
+    if isinstance(result, return_types.dbscan | return_types.dbscan_with_cores):
         raise OpError(
             "map_tiles: ops.dbscan would cut clusters at the tiles' borders, and count them anew "
             "in each tile; use open3dlike.dask.dbscan"

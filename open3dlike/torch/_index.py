@@ -34,11 +34,13 @@ def search_with_gradients(
     points = handle.sources["points"] if handle.sources else torch.from_numpy(get_points())
     if not isinstance(queries, Tensor):
         queries = np.array(op.convert_argument(op.keywords.index("queries"), queries))
+    named = dict(zip(op.keywords, given, strict=False))
     again = _neighbor_distances(
         points,
         queries.reshape(-1, points.shape[1]),
         found.indices,
         getattr(found, "row_splits", None),
+        named.get("metric", "euclidean"),
     )
     # The search's own bits, with the derivatives of the second measurement.
     zeros = (again - again.detach()).to(found.distances.dtype)

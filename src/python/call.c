@@ -144,8 +144,12 @@ static bool is_tiny(const struct frame *frame)
 }
 
 /* Asking where we are costs a little, so only calls that could be worth a second thread ask. */
-static int update_worker_count(struct frame *frame)
+static int update_worker_count(struct frame *frame, const struct op_object *op)
 {
+    if (op->thread_count) {
+        frame->caller.call.worker_count = op->thread_count;
+        return 0;
+    }
     int64_t elements = 0;
     for (int i = 0; i < frame->schema->argument_count; i++) {
         const o3l_value *value = &frame->args[i];
@@ -180,7 +184,7 @@ static inline PyObject *convert_and_run(struct python_call *call, PyObject *cons
     if (call->route != ROUTE_NUMPY)
         call->frame.embedder = &for_tensors;
     if (!is_tiny(&call->frame)) {
-        if (find_listener(call) < 0 || update_worker_count(&call->frame) < 0)
+        if (find_listener(call) < 0 || update_worker_count(&call->frame, call->op) < 0)
             return NULL;
         call->thread = PyEval_SaveThread();
     }

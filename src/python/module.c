@@ -6,6 +6,7 @@
 #include "dispatch/dispatch.h"
 #include "dispatch/overridable.h"
 #include "hooks.h"
+#include "lists.h"
 
 static void close_library(PyObject *capsule)
 {
@@ -133,6 +134,7 @@ static PyMethodDef functions[] = {
     {"register_hooks", (PyCFunction)(void (*)(void))register_hooks, METH_VARARGS | METH_KEYWORDS,
      NULL},
     {"advance_epoch", advance_epoch, METH_O, NULL},
+    {"rows_as_lists", rows_as_lists, METH_VARARGS, NULL},
     {"set_num_threads", (PyCFunction)(void (*)(void))set_num_threads, METH_VARARGS | METH_KEYWORDS,
      "set_num_threads($module, n)\n--\n\n"
      "Let each later call of an op use up to n threads, from 1 to 1024.\n\n"

@@ -24,7 +24,7 @@ static inline const struct hooks *hooks_of(const void *dispatcher)
 
 struct op_object {
     struct dispatcher base;
-    PyObject *original; /* NULL unless `named` made this op */
+    PyObject *original; /* NULL unless `named` or `with_threads` made this op */
     PyObject *caller;   /* a str that begins each message */
     const char *caller_text;
     PyObject *library;               /* a capsule that keeps the schema alive */
@@ -32,6 +32,7 @@ struct op_object {
     _Atomic(PyObject *) result_type; /* made on first use */
     const o3l_schema *schema;
     int positional_count;
+    int thread_count;         /* 0 unless `with_threads` made this op */
     bool may_carry_gradients; /* a result may be an array of floats, or a handle */
 };
 

@@ -91,23 +91,40 @@ static int set_caller(struct op_object *op, PyObject *caller)
     return op->caller_text ? 0 : -1;
 }
 
-static PyObject *op_named(PyObject *self, PyObject *args)
+static PyObject *copy_op(PyObject *self, PyObject *caller, PyObject *result_type, int thread_count)
 {
     const struct op_object *op = (struct op_object *)self;
+    struct op_object *copy =
+        (struct op_object *)op_new(op->base.state, op->library, op->schema, op->keywords);
+    if (!copy)
+        return NULL;
+    copy->original = get_original(self, NULL);
+    copy->result_type = Py_XNewRef(result_type);
+    copy->thread_count = thread_count;
+    Py_SETREF(copy->base.dict, Py_NewRef(op->base.dict));
+    if (set_caller(copy, Py_NewRef(caller)) < 0)
+        Py_CLEAR(copy);
+    return (PyObject *)copy;
+}
+
+static PyObject *op_named(PyObject *self, PyObject *args)
+{
     PyObject *caller, *result_type = NULL;
     if (!PyArg_ParseTuple(args, "U|O:named", &caller, &result_type) ||
         (result_type && check_result_type(result_type) < 0))
         return NULL;
-    struct op_object *named =
-        (struct op_object *)op_new(op->base.state, op->library, op->schema, op->keywords);
-    if (!named)
+    return copy_op(self, caller, result_type, ((struct op_object *)self)->thread_count);
+}
+
+static PyObject *op_with_threads(PyObject *self, PyObject *args)
+{
+    const struct op_object *op = (struct op_object *)self;
+    int count;
+    if (!PyArg_ParseTuple(args, "i:with_threads", &count))
         return NULL;
-    named->original = get_original(self, NULL);
-    named->result_type = Py_XNewRef(result_type);
-    Py_SETREF(named->base.dict, Py_NewRef(op->base.dict));
-    if (set_caller(named, Py_NewRef(caller)) < 0)
-        Py_CLEAR(named);
-    return (PyObject *)named;
+    if (count < 1)
+        return PyErr_Format(PyExc_ValueError, "with_threads needs at least 1, got %d", count);
+    return copy_op(self, op->caller, op->result_type, count < O3L_MAX_THREADS ? count : O3L_MAX_THREADS);
 }
 
 static int op_traverse(PyObject *self, visitproc visit, void *arg)
@@ -152,6 +169,7 @@ static PyMethodDef op_methods[] = {
     DISPATCHER_METHODS(op_call_native),
     {"__reduce__", op_reduce, METH_NOARGS, NULL},
     {"named", op_named, METH_VARARGS, NULL},
+    {"with_threads", op_with_threads, METH_VARARGS, NULL},
     {"bind", (PyCFunction)(void (*)(void))op_bind, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"bind_types", (PyCFunction)(void (*)(void))op_bind_types, METH_FASTCALL, NULL},
     {"convert_argument", op_convert_argument, METH_VARARGS, NULL},

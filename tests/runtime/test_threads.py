@@ -44,6 +44,14 @@ def test_workers_have_numbers_and_nested_loops_stay_on_them(probes, threads):
     assert (workers == workers[:, :1]).all()
 
 
+def test_an_op_can_have_its_own_number_of_threads(probes, threads):
+    threads(1)
+    assert sorted(probes.meet.with_threads(3).named("meeting")(3)[:, 0]) == [0, 1, 2]
+    assert open3dlike.get_num_threads() == 1
+    with pytest.raises(ValueError, match="at least 1"):
+        probes.meet.with_threads(0)
+
+
 def test_several_python_threads_call_at_once(threads):
     threads(3)
     with ThreadPoolExecutor(4) as pool:

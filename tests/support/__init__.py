@@ -37,6 +37,18 @@ ALL_OPS = [
 ]
 
 
+def distance_table(queries, points, metric):
+    """By "euclidean", "L1" or "Linf", summed axis by axis in the points' dtype, as kernels do."""
+    table = np.zeros((len(queries), len(points)), points.dtype)
+    for axis in range(points.shape[1]):
+        step = abs(queries[:, None, axis] - points[:, axis])
+        if metric == "Linf":
+            table = np.maximum(table, step)
+        else:
+            table += step if metric == "L1" else step * step
+    return np.sqrt(table) if metric == "euclidean" else table
+
+
 def compile_c(output, *arguments, include=None):
     compiler = compiler_command()
     flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{include or open3dlike.get_include()}"]

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from support import distance_table
+
 MAP = np.array([1.6e7, -4.5e6, 0])
 
 
@@ -17,8 +19,8 @@ def within(points, radius):
     return np.sqrt(squared_distances(points, points)) <= np.asarray(radius, points.dtype)[..., None]
 
 
-def dbscan(points, radius, min_points):
-    near = within(points, radius)
+def dbscan(points, radius, min_points, metric="euclidean"):
+    near = distance_table(points, points, metric) <= points.dtype.type(radius)
     is_core, labels = near.sum(axis=1) >= min_points, np.full(len(points), -1)
     for start in np.flatnonzero(is_core):
         if labels[start] < 0:

@@ -6,6 +6,7 @@
 struct clustering {
     struct search search;
     int64_t min_points, *labels;
+    bool *is_core; /* for each row, or NULL */
     int sizes_result;
 };
 

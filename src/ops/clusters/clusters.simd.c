@@ -47,7 +47,7 @@ static int name_cores(o3l_call *call, void *context, struct run run)
 /* Lowers the cluster of each of the `border` points of `leaf` to that of any core point near it. */
 ALWAYS_INLINE int attach_leaf(o3l_call *call, const struct clusters *clusters,
                               const struct node *root, const struct node *leaf, leaf_set border,
-                              int64_t *work, int64_t dims)
+                              int64_t *work, int64_t dims, enum metric metric)
 {
     const struct components *components = &clusters->components;
     int32_t *rows = clusters->first_rows, *own = rows + leaf->begin;
@@ -58,7 +58,7 @@ ALWAYS_INLINE int attach_leaf(o3l_call *call, const struct clusters *clusters,
         int32_t summary = summary_of(components, node, dims);
         if (summary == NO_CORES)
             continue;
-        leaf_set near = border & near_node(components, leaf, node, dims);
+        leaf_set near = border & near_node(components, leaf, node, dims, metric);
         for (leaf_set rest = summary >= 0 ? near : 0; rest; rest &= rest - 1)
             near &= ~((leaf_set)(own[__builtin_ctz(rest)] <= rows[summary]) << __builtin_ctz(rest));
         if (o3l_poll_after(call, work, LEAF_SIZE * (dims / DIMS)) != O3L_OK)
@@ -66,14 +66,14 @@ ALWAYS_INLINE int attach_leaf(o3l_call *call, const struct clusters *clusters,
         if (node->children) {
             for (int side = 0; near && side < 2; side++) {
                 stack[height] = side ? node->children : second_child(node, dims);
-                height += nodes_are_near(components, leaf, stack[height], dims);
+                height += nodes_are_near(components, leaf, stack[height], dims, metric);
             }
             continue;
         }
         for (; near; near &= near - 1) {
             int point = __builtin_ctz(near);
             leaf_set cores = components->leaf_cores[node->begin] &
-                             near_point(components, node, leaf->begin + point, dims);
+                             near_point(components, node, leaf->begin + point, dims, metric);
             while (cores) {
                 int32_t core = node->begin + __builtin_ctz(cores);
                 own[point] = rows[core] < own[point] ? rows[core] : own[point];
@@ -92,7 +92,8 @@ static int attach_borders(o3l_call *call, void *context, struct run run)
     int64_t work = 0;
     for (const struct node *leaf; (leaf = next_leaf(&path, run, forest->dims));) {
         leaf_set border = whole_leaf(leaf) & ~clusters->components.leaf_cores[leaf->begin];
-        if (border && WITH_DIMS(forest, attach_leaf, call, clusters, run.root, leaf, border, &work))
+        if (border && WITH_SPACE(forest, clusters->components.metric, attach_leaf, call, clusters,
+                                 run.root, leaf, border, &work))
             return O3L_FAILED;
     }
     return O3L_OK;
@@ -130,12 +131,18 @@ static int write_labels(o3l_call *call, void *context, struct run run)
         if (label >= 0)
             atomic_fetch_add_explicit(&clusters->sizes[label], i - start, memory_order_relaxed);
     }
+    bool *is_core = clusters->clustering->is_core;
+    for (int64_t i = run.begin; is_core && i < run.end; i++)
+        is_core[rows[i]] = clusters->components.is_core[i];
     return O3L_OK;
 }
 
 static void label_as_noise(void *context, int64_t row)
 {
-    ((struct clusters *)context)->clustering->labels[row] = -1;
+    const struct clustering *clustering = ((struct clusters *)context)->clustering;
+    clustering->labels[row] = -1;
+    if (clustering->is_core)
+        clustering->is_core[row] = false;
 }
 
 static int number_clusters(o3l_call *call, struct clusters *clusters, int64_t count)
@@ -167,10 +174,10 @@ int VARIANT(find_clusters)(o3l_call *call, const struct clustering *clustering)
     bool *is_core = o3l_scratch(call, count, sizeof *is_core);
     clusters.first_rows = o3l_scratch(call, count, sizeof(int32_t));
     clusters.numbers = o3l_scratch_zeroed(call, count, sizeof(int32_t));
-    clusters.components =
-        (struct components){.forest = &trees->points,
-                            .limit = squared_limits(splat((real)search->request.radius))[0],
-                            .is_core = is_core};
+    clusters.components = (struct components){.forest = &trees->points,
+                                              .metric = search->request.metric,
+                                              .limit = trees->limit,
+                                              .is_core = is_core};
     /* With two, a point that is not core has no neighbour. */
     bool has_borders = clustering->min_points > 2;
     return !is_core || !clusters.first_rows || !clusters.numbers ||

@@ -9,7 +9,8 @@ enum { NO_CORES = -1, SEVERAL_COMPONENTS = -2 };
 
 struct components {
     const struct forest *forest;
-    real limit; /* the squared radius */
+    enum metric metric;
+    real limit; /* the radius, which for L2 is squared */
     const bool *is_core;
 
     /* Set by link_cores: */
@@ -36,41 +37,42 @@ ALWAYS_INLINE int32_t summary_of(const struct components *components, const stru
 /* The points of a leaf that are within the radius of the point at `position`. May set more bits
  * than the leaf has points. */
 ALWAYS_INLINE leaf_set near_point(const struct components *components, const struct node *leaf,
-                                  int64_t position, int64_t dims)
+                                  int64_t position, int64_t dims, enum metric metric)
 {
     leaf_set near = 0;
     for (int64_t i = 0; i < leaf->count; i += LANES)
-        near |=
-            lanes_at_most(wide_point_distance(lanes_from(components->forest, leaf->begin + i, dims),
-                                              components->forest, position),
-                          splat(components->limit))
-            << i;
-    return near;
-}
-
-/* The same for the nearest place in a node's box. */
-ALWAYS_INLINE leaf_set near_node(const struct components *components, const struct node *leaf,
-                                 const struct node *node, int64_t dims)
-{
-    leaf_set near = 0;
-    for (int64_t i = 0; i < leaf->count; i += LANES)
-        near |= lanes_at_most(wide_box_distance(
-                                  lanes_from(components->forest, leaf->begin + i, dims), node->box),
+        near |= lanes_at_most(wide_point_distance(
+                                  lanes_from(components->forest, leaf->begin + i, dims, metric),
+                                  components->forest, position),
                               splat(components->limit))
                 << i;
     return near;
 }
 
+/* The same for the nearest place in a node's box. */
+ALWAYS_INLINE leaf_set near_node(const struct components *components, const struct node *leaf,
+                                 const struct node *node, int64_t dims, enum metric metric)
+{
+    leaf_set near = 0;
+    for (int64_t i = 0; i < leaf->count; i += LANES)
+        near |= lanes_at_most(
+                    wide_box_distance(lanes_from(components->forest, leaf->begin + i, dims, metric),
+                                      node->box),
+                    splat(components->limit))
+                << i;
+    return near;
+}
+
 ALWAYS_INLINE bool nodes_are_near(const struct components *components, const struct node *a,
-                                  const struct node *b, int64_t dims)
+                                  const struct node *b, int64_t dims, enum metric metric)
 {
     if (dims == DIMS)
-        return boxes_distance(L2, a->box, b->box) <= components->limit;
+        return boxes_distance(metric, a->box, b->box) <= components->limit;
     real sum = 0;
     for (int64_t axis = 0; axis < dims; axis++) {
         real above = a->box[axis] - b->box[dims + axis], below = b->box[axis] - a->box[dims + axis];
         real apart = above > 0 ? above : below > 0 ? below : 0;
-        sum += apart * apart;
+        sum = add_step(metric, sum, apart);
     }
     return sum <= components->limit;
 }

@@ -35,17 +35,17 @@ ALWAYS_INLINE bool are_united(const struct components *components, int32_t a, in
            find_root(components->parents, a) == find_root(components->parents, b);
 }
 
-ALWAYS_INLINE real squared_diagonal(const struct node *node, int64_t dims)
+ALWAYS_INLINE real diagonal(const struct node *node, int64_t dims, enum metric metric)
 {
     real sum = 0;
     for (int64_t axis = 0; axis < dims; axis++)
-        sum +=
-            (node->box[dims + axis] - node->box[axis]) * (node->box[dims + axis] - node->box[axis]);
+        sum = add_step(metric, sum, node->box[dims + axis] - node->box[axis]);
     return sum;
 }
 
 /* Flood fill on bits. Rows ascend within a leaf, so the first point of a part is its root. */
-ALWAYS_INLINE int link_leaf(struct linker *linker, const struct node *leaf, int64_t dims)
+ALWAYS_INLINE int link_leaf(struct linker *linker, const struct node *leaf, int64_t dims,
+                            enum metric metric)
 {
     const struct components *components = &linker->components;
     int32_t begin = leaf->begin;
@@ -53,14 +53,14 @@ ALWAYS_INLINE int link_leaf(struct linker *linker, const struct node *leaf, int6
     for (int i = 0; i < leaf->count; i++)
         rest |= (leaf_set)components->is_core[begin + i] << i;
     components->leaf_cores[begin] = rest;
-    bool is_tight = squared_diagonal(leaf, dims) <= components->limit;
+    bool is_tight = diagonal(leaf, dims, metric) <= components->limit;
     while (rest) {
         int32_t root = begin + __builtin_ctz(rest);
         leaf_set part = is_tight ? rest : rest & -rest;
         rest &= ~part;
         for (leaf_set front = part; front && rest;) {
             leaf_set found =
-                rest & near_point(components, leaf, begin + __builtin_ctz(front), dims);
+                rest & near_point(components, leaf, begin + __builtin_ctz(front), dims, metric);
             front = (front & (front - 1)) | found;
             part |= found;
             rest &= ~found;
@@ -75,7 +75,8 @@ ALWAYS_INLINE int link_leaf(struct linker *linker, const struct node *leaf, int6
 
 /* `candidates` are the core points of `a` that are near the box of `b`. */
 ALWAYS_INLINE void link_leaves(const struct components *components, const struct node *a,
-                               const struct node *b, leaf_set candidates, int64_t dims)
+                               const struct node *b, leaf_set candidates, int64_t dims,
+                               enum metric metric)
 {
     leaf_set cores = components->leaf_cores[b->begin];
     while (candidates) {
@@ -83,7 +84,8 @@ ALWAYS_INLINE void link_leaves(const struct components *components, const struct
         candidates &= ~part;
         for (leaf_set unlinked = cores; part && unlinked; part &= part - 1) {
             int32_t point = a->begin + __builtin_ctz(part);
-            for (leaf_set near = near_point(components, b, point, dims); near &= unlinked;) {
+            for (leaf_set near = near_point(components, b, point, dims, metric);
+                 near &= unlinked;) {
                 int32_t other = b->begin + __builtin_ctz(near);
                 unite(components, point, other);
                 unlinked &= ~components->parts[other];
@@ -93,13 +95,13 @@ ALWAYS_INLINE void link_leaves(const struct components *components, const struct
 }
 
 ALWAYS_INLINE int link_across(struct linker *linker, const struct node *first,
-                              const struct node *second, int64_t dims)
+                              const struct node *second, int64_t dims, enum metric metric)
 {
     const struct components *components = &linker->components;
     const struct node *stack[2 * TREE_MAX_DEPTH + 2][2];
     stack[0][0] = first;
     stack[0][1] = second;
-    for (int height = nodes_are_near(components, first, second, dims); height;) {
+    for (int height = nodes_are_near(components, first, second, dims, metric); height;) {
         height--;
         const struct node *a = stack[height][0], *b = stack[height][1];
         int32_t in_a = summary_of(components, a, dims), in_b = summary_of(components, b, dims);
@@ -109,16 +111,16 @@ ALWAYS_INLINE int link_across(struct linker *linker, const struct node *first,
             continue;
         /* `b` becomes the one to open: the wider, unless that is a leaf. */
         if (a->children &&
-            (!b->children || squared_diagonal(a, dims) > squared_diagonal(b, dims))) {
+            (!b->children || diagonal(a, dims, metric) > diagonal(b, dims, metric))) {
             const struct node *wider = a;
             a = b;
             b = wider;
         }
         if (!a->children) {
             leaf_set candidates =
-                components->leaf_cores[a->begin] & near_node(components, a, b, dims);
+                components->leaf_cores[a->begin] & near_node(components, a, b, dims, metric);
             if (!b->children)
-                link_leaves(components, a, b, candidates, dims);
+                link_leaves(components, a, b, candidates, dims, metric);
             if (!b->children || !candidates)
                 continue;
         }
@@ -126,7 +128,7 @@ ALWAYS_INLINE int link_across(struct linker *linker, const struct node *first,
         for (int side = 0; side < 2; side++) {
             stack[height][0] = a;
             stack[height][1] = side == is_before ? second_child(b, dims) : b->children;
-            height += nodes_are_near(components, a, stack[height][1], dims);
+            height += nodes_are_near(components, a, stack[height][1], dims, metric);
         }
     }
     return O3L_OK;
@@ -137,7 +139,8 @@ static int link_children(struct linker *linker, const struct node *node)
     const struct components *components = &linker->components;
     int64_t dims = components->forest->dims;
     const struct node *first = node->children, *second = second_child(node, dims);
-    if (WITH_DIMS(components->forest, link_across, linker, first, second) != O3L_OK)
+    if (WITH_SPACE(components->forest, components->metric, link_across, linker, first, second) !=
+        O3L_OK)
         return O3L_FAILED;
     int32_t a = summary_of(components, first, dims), b = summary_of(components, second, dims);
     components->summaries[second->begin] = a == NO_CORES ? b
@@ -151,7 +154,7 @@ static int link_subtree(struct linker *linker, const struct node *node)
 {
     const struct forest *forest = linker->components.forest;
     if (!node->children)
-        return WITH_DIMS(forest, link_leaf, linker, node);
+        return WITH_SPACE(forest, linker->components.metric, link_leaf, linker, node);
     return link_subtree(linker, node->children) ||
            link_subtree(linker, second_child(node, forest->dims)) || link_children(linker, node);
 }

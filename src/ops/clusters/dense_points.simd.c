@@ -20,35 +20,38 @@ struct counter {
 
 /* Returns the points looked at. */
 ALWAYS_INLINE int64_t count_leaf(struct counter *counter, const struct forest *forest,
-                                 const struct node *leaf, int64_t dims)
+                                 const struct node *leaf, int64_t dims, enum metric metric)
 {
     ivec missing = counter->missing;
     for (int64_t i = leaf->begin, end = i + leaf->count; i < end; i++)
-        missing += wide_point_distance(lanes_from(forest, counter->first, dims), forest, i) <=
-                   counter->limits;
+        missing += wide_point_distance(lanes_from(forest, counter->first, dims, metric), forest,
+                                       i) <= counter->limits;
     counter->missing = missing;
     counter->open &= lanes_of(missing > 0);
     return leaf->count;
 }
 
 ALWAYS_INLINE int count_below(o3l_call *call, struct counter *counter, const struct forest *forest,
-                              const struct node *top, int64_t *work, int64_t dims)
+                              const struct node *top, int64_t *work, int64_t dims,
+                              enum metric metric)
 {
     const struct node *stack[TREE_MAX_DEPTH + 2];
     stack[0] = top;
     for (int height = 1; height && counter->open;) {
         const struct node *node = stack[--height];
-        vec nearest = wide_box_distance(lanes_from(forest, counter->first, dims), node->box);
+        vec nearest =
+            wide_box_distance(lanes_from(forest, counter->first, dims, metric), node->box);
         lane_set some = counter->open & lanes_at_most(nearest, counter->limits);
         if (!some)
             continue;
         if (!node->children) {
-            if (o3l_poll_after(call, work, count_leaf(counter, forest, node, dims) * (dims / DIMS)))
+            if (o3l_poll_after(call, work,
+                               count_leaf(counter, forest, node, dims, metric) * (dims / DIMS)))
                 return O3L_FAILED;
             continue;
         }
-        ivec all =
-            wide_box_reach(lanes_from(forest, counter->first, dims), node->box) <= counter->limits;
+        ivec all = wide_box_reach(lanes_from(forest, counter->first, dims, metric), node->box) <=
+                   counter->limits;
         if (!(some & ~lanes_of(all))) {
             counter->missing -= all & mask_of(some) & node->count;
             counter->open &= lanes_of(counter->missing > 0);
@@ -63,7 +66,7 @@ ALWAYS_INLINE int count_below(o3l_call *call, struct counter *counter, const str
 }
 
 ALWAYS_INLINE int count_run(o3l_call *call, const struct density *density, struct run run,
-                            int64_t dims)
+                            int64_t dims, enum metric metric)
 {
     const struct forest forest = density->trees->points;
     struct path path = {.nodes = {run.root}};
@@ -76,13 +79,14 @@ ALWAYS_INLINE int count_run(o3l_call *call, const struct density *density, struc
             int64_t count = smaller(end - first, LANES);
             struct counter counter = {limits_of(density->trees, forest.indices + first, count),
                                       splat_int((lane_int)min_points), lanes_below(count), first};
-            vec reach = wide_box_reach(lanes_from(&forest, first, dims), path.nodes[large]->box);
+            vec reach =
+                wide_box_reach(lanes_from(&forest, first, dims, metric), path.nodes[large]->box);
             counter.open &= ~lanes_at_most(reach, counter.limits);
             if (counter.open)
-                work += count_leaf(&counter, &forest, leaf, dims);
+                work += count_leaf(&counter, &forest, leaf, dims, metric);
             for (int depth = path.depth; depth && counter.open; depth--)
                 if (count_below(call, &counter, &forest, sibling_at(&path, depth, dims), &work,
-                                dims))
+                                dims, metric))
                     return O3L_FAILED;
             for (int64_t lane = 0; lane < count; lane++)
                 density->is_dense[first + lane] = !(counter.open >> lane & 1);
@@ -95,7 +99,8 @@ static int flag_run(o3l_call *call, void *context, struct run run)
 {
     const struct density *density = context;
     if (density->min_points > 1 && density->min_points <= run.root->count)
-        return WITH_DIMS(&density->trees->points, count_run, call, density, run);
+        return WITH_SPACE(&density->trees->points, density->trees->search->request.metric,
+                          count_run, call, density, run);
     memset(density->is_dense + run.begin, density->min_points <= 1, (size_t)(run.end - run.begin));
     return O3L_OK;
 }

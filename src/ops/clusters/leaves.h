@@ -9,9 +9,12 @@
 typedef uint32_t leaf_set; /* one bit for each point of a leaf */
 _Static_assert(LEAF_SIZE <= 32, "a leaf_set has a bit for each point");
 
-/* Calls `function` with the number of axes as its last argument, a constant if that is three. */
-#define WITH_DIMS(forest, function, ...)                                                           \
-    ((forest)->dims == DIMS ? function(__VA_ARGS__, DIMS) : function(__VA_ARGS__, (forest)->dims))
+/* Calls `function` with the number of axes and the metric as its last arguments. They are constants
+ * in the common cases. */
+#define WITH_SPACE(forest, metric, function, ...)                                                  \
+    ((metric) != L2           ? function(__VA_ARGS__, (forest)->dims, metric)                      \
+     : (forest)->dims == DIMS ? function(__VA_ARGS__, DIMS, L2)                                    \
+                              : function(__VA_ARGS__, (forest)->dims, L2))
 
 /* The nodes from the root, at 0, down to a leaf. */
 struct path {
@@ -53,9 +56,9 @@ ALWAYS_INLINE leaf_set whole_leaf(const struct node *leaf)
 
 /* The points at `first` and after, one in each lane. */
 ALWAYS_INLINE struct wide_queries lanes_from(const struct forest *forest, int64_t first,
-                                             int64_t dims)
+                                             int64_t dims, enum metric metric)
 {
-    return (struct wide_queries){forest->columns + first, forest->stride, dims, L2};
+    return (struct wide_queries){forest->columns + first, forest->stride, dims, metric};
 }
 
 #endif

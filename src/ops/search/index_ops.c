@@ -7,6 +7,7 @@
 #include "core/nan_policy.h"
 #include "core/neighbors/index.h"
 #include "core/neighbors/output.h"
+#include "core/norm.h"
 
 enum { RADII_PER_TASK = 1 << 16 };
 
@@ -169,19 +170,34 @@ static int output_nearest(o3l_call *call, const struct search *search, o3l_dtype
     return find_neighbors(call, search, &output);
 }
 
+static struct search_request index_request(o3l_argument metric, o3l_argument squared, int64_t k,
+                                           double radius)
+{
+    struct search_request request = norm_request(metric, k, radius);
+    if (squared->integer)
+        request.take_roots = false;
+    return request;
+}
+
+#define METRIC_OPTIONS "str metric='euclidean', bool squared=False"
+#define METRIC_DOC                                                                                 \
+    NORM_DOC                                                                                       \
+    "@param squared Leave Euclidean distances squared, and hold them against the limit's "         \
+    "square.\n"
 #define QUERY_CONTRACT                                                                             \
-    INDEX_CONTRACT "nan_policy: 'raise' | 'omit'\n"                                                \
-                   "queries: f32 | f64 [Q, D] | [_] finite unless nan_policy == 'omit'\n"          \
-                   "row_splits: splits[B] of Q\n"                                                  \
-                   "require Q < 2147483648\n"
+    INDEX_CONTRACT NORM_CONTRACT                                                                   \
+        "nan_policy: 'raise' | 'omit'\n"                                                           \
+        "queries: f32 | f64 [Q, D] | [_] finite unless nan_policy == 'omit'\n"                     \
+        "row_splits: splits[B] of Q\n"                                                             \
+        "require Q < 2147483648\n"
 #define QUERY_DOC                                                                                  \
     "@param index From `index_build`.\n"                                                           \
     "@param queries The positions to search around, or a single one.\n" NAN_POLICY_DOC             \
-    "@param row_splits Divides the queries into the index's batch items.\n"
+    "@param row_splits Divides the queries into the index's batch items.\n" METRIC_DOC
 #define RADIUS_CONTRACT QUERY_CONTRACT "radius: f32 | f64 [] | [Q] >= 0\n"
 #define RADIUS_DOC QUERY_DOC "@param radius One for all queries, or one for each.\n"
 
-O3L_NAMES(index_knn, (index, queries, k, max_distance, row_splits, nan_policy),
+O3L_NAMES(index_knn, (index, queries, k, max_distance, row_splits, nan_policy, metric, squared),
           (indices, distances));
 
 static int index_knn(o3l_call *call)
@@ -190,15 +206,17 @@ static int index_knn(o3l_call *call)
     struct index *index = args.index->handle;
     struct search search;
     return start_query(call, &search, index, args.queries->array, NULL, args.row_splits->array,
-                       euclidean_request(args.k->integer, args.max_distance->real)) ||
+                       index_request(args.metric, args.squared, args.k->integer,
+                                     args.max_distance->real)) ||
            output_nearest(call, &search, index->dtype, O3L_RESULT(index_knn, indices),
                           O3L_RESULT(index_knn, distances));
 }
 
 const o3l_op index_knn_op = {
-    .signature = "open3dlike::index_knn(Handle(Index) index, Tensor queries, int k, "
-                 "float max_distance=inf, Tensor? row_splits=None, str nan_policy='raise') -> "
-                 "(Tensor indices, Tensor distances)",
+    .signature =
+        "open3dlike::index_knn(Handle(Index) index, Tensor queries, int k, "
+        "float max_distance=inf, Tensor? row_splits=None, str nan_policy='raise', " METRIC_OPTIONS
+        ") -> (Tensor indices, Tensor distances)",
     .contract = QUERY_CONTRACT "k: >= 1\n"
                                "max_distance: >= 0\n"
                                "-> indices: i64[Q, k] in [-1, N)\n"
@@ -207,16 +225,17 @@ const o3l_op index_knn_op = {
            "@param k How many neighbours to find.\n"
            "@param max_distance Leave out points that are further away.\n"
            "@return indices Nearest first, ties by lower index, padded with -1.\n"
-           "@return distances Euclidean, padded with inf.\n" INDEX_EXAMPLE
+           "@return distances Padded with inf.\n" INDEX_EXAMPLE
            ">>> ops._internal.index_knn(index, [0, 0], 4).distances\n"
            "array([[ 0.,  1.,  5., inf]])\n",
     .run = index_knn,
     .names = index_knn_names,
-    .choices = {nan_policy_choices},
+    .choices = {nan_policy_choices, norm_choices},
 };
 
 O3L_NAMES(index_radius,
-          (index, queries, radius, max_neighbors, sort, return_distances, row_splits, nan_policy),
+          (index, queries, radius, max_neighbors, sort, return_distances, row_splits, nan_policy,
+           metric, squared),
           (indices, row_splits, distances));
 
 static int index_radius(o3l_call *call)
@@ -224,8 +243,8 @@ static int index_radius(o3l_call *call)
     struct index_radius_args args = index_radius_args(call);
     struct index *index = args.index->handle;
     bool is_capped = args.max_neighbors->kind != O3L_KIND_NONE;
-    struct search_request request =
-        euclidean_request(is_capped ? args.max_neighbors->integer : EVERY_POINT, INFINITY);
+    struct search_request request = index_request(
+        args.metric, args.squared, is_capped ? args.max_neighbors->integer : EVERY_POINT, INFINITY);
     request.is_sorted = is_capped || args.sort->integer;
     struct search search;
     struct search_output output = {.index_dtype = O3L_I64,
@@ -242,8 +261,8 @@ static int index_radius(o3l_call *call)
 const o3l_op index_radius_op = {
     .signature = "open3dlike::index_radius(Handle(Index) index, Tensor queries, Tensor radius, "
                  "int? max_neighbors=None, bool sort=False, bool return_distances=False, "
-                 "Tensor? row_splits=None, str nan_policy='raise') -> "
-                 "(Tensor indices, Tensor row_splits, Tensor distances)",
+                 "Tensor? row_splits=None, str nan_policy='raise', " METRIC_OPTIONS
+                 ") -> (Tensor indices, Tensor row_splits, Tensor distances)",
     .contract = RADIUS_CONTRACT "max_neighbors: >= 0\n"
                                 "-> indices: i64[*E] in [0, N)\n"
                                 "-> row_splits: splits[Q] of E\n"
@@ -255,22 +274,23 @@ const o3l_op index_radius_op = {
            "@param return_distances Whether to fill `distances`.\n"
            "@return indices The neighbours of all queries, row after row.\n"
            "@return row_splits Query i owns the entries from splits[i] up to splits[i + 1].\n"
-           "@return distances Euclidean.\n" INDEX_EXAMPLE
+           "@return distances One for each index.\n" INDEX_EXAMPLE
            ">>> ops._internal.index_radius(index, [0, 0], 5, sort=True).indices\n"
            "array([0, 2, 1])\n",
     .run = index_radius,
     .names = index_radius_names,
-    .choices = {nan_policy_choices},
+    .choices = {nan_policy_choices, norm_choices},
 };
 
-O3L_NAMES(index_count, (index, queries, radius, row_splits, nan_policy), (out));
+O3L_NAMES(index_count, (index, queries, radius, row_splits, nan_policy, metric, squared), (out));
 
 static int index_count(o3l_call *call)
 {
     struct index_count_args args = index_count_args(call);
     struct search search;
     if (start_query(call, &search, args.index->handle, args.queries->array, args.radius->array,
-                    args.row_splits->array, euclidean_request(EVERY_POINT, INFINITY)))
+                    args.row_splits->array,
+                    index_request(args.metric, args.squared, EVERY_POINT, INFINITY)))
         return O3L_FAILED;
     o3l_array *counts =
         o3l_output_1d(call, O3L_RESULT(index_count, out), O3L_I64, search.layout.queries.count);
@@ -281,7 +301,7 @@ static int index_count(o3l_call *call)
 
 const o3l_op index_count_op = {
     .signature = "open3dlike::index_count(Handle(Index) index, Tensor queries, Tensor radius, "
-                 "Tensor? row_splits=None, str nan_policy='raise') -> Tensor",
+                 "Tensor? row_splits=None, str nan_policy='raise', " METRIC_OPTIONS ") -> Tensor",
     .contract = RADIUS_CONTRACT "-> out: i64[Q]\n",
     .doc = "Count the points of an index within a radius of each query, or on it.\n" RADIUS_DOC
            "@return out The count of each query.\n" INDEX_EXAMPLE
@@ -289,11 +309,71 @@ const o3l_op index_count_op = {
            "array([2, 0])\n",
     .run = index_count,
     .names = index_count_names,
-    .choices = {nan_policy_choices},
+    .choices = {nan_policy_choices, norm_choices},
+};
+
+/* Turns the rows of a search among the points themselves into pairs (lower, row), in place. A row
+ * with c lower neighbours makes 2 c values. Its own entries give room for half of them, and its
+ * entries in the earlier rows, which made no pair, for the rest. Each earlier row that is not empty
+ * also held itself, which leaves room to write a pair before knowing whether it counts. */
+static int keep_each_pair_once(o3l_call *call, o3l_array *rows, const int64_t *splits,
+                               int64_t count)
+{
+    int64_t *values = rows->data, *next = values, work = 0;
+    for (int64_t row = 0; row < count; row++) {
+        int64_t begin = splits[row], end = splits[row + 1];
+        if (begin == 0) /* No earlier row has any neighbour. */
+            continue;
+        for (int64_t i = begin; i < end; i++) {
+            int64_t other = values[i];
+            next[0] = other;
+            next[1] = row;
+            next += other < row ? 2 : 0;
+        }
+        if (o3l_poll_after(call, &work, end - begin + 1) != O3L_OK)
+            return O3L_FAILED;
+    }
+    return o3l_shrink(call, rows, next - values);
+}
+
+O3L_NAMES(index_pairs, (index, radius, metric, squared), (out));
+
+static int index_pairs(o3l_call *call)
+{
+    struct index_pairs_args args = index_pairs_args(call);
+    struct index *index = args.index->handle;
+    struct search search;
+    struct search_output output = {.form = RAGGED_ROWS,
+                                   .row_splits =
+                                       o3l_scratch(call, index->shape[0] + 1, sizeof(int64_t)),
+                                   .index_dtype = O3L_I64,
+                                   .indices_result = O3L_RESULT(index_pairs, out),
+                                   .distances_result = -1};
+    return !output.row_splits ||
+           start_search(call, &search, (struct search_arguments){.index = index},
+                        index_request(args.metric, args.squared, EVERY_POINT, args.radius->real)) ||
+           find_neighbors(call, &search, &output) ||
+           keep_each_pair_once(call, output.indices, output.row_splits, index->shape[0]);
+}
+
+const o3l_op index_pairs_op = {
+    .signature =
+        "open3dlike::index_pairs(Handle(Index) index, float radius, " METRIC_OPTIONS ") -> Tensor",
+    .contract = INDEX_CONTRACT NORM_CONTRACT "radius: >= 0\n"
+                                             "-> out: i64[*E] in [0, N)\n",
+    .doc = "Find each pair of an index's own points that lie within a radius, or on it.\n"
+           "@param index From `index_build`.\n"
+           "@param radius The greatest distance.\n" METRIC_DOC
+           "@return out Pair after pair, each with its lower index first.\n" INDEX_EXAMPLE
+           ">>> ops._internal.index_pairs(index, 1)\n"
+           "array([0, 2])\n",
+    .run = index_pairs,
+    .names = index_pairs_names,
+    .choices = {norm_choices},
 };
 
 O3L_NAMES(nearest_neighbors,
-          (points, queries, k, max_distance, row_splits, queries_row_splits, nan_policy),
+          (points, queries, k, max_distance, row_splits, queries_row_splits, nan_policy, metric),
           (indices, distances));
 
 static int nearest_neighbors(o3l_call *call)
@@ -305,17 +385,18 @@ static int nearest_neighbors(o3l_call *call)
                                      .queries = args.queries->array,
                                      .query_splits = args.queries_row_splits->array};
     return start_search(call, &search, given,
-                        euclidean_request(args.k->integer, args.max_distance->real)) ||
+                        norm_request(args.metric, args.k->integer, args.max_distance->real)) ||
            output_nearest(call, &search, given.points->dtype,
                           O3L_RESULT(nearest_neighbors, indices),
                           O3L_RESULT(nearest_neighbors, distances));
 }
 
 const o3l_op nearest_neighbors_op = {
-    .signature = "open3dlike::nearest_neighbors(Tensor points, Tensor queries, int k, *, "
-                 "float max_distance=inf, Tensor? row_splits=None, "
-                 "Tensor? queries_row_splits=None, str nan_policy='raise') -> "
-                 "(Tensor indices, Tensor distances)",
+    .signature =
+        "open3dlike::nearest_neighbors(Tensor points, Tensor queries, int k, *, "
+        "float max_distance=inf, Tensor? row_splits=None, "
+        "Tensor? queries_row_splits=None, str nan_policy='raise', str metric='euclidean') -> "
+        "(Tensor indices, Tensor distances)",
     .contract = "T: f32 | f64\n"
                 "nan_policy: 'raise' | 'omit'\n"
                 "points: T[N, D] finite unless nan_policy == 'omit'\n"
@@ -323,34 +404,35 @@ const o3l_op nearest_neighbors_op = {
                 "k: >= 1\n"
                 "max_distance: >= 0\n"
                 "row_splits: splits[B] of N\n"
-                "queries_row_splits: splits[B] of Q\n"
+                "queries_row_splits: splits[B] of Q\n" NORM_CONTRACT
                 "require D >= 1 and D <= 1048576 and N < 2147483648\n"
                 "require Q < 2147483648\n"
                 "-> indices: i64[Q, k] in [-1, N)\n"
                 "-> distances: T[Q, k]\n"
                 "gradient points, queries: distances_grad(gradient=grad(distances))\n"
                 "constant distances in max_distance\n",
-    .doc = "Find the k nearest points of each query, in any number of dimensions.\n"
-           "\n"
-           "This is `Index(points).knn(queries, k)` in one call. The shapes of its results depend "
-           "on no values, so it can be traced and compiled. To search one cloud many times, keep "
-           "an `Index`.\n"
-           "@param points The points to search among.\n"
-           "@param queries The positions to search around. If they are float64, so is the search.\n"
-           "@param k How many neighbours to find. It may exceed the number of points.\n"
-           "@param max_distance Leave out points that are further away.\n"
-           "@param row_splits Divides the points into batch items. None is one item.\n"
-           "@param queries_row_splits The same for the queries. A query sees only its item's "
-           "points.\n" NAN_POLICY_DOC
-           "@return indices Nearest first, with ties by lower index. Short rows end in -1.\n"
-           "@return distances Euclidean. Short rows end in inf, and an omitted query gets NaN.\n"
-           "@see Index, neighbor_graph\n"
-           "@example\n"
-           ">>> from open3dlike import ops\n"
-           ">>> found = ops.nearest_neighbors([[0, 0], [3, 4], [1, 0]], [[0, 0]], k=4)\n"
-           ">>> found.indices, found.distances\n"
-           "(array([[ 0,  2,  1, -1]]), array([[ 0.,  1.,  5., inf]]))\n",
+    .doc =
+        "Find the k nearest points of each query, in any number of dimensions.\n"
+        "\n"
+        "This is `Index(points).knn(queries, k)` in one call. The shapes of its results depend "
+        "on no values, so it can be traced and compiled. To search one cloud many times, keep "
+        "an `Index`.\n"
+        "@param points The points to search among.\n"
+        "@param queries The positions to search around. If they are float64, so is the search.\n"
+        "@param k How many neighbours to find. It may exceed the number of points.\n"
+        "@param max_distance Leave out points that are further away.\n"
+        "@param row_splits Divides the points into batch items. None is one item.\n"
+        "@param queries_row_splits The same for the queries. A query sees only its item's "
+        "points.\n" NAN_POLICY_DOC NORM_DOC
+        "@return indices Nearest first, with ties by lower index. Short rows end in -1.\n"
+        "@return distances Never squared. Short rows end in inf, and an omitted query gets NaN.\n"
+        "@see Index, neighbor_graph\n"
+        "@example\n"
+        ">>> from open3dlike import ops\n"
+        ">>> found = ops.nearest_neighbors([[0, 0], [3, 4], [1, 0]], [[0, 0]], k=4)\n"
+        ">>> found.indices, found.distances\n"
+        "(array([[ 0,  2,  1, -1]]), array([[ 0.,  1.,  5., inf]]))\n",
     .run = nearest_neighbors,
     .names = nearest_neighbors_names,
-    .choices = {nan_policy_choices},
+    .choices = {nan_policy_choices, norm_choices},
 };

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import CLOUD_KINDS, FLOATS, assert_same, make_cloud, random_splits
+from support import CLOUD_KINDS, FLOATS, assert_same, distance_table, make_cloud, random_splits
 from support import scan_reference as reference
 
 from open3dlike import OpError, ops
@@ -98,6 +98,30 @@ def test_dbscan_equals_scikit_learn_across_tasks(min_points, threads):
     labels, sizes = ops.dbscan(points, 0.006, min_points)
     assert_same(labels, wanted.astype(np.int64))
     assert_same(sizes, np.bincount(labels[labels >= 0]))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("metric", ["euclidean", "L1", "Linf"])
+@pytest.mark.parametrize("dims", [2, 3, 6])
+def test_dbscan_by_each_metric_with_its_core_points(dims, metric, dtype):
+    points = np.random.default_rng(dims).random((700, dims)).astype(dtype)
+    points[5, 1] = np.nan
+    table = distance_table(points, points, metric)
+    radius = np.sort(table, axis=None)[4 * len(points)]
+    wanted = reference.dbscan(points, radius, 5, metric)
+    assert wanted.max() > 3
+    options = {"metric": metric, "nan_policy": "omit"}
+    assert_same(ops.dbscan(points, radius, 5, **options).labels, wanted)
+    assert_same(
+        ops.dbscan_with_cores(points, radius, 5, **options),
+        (wanted, np.bincount(wanted[wanted >= 0]), (table <= radius).sum(axis=1) >= 5),
+    )
+
+
+def test_the_square_of_a_radius_may_round_down():
+    corners, radius = [[0, 0, 0], [1, 1, 1]], np.sqrt(3)
+    assert ops.dbscan_with_cores(corners, radius, 2).is_core.all()
+    assert not ops.dbscan_with_cores(corners, radius, 2, compare_squares=True).is_core.any()
 
 
 def test_a_border_point_takes_the_lowest_label_not_the_nearest():

@@ -13,6 +13,8 @@ def results(dtype):
         yield from index.radius(queries, 0.9, return_distances=True)
         yield from index.radius(queries, 1.5, max_neighbors=150, sort=True)
         yield index.count(queries, 2)
+        yield index.pairs(0.3)
+        yield from index.knn(queries, 5, metric="Linf")
         yield from index.__getstate__()[1:3]
     yield from ops.eigen_features(points, 12)
     yield from ops.eigen_features(points, radius=0.1)

@@ -10,6 +10,7 @@ def results(dtype):
     yield ops.statistical_inliers(points, 4)
     yield ops.radius_inliers(points, 0.6, 4)
     yield from ops.dbscan(points, 0.6, 4)
+    yield from ops.dbscan_with_cores(points, 0.6, 4, metric="L1")
     yield ops.height_above_ground(points, 0.4)
     is_ground = ops.classify_ground(points, 0.4)
     yield is_ground

@@ -117,7 +117,8 @@ int VARIANT(search_by_best_method)(o3l_call *call, const struct search *search,
         return VARIANT(count_within)(call, &trees, request->k, output->lengths);
     if (!request->is_sorted)
         return VARIANT(find_within)(call, &trees, output);
-    if (request->k == EVERY_POINT && !request->take_roots && !output->in_scratch)
+    if (request->k == EVERY_POINT && !request->take_roots && !output->in_scratch &&
+        output->distance_dtype == search->layout.dtype)
         return VARIANT(find_and_sort)(call, &trees, output);
     return VARIANT(find_counted_nearest)(call, &trees, output);
 }

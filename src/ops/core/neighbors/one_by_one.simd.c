@@ -17,11 +17,10 @@ struct lone_search {
 static real exact_distance(enum metric metric, const real *query, const real *point, int64_t dims)
 {
     real sum = 0;
-    for (int64_t axis = 0; axis < dims; axis++) {
-        real step = query[axis] - point[axis];
-        sum += metric == L1 ? (real)fabs(step) : step * step;
-    }
-    return sum < INFINITY || is_finite_row(point, dims) ? sum : NAN;
+    for (int64_t axis = 0; axis < dims; axis++)
+        sum = add_step(metric, sum, (real)fabs(query[axis] - point[axis]));
+    bool shows_finite = sum < INFINITY && metric != LINF; /* A maximum passes over NaN. */
+    return shows_finite || is_finite_row(point, dims) ? sum : NAN;
 }
 
 /* To LANES rows, with the axes in the lanes, and so summed in another order. */
@@ -32,16 +31,16 @@ ALWAYS_INLINE vec rough_distances(const real *query, const real *rows, int64_t d
     vec sums[LANES] = {0}, total = {0};
     for (int64_t axis = 0; axis < whole; axis += LANES)
         UNROLLED_FOR (int i = 0; i < LANES; i++)
-            sums[i] += axis_distance(metric, load(query + axis) - load(rows + i * dims + axis));
+            sums[i] = add_axis(metric, sums[i], load(query + axis) - load(rows + i * dims + axis));
     if (whole < dims) {
         vec rest = load_first(query + whole, dims - whole);
         UNROLLED_FOR (int i = 0; i < LANES; i++)
-            sums[i] +=
-                axis_distance(metric, rest - load_first(rows + i * dims + whole, dims - whole));
+            sums[i] =
+                add_axis(metric, sums[i], rest - load_first(rows + i * dims + whole, dims - whole));
     }
     transpose(sums);
     UNROLLED_FOR (int i = 0; i < LANES; i++)
-        total += sums[i];
+        total = metric == LINF ? maximum(sums[i], total) : total + sums[i];
     return total;
 }
 
@@ -78,8 +77,7 @@ static int search_one(const struct lone_search *job, struct nearest *nearest, ve
 {
     const struct search_layout *layout = &job->search->layout;
     if (!job->points)
-        return nearest->metric == L1 ? scan_rows(layout, query, item, found, L1)
-                                     : scan_rows(layout, query, item, found, L2);
+        return WITH_METRIC(nearest->metric, scan_rows, layout, query, item, found);
     nearest->root = forest_root(job->points, item);
     for (int64_t axis = 0; axes && axis < layout->dims; axis++)
         axes[axis] = splat(query[axis]);

@@ -77,6 +77,8 @@ int allocate_rows(o3l_call *call, struct search_output *output, int64_t query_co
     if (output->in_scratch)
         return allocate_in_scratch(call, output, total);
     output->indices = o3l_output_1d(call, output->indices_result, output->index_dtype, total);
+    if (output->distances_result < 0)
+        return output->indices ? O3L_OK : O3L_FAILED;
     output->distances = o3l_output_1d(call, output->distances_result, output->distance_dtype,
                                       output->has_distances ? total : 0);
     return output->indices && output->distances ? O3L_OK : O3L_FAILED;

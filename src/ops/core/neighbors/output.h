@@ -24,7 +24,7 @@ struct search_output {
     /* How ragged rows are allocated. */
     bool may_pad; /* A row may be longer than what it finds, and end in -1. That spares a count. */
     bool in_scratch;                      /* Then there are only indices. */
-    int indices_result, distances_result; /* otherwise */
+    int indices_result, distances_result; /* otherwise; the second is -1 if the op has none */
     int64_t later_entry_bytes;            /* The op will need so much more for each entry. */
 };
 

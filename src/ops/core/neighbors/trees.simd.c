@@ -48,9 +48,10 @@ static void list_piles(struct trees *trees, const struct node *node)
 bool VARIANT(is_self_search)(const struct search *search)
 {
     const struct search_layout *layout = &search->layout;
+    if (layout->index)
+        return !layout->queries.values;
     int64_t split_bytes = (layout->item_count + 1) * (int64_t)sizeof(int64_t);
-    return !layout->index &&
-           same_bytes(layout->points.splits, layout->queries.splits, split_bytes) &&
+    return same_bytes(layout->points.splits, layout->queries.splits, split_bytes) &&
            same_bytes(layout->points.values, layout->queries.values,
                       layout->queries.count * layout->dims * REAL_BYTES);
 }

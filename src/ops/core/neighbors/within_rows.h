@@ -27,7 +27,7 @@ struct within_visitor {
 int VARIANT(visit_within)(o3l_call *call, const struct trees *trees, struct run run,
                           const struct within_visitor *visitor);
 
-/* In more dimensions, for L1 and L2. Sets the counts, or without them fills the output. */
+/* In more dimensions. Sets the counts, or without them fills the output. */
 int VARIANT(wide_within)(o3l_call *call, const struct trees *trees, struct run run, int64_t enough,
                          int64_t *counts, const struct search_output *output);
 

@@ -29,7 +29,9 @@ ALWAYS_INLINE vec length(enum metric metric, vec x, vec y, vec z)
         return x * x + y * y + z * z;
     if (metric == L1)
         return absolute(x) + absolute(y) + absolute(z);
-    return maximum(maximum(absolute(x), absolute(y)), absolute(z));
+    /* A NaN in x marks an idle lane, so it must reach the result. */
+    vec others = maximum(absolute(y), absolute(z));
+    return choose(others > absolute(x), others, absolute(x));
 }
 
 ALWAYS_INLINE vec distance(enum metric metric, struct vec3 a, struct vec3 b)

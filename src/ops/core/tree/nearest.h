@@ -19,8 +19,8 @@ struct nearest {
     o3l_call *call;
     const struct forest *forest;
     const struct node *root;
-    enum metric metric; /* L1 or L2 */
-    int64_t k;          /* From 1 to the root's count. */
+    enum metric metric;
+    int64_t k; /* From 1 to the root's count. */
 
     /* Tallies, which start at 0. */
     int64_t work; /* for o3l_poll_after */

@@ -179,8 +179,7 @@ lane_set VARIANT(nearest_in_group)(struct group_search *search, const struct nea
     for (ptrdiff_t part = 0; part < PARTS; part++)
         start_rough_lists(&lists[part], k, group->limits + part * KEY_VECTORS,
                           k <= MOST_K_FOR_FEW_SLOTS ? FEW_SLOTS : MOST_SLOTS);
-    real covered = nearest->metric == L2 ? search_in_rounds(search, lists, group, L2)
-                                         : search_in_rounds(search, lists, group, L1);
+    real covered = WITH_METRIC(nearest->metric, search_in_rounds, search, lists, group);
     covered = covered < MOST_RANKED_DISTANCE ? covered : MOST_RANKED_DISTANCE;
     lane_set undone = 0;
     vec widest = splat(0);

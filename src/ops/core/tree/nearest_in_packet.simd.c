@@ -79,6 +79,13 @@ ALWAYS_INLINE int walk(struct nearest *nearest, struct bounds *bounds, struct be
     return O3L_OK;
 }
 
+ALWAYS_INLINE int walk_for_one(struct nearest *nearest, struct bounds *bounds,
+                               const struct packet *packet, enum metric metric)
+{
+    return walk(nearest, bounds, NULL, packet,
+                (struct space){{.dims = DIMS, .metric = metric}, PACKET_VECTORS});
+}
+
 static int find_one(struct nearest *nearest, const struct packet *packet, vec *distances,
                     ivec *indices)
 {
@@ -87,10 +94,7 @@ static int find_one(struct nearest *nearest, const struct packet *packet, vec *d
         bounds[v] = (struct bounds){
             choose(mask_of(lanes_of_vector(packet->lanes, v)), packet->limits[v], splat(-1)),
             splat_int(NO_INDEX)};
-    struct wide_queries by_l1 = {.dims = DIMS, .metric = L1}, by_l2 = {.dims = DIMS, .metric = L2};
-    if (nearest->metric == L1
-            ? walk(nearest, bounds, NULL, packet, (struct space){by_l1, PACKET_VECTORS})
-            : walk(nearest, bounds, NULL, packet, (struct space){by_l2, PACKET_VECTORS}))
+    if (WITH_METRIC(nearest->metric, walk_for_one, nearest, bounds, packet))
         return O3L_FAILED;
     for (int v = 0; v < PACKET_VECTORS; v++) {
         indices[v] = bounds[v].indices;

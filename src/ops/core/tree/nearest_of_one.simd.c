@@ -101,14 +101,18 @@ ALWAYS_INLINE int walk(struct nearest *nearest, struct query query, struct candi
     return O3L_OK;
 }
 
+ALWAYS_INLINE int walk_in_space(struct nearest *nearest, struct vec3 query,
+                                struct candidates *candidates, enum metric metric)
+{
+    return walk(nearest, (struct query){query, {.dims = DIMS, .metric = metric}}, candidates);
+}
+
 int VARIANT(nearest_of_one)(struct nearest *nearest, struct vec3 query, real limit,
                             struct candidates *candidates)
 {
-    struct wide_queries by_l1 = {.dims = DIMS, .metric = L1}, by_l2 = {.dims = DIMS, .metric = L2};
     start_candidates(candidates, limit);
     if (nearest->axes ? walk(nearest, (struct query){query, wide_queries_of(nearest)}, candidates)
-        : nearest->metric == L1 ? walk(nearest, (struct query){query, by_l1}, candidates)
-                                : walk(nearest, (struct query){query, by_l2}, candidates))
+                      : WITH_METRIC(nearest->metric, walk_in_space, nearest, query, candidates))
         return O3L_FAILED;
     if (candidates->k > 1)
         return VARIANT(keep_nearest)(candidates);

@@ -101,8 +101,7 @@ int VARIANT(several_in_packet)(struct nearest *nearest, const struct packet *giv
             choose(mask_of(lanes_of_vector(packet.lanes, v)), packet.limits[v], splat(-1));
     for (ptrdiff_t part = 0; part < PARTS; part++)
         start_rough_lists(&lists[part], (int)k, packet.limits + part * KEY_VECTORS, MOST_SLOTS);
-    if (nearest->metric == L2 ? walk(nearest, lists, &packet, L2)
-                              : walk(nearest, lists, &packet, L1))
+    if (WITH_METRIC(nearest->metric, walk, nearest, lists, &packet))
         return O3L_FAILED;
     for (ptrdiff_t part = 0; part < PARTS; part++) {
         VARIANT(finish_rough_lists)(&lists[part], distances + part * KEY_VECTORS * k,

@@ -1,4 +1,4 @@
-/* L1 and squared L2 distances in any dimension. All sum the axes in the same order, so a box's
+/* Distances in any dimension. All sum the axes in the same order, so a box's
  * distance bounds the points in it exactly, as in distance.h. */
 #ifndef WIDE_H
 #define WIDE_H
@@ -25,9 +25,22 @@ ALWAYS_INLINE vec query_axis(struct wide_queries queries, int64_t axis)
     return load(queries.axes + axis * queries.stride);
 }
 
-ALWAYS_INLINE vec axis_distance(enum metric metric, vec step)
+/* The distance so far, with the step along one more axis. */
+ALWAYS_INLINE vec add_axis(enum metric metric, vec sum, vec step)
 {
-    return metric == L1 ? absolute(step) : step * step;
+    if (metric == L2)
+        return sum + step * step;
+    if (metric == L1)
+        return sum + absolute(step);
+    return maximum(absolute(step), sum + 0); /* The addition makes an empty sum positive. */
+}
+
+/* The same for one step that is not negative. */
+ALWAYS_INLINE real add_step(enum metric metric, real sum, real step)
+{
+    if (metric == LINF)
+        return sum > step ? sum : step;
+    return sum + (metric == L2 ? step * step : step);
 }
 
 /* Adding to -0 changes nothing, so the compiler can leave it out. */
@@ -38,8 +51,8 @@ ALWAYS_INLINE vec wide_box_distance(struct wide_queries queries, const real *box
 {
     vec sum = EMPTY_SUM;
     for (int64_t axis = 0; axis < queries.dims; axis++)
-        sum += axis_distance(queries.metric,
-                             gap(query_axis(queries, axis), box[axis], box[queries.dims + axis]));
+        sum = add_axis(queries.metric, sum,
+                       gap(query_axis(queries, axis), box[axis], box[queries.dims + axis]));
     return sum;
 }
 
@@ -49,8 +62,7 @@ ALWAYS_INLINE vec wide_box_reach(struct wide_queries queries, const real *box)
     vec sum = EMPTY_SUM;
     for (int64_t axis = 0; axis < queries.dims; axis++) {
         vec at = query_axis(queries, axis);
-        sum +=
-            axis_distance(queries.metric, maximum(at - box[axis], box[queries.dims + axis] - at));
+        sum = add_axis(queries.metric, sum, maximum(at - box[axis], box[queries.dims + axis] - at));
     }
     return sum;
 }
@@ -61,8 +73,8 @@ ALWAYS_INLINE vec wide_point_distance(struct wide_queries queries, const struct 
 {
     vec sum = EMPTY_SUM;
     for (int64_t axis = 0; axis < queries.dims; axis++)
-        sum += axis_distance(queries.metric,
-                             query_axis(queries, axis) - forest_column(forest, axis)[position]);
+        sum = add_axis(queries.metric, sum,
+                       query_axis(queries, axis) - forest_column(forest, axis)[position]);
     return sum;
 }
 
@@ -72,20 +84,20 @@ ALWAYS_INLINE vec wide_distances(struct wide_queries queries, const struct fores
 {
     vec sum = EMPTY_SUM;
     for (int64_t axis = 0; axis < queries.dims; axis++)
-        sum += axis_distance(queries.metric, query_axis(queries, axis) -
-                                                 load(forest_column(forest, axis) + position));
+        sum = add_axis(queries.metric, sum,
+                       query_axis(queries, axis) - load(forest_column(forest, axis) + position));
     return sum;
 }
 
-ALWAYS_INLINE void block_distances_by(enum metric metric, struct wide_queries queries,
-                                      const struct forest *forest, int64_t position, vec *distances)
+ALWAYS_INLINE void block_distances_by(struct wide_queries queries, const struct forest *forest,
+                                      int64_t position, vec *distances, enum metric metric)
 {
     vec sums[WIDE_BLOCK] = {0};
     for (int64_t axis = 0; axis < queries.dims; axis++) {
         const real *values = forest_column(forest, axis) + position;
         __builtin_prefetch(values + MOST_LANES); /* The CPU cannot follow so many columns. */
         for (int i = 0; i < WIDE_BLOCK; i++)
-            sums[i] += axis_distance(metric, query_axis(queries, axis) - values[i]);
+            sums[i] = add_axis(metric, sums[i], query_axis(queries, axis) - values[i]);
     }
     UNROLLED_FOR (int i = 0; i < WIDE_BLOCK; i++)
         distances[i] = sums[i];
@@ -95,10 +107,7 @@ ALWAYS_INLINE void block_distances_by(enum metric metric, struct wide_queries qu
 ALWAYS_INLINE void wide_block_distances(struct wide_queries queries, const struct forest *forest,
                                         int64_t position, vec *distances)
 {
-    if (queries.metric == L1)
-        block_distances_by(L1, queries, forest, position, distances);
-    else
-        block_distances_by(L2, queries, forest, position, distances);
+    WITH_METRIC(queries.metric, block_distances_by, queries, forest, position, distances);
 }
 
 #endif
