@@ -24,7 +24,8 @@ def install(*names: str, cuda_on_cpu: bool = False) -> None:
     *names : str
         The packages to supply, even if the real ones are installed, such as "spconv" or
         "torch_cluster". `open3dlike run --help` lists them all. By default, each that is not
-        installed, except "flash_attn" and "open3d".
+        installed, except "flash_attn" and "open3d". "scipy" and "sklearn" act only when named: they
+        put our k-d trees, neighbour searches and DBSCAN into the real packages, imported or not.
     cuda_on_cpu : bool
         Also make `.cuda()` and the like leave tensors on the CPU, for programs that assume a GPU.
 
@@ -33,7 +34,7 @@ def install(*names: str, cuda_on_cpu: bool = False) -> None:
     ValueError
         For an unknown name.
     RuntimeError
-        If the real package of a given name has been imported already.
+        If a real package that would be replaced whole has been imported already.
     """
     _finder.FINDER.add(names, cuda_on_cpu)
     _workers.repeat_in_workers(install, names, cuda_on_cpu)

@@ -4,16 +4,17 @@ A stand-in is an ordinary module under `open3dlike.compat`. The hook enters that
 `sys.modules` under the original's name too, so its code runs once, whichever name imports it.
 """
 
+import functools
 import importlib
 import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, all_suffixes
 from types import ModuleType
 
-from open3dlike.compat import _importer, _names
+from open3dlike.compat import _importer, _names, _patches
 from open3dlike.compat._left_out import NAMED, RestLeftOut, stays_absent
 from open3dlike.compat._names import MODULES
 
@@ -121,6 +122,8 @@ class Finder:
             self.where_missing = set(_names.NAMES) - _names.ONLY_BY_NAME
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
+        for name in _names.PATCHED:
+            _patches.patch(name)
         if cuda_on_cpu and not self.cuda_on_cpu:
             self.cuda_on_cpu = True
             if "torch" in sys.modules:
@@ -130,7 +133,9 @@ class Finder:
         self, name: str, path: Path = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name == "torch" and self.cuda_on_cpu:
-            return self._find_torch()
+            return self._find_and_patch(name, path, _patch_torch)
+        if _patches.is_wanted(name):
+            return self._find_and_patch(name, path, functools.partial(_patches.patch, name))
         # PyTorch Geometric 2.8 looks for it only to warn that it is no longer needed.
         if name == "torch_cluster" and _importer.is_only_probed_by("torch_geometric.typing"):
             return None
@@ -176,16 +181,16 @@ class Finder:
             return real is not None
         return any(map(_holds_modules, real.submodule_search_locations or ()))
 
-    def _find_torch(self) -> ModuleSpec | None:
-        """PyTorch's own spec, with a loader that patches it once it has run."""
-        spec = self._find_real("torch", None)
+    def _find_and_patch(self, name: str, path: Path, patch: Callable[[], None]) -> ModuleSpec | None:
+        """The real module's spec, with a loader that patches it once it has run."""
+        spec = self._find_real(name, path)
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
             def execute_and_patch(module: ModuleType) -> None:
                 execute(module)
-                if module.__name__ == "torch":
-                    _patch_torch()
+                if module.__name__ == name:
+                    patch()
 
             spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
         return spec

@@ -58,11 +58,14 @@ LEFT_OUT = {
     *(f"torch_cluster.{name}" for name in ("graclus", "rw", "sampler")),
 }
 
+#: Real modules in which only the classes of ours replace their namesakes.
+PATCHED = {name: _HOME + name for name in ("scipy.spatial", "sklearn.cluster", "sklearn.neighbors")}
+
 #: What `install` takes.
-NAMES = tuple(sorted({name.partition(".")[0] for name in (*MODULES, *LEFT_OUT)}))
+NAMES = tuple(sorted({name.partition(".")[0] for name in (*MODULES, *LEFT_OUT, *PATCHED)}))
 
 #: These hold so little of the original that they would break programs which only look for it.
-ONLY_BY_NAME = {"flash_attn", "open3d"}
+ONLY_BY_NAME = {"flash_attn", "open3d", "scipy", "sklearn"}
 
 #: The stand-in for spconv exchanges cumm's tensors with its callers.
 COMPANIONS = {"spconv": ["cumm"]}

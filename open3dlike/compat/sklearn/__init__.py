@@ -1,0 +1,1 @@
+"""Stands in for scikit-learn's neighbour searches and DBSCAN. See docs/switching/scipy.md."""
