@@ -34,6 +34,7 @@ __all__ = [
     "continuous_conv_transpose_backprop_filter",
     "continuous_conv_transpose_backprop_input",
     "dbscan",
+    "dbscan_with_cores",
     "eigen_features",
     "fit_boxes",
     "fit_plane",
@@ -114,6 +115,11 @@ class return_types:
     class dbscan(NamedTuple, Generic[_Out]):
         labels: _Out
         sizes: _Out
+
+    class dbscan_with_cores(NamedTuple, Generic[_Out]):
+        labels: _Out
+        sizes: _Out
+        is_core: _Out
 
     class eigen_features(NamedTuple, Generic[_Out]):
         normals: _Out
@@ -1421,6 +1427,7 @@ class _op_dbscan(_Typed):
         *,
         row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
     ) -> return_types.dbscan[_Tensor]: ...
     @overload
     def __call__(
@@ -1431,6 +1438,7 @@ class _op_dbscan(_Typed):
         *,
         row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
     ) -> return_types.dbscan:
         """Cluster points by density (DBSCAN), or by distance alone (Euclidean clustering).
 
@@ -1455,6 +1463,9 @@ class _op_dbscan(_Typed):
         nan_policy : {'raise', 'omit'}, default 'raise'
             With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
             error. Indices still count all rows.
+        metric : {'euclidean', 'L1', 'Linf'}, default 'euclidean'
+            'L1' sums the differences along the axes (Manhattan), and 'Linf' takes the greatest
+            (Chebyshev).
 
         Returns
         -------
@@ -1466,7 +1477,7 @@ class _op_dbscan(_Typed):
 
         See Also
         --------
-        fit_boxes, height_above_ground
+        dbscan_with_cores, fit_boxes, height_above_ground
 
         Notes
         -----
@@ -1482,6 +1493,87 @@ class _op_dbscan(_Typed):
         """
 
 dbscan: _op_dbscan
+
+class _op_dbscan_with_cores(_Typed):
+    """Cluster points as `dbscan` does, and also tell which are core points."""
+
+    @overload
+    def __call__(
+        self,
+        points: _Tensor,
+        radius: _Float,
+        min_points: _Int = 1,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
+        compare_squares: _Bool = False,
+    ) -> return_types.dbscan_with_cores[_Tensor]: ...
+    @overload
+    def __call__(
+        self,
+        points: _Array,
+        radius: _Float,
+        min_points: _Int = 1,
+        *,
+        row_splits: _Array | None = None,
+        nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
+        compare_squares: _Bool = False,
+    ) -> return_types.dbscan_with_cores:
+        """Cluster points as `dbscan` does, and also tell which are core points.
+
+        Parameters
+        ----------
+        points : array_like of T, shape (N, D)
+            In any dimension. Two and three are the fastest. Must be finite unless ``nan_policy
+            == 'omit'``.
+        radius : float
+            The boundary is included. Must be >= 0.
+        min_points : int, default 1
+            A core point has this many within `radius`, itself included. With 1, every point is
+            one. Must be >= 1.
+        row_splits : array_like of int64, shape (B + 1,), or None, default None
+            Divides the points into batch items, which are kept apart. None is one item. Row
+            splits of N items.
+        nan_policy : {'raise', 'omit'}, default 'raise'
+            With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
+            error. Indices still count all rows.
+        metric : {'euclidean', 'L1', 'Linf'}, default 'euclidean'
+            'L1' sums the differences along the axes (Manhattan), and 'Linf' takes the greatest
+            (Chebyshev).
+        compare_squares : bool, default False
+            Hold the squares of Euclidean distances against the square of `radius`, as
+            scikit-learn does. That matters only within rounding of the boundary.
+
+        Returns
+        -------
+        labels : ndarray of int64, shape (N,)
+            Clusters are numbered by their first core point, across the batch. Noise is -1.
+            Always in [-1, N).
+        sizes : ndarray of int64, shape (K,)
+            The number of points in each cluster. Always >= 1.
+        is_core : ndarray of bool, shape (N,)
+            Whether a point has `min_points` within `radius`.
+
+        See Also
+        --------
+        dbscan, radius_inliers
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call. Requires ``D >= 1``. Requires ``N <
+        2147483648``. K is at most ``N``.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> found = ops.dbscan_with_cores([[0], [1], [2], [9]], 1.0, min_points=3)
+        >>> found.labels.tolist(), found.is_core.tolist()
+        ([0, 0, 0, -1], [False, True, False, False])
+        """
+
+dbscan_with_cores: _op_dbscan_with_cores
 
 class _op_eigen_features(_Typed):
     """Find the normal and the local shape around each point."""
@@ -2486,6 +2578,7 @@ class _op_nearest_neighbors(_Typed):
         row_splits: _Array | None = None,
         queries_row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
     ) -> return_types.nearest_neighbors[_Tensor]: ...
     @overload
     def __call__(
@@ -2498,6 +2591,7 @@ class _op_nearest_neighbors(_Typed):
         row_splits: _Array | None = None,
         queries_row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
     ) -> return_types.nearest_neighbors:
         """Find the k nearest points of each query, in any number of dimensions.
 
@@ -2524,13 +2618,16 @@ class _op_nearest_neighbors(_Typed):
         nan_policy : {'raise', 'omit'}, default 'raise'
             With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
             error. Indices still count all rows.
+        metric : {'euclidean', 'L1', 'Linf'}, default 'euclidean'
+            'L1' sums the differences along the axes (Manhattan), and 'Linf' takes the greatest
+            (Chebyshev).
 
         Returns
         -------
         indices : ndarray of int64, shape (Q, k)
             Nearest first, with ties by lower index. Short rows end in -1. Always in [-1, N).
         distances : ndarray of T, shape (Q, k)
-            Euclidean. Short rows end in inf, and an omitted query gets NaN.
+            Never squared. Short rows end in inf, and an omitted query gets NaN.
 
         See Also
         --------
@@ -5989,6 +6086,8 @@ class _op_index_count(_Typed):
         radius: _Array,
         row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
+        squared: _Bool = False,
     ) -> _Tensor: ...
     @overload
     def __call__(
@@ -5998,6 +6097,8 @@ class _op_index_count(_Typed):
         radius: _Array,
         row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
+        squared: _Bool = False,
     ) -> NDArray[Any]:
         """Count the points of an index within a radius of each query, or on it.
 
@@ -6015,6 +6116,11 @@ class _op_index_count(_Typed):
         nan_policy : {'raise', 'omit'}, default 'raise'
             With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
             error. Indices still count all rows.
+        metric : {'euclidean', 'L1', 'Linf'}, default 'euclidean'
+            'L1' sums the differences along the axes (Manhattan), and 'Linf' takes the greatest
+            (Chebyshev).
+        squared : bool, default False
+            Leave Euclidean distances squared, and hold them against the limit's square.
 
         Returns
         -------
@@ -6045,6 +6151,8 @@ class _op_index_knn(_Typed):
         max_distance: _Float = 1e999,
         row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
+        squared: _Bool = False,
     ) -> return_types._index_knn[_Tensor]: ...
     @overload
     def __call__(
@@ -6055,6 +6163,8 @@ class _op_index_knn(_Typed):
         max_distance: _Float = 1e999,
         row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
+        squared: _Bool = False,
     ) -> return_types._index_knn:
         """Find the k nearest points of each query in an index.
 
@@ -6074,13 +6184,18 @@ class _op_index_knn(_Typed):
         nan_policy : {'raise', 'omit'}, default 'raise'
             With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
             error. Indices still count all rows.
+        metric : {'euclidean', 'L1', 'Linf'}, default 'euclidean'
+            'L1' sums the differences along the axes (Manhattan), and 'Linf' takes the greatest
+            (Chebyshev).
+        squared : bool, default False
+            Leave Euclidean distances squared, and hold them against the limit's square.
 
         Returns
         -------
         indices : ndarray of int64, shape (Q, k)
             Nearest first, ties by lower index, padded with -1. Always in [-1, N).
         distances : ndarray of T, shape (Q, k)
-            Euclidean, padded with inf.
+            Padded with inf.
 
         Notes
         -----
@@ -6092,6 +6207,47 @@ class _op_index_knn(_Typed):
         >>> index = ops._internal.index_build([[0, 0], [3, 4], [1, 0]])
         >>> ops._internal.index_knn(index, [0, 0], 4).distances
         array([[ 0.,  1.,  5., inf]])
+        """
+
+class _op_index_pairs(_Typed):
+    """Find each pair of an index's own points that lie within a radius, or on it."""
+
+    def __call__(
+        self,
+        index: Handle,
+        radius: _Float,
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
+        squared: _Bool = False,
+    ) -> NDArray[Any]:
+        """Find each pair of an index's own points that lie within a radius, or on it.
+
+        Parameters
+        ----------
+        index : Handle(Index)
+            From `index_build`.
+        radius : float
+            The greatest distance. Must be >= 0.
+        metric : {'euclidean', 'L1', 'Linf'}, default 'euclidean'
+            'L1' sums the differences along the axes (Manhattan), and 'Linf' takes the greatest
+            (Chebyshev).
+        squared : bool, default False
+            Leave Euclidean distances squared, and hold them against the limit's square.
+
+        Returns
+        -------
+        out : ndarray of int64, shape (E,)
+            Pair after pair, each with its lower index first. Always in [0, N).
+
+        Notes
+        -----
+        T is float32 or float64, the same throughout a call.
+
+        Examples
+        --------
+        >>> from open3dlike import ops
+        >>> index = ops._internal.index_build([[0, 0], [3, 4], [1, 0]])
+        >>> ops._internal.index_pairs(index, 1)
+        array([0, 2])
         """
 
 class _op_index_points(_Typed):
@@ -6138,6 +6294,8 @@ class _op_index_radius(_Typed):
         return_distances: _Bool = False,
         row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
+        squared: _Bool = False,
     ) -> return_types._index_radius[_Tensor]: ...
     @overload
     def __call__(
@@ -6150,6 +6308,8 @@ class _op_index_radius(_Typed):
         return_distances: _Bool = False,
         row_splits: _Array | None = None,
         nan_policy: Literal["raise", "omit"] = "raise",
+        metric: Literal["euclidean", "L1", "Linf"] = "euclidean",
+        squared: _Bool = False,
     ) -> return_types._index_radius:
         """Find the points of an index within a radius of each query, or on it.
 
@@ -6173,6 +6333,11 @@ class _op_index_radius(_Typed):
         nan_policy : {'raise', 'omit'}, default 'raise'
             With 'omit', a row with a NaN or infinite coordinate is left out instead of being an
             error. Indices still count all rows.
+        metric : {'euclidean', 'L1', 'Linf'}, default 'euclidean'
+            'L1' sums the differences along the axes (Manhattan), and 'Linf' takes the greatest
+            (Chebyshev).
+        squared : bool, default False
+            Leave Euclidean distances squared, and hold them against the limit's square.
 
         Returns
         -------
@@ -6181,7 +6346,7 @@ class _op_index_radius(_Typed):
         row_splits : ndarray of int64, shape (Q + 1,)
             Query i owns the entries from splits[i] up to splits[i + 1]. Row splits of E items.
         distances : ndarray of T, shape (E,) if return_distances else (0,)
-            Euclidean.
+            One for each index.
 
         Notes
         -----
@@ -8205,6 +8370,7 @@ class _internal:
     index_build: _op_index_build
     index_count: _op_index_count
     index_knn: _op_index_knn
+    index_pairs: _op_index_pairs
     index_points: _op_index_points
     index_radius: _op_index_radius
     iou_3d_cpu: _op_iou_3d_cpu

@@ -4,6 +4,7 @@ from .ops import return_types as _types
 
 build_spatial_hash_table = _types.build_spatial_hash_table
 dbscan = _types.dbscan
+dbscan_with_cores = _types.dbscan_with_cores
 eigen_features = _types.eigen_features
 fit_plane = _types.fit_plane
 fit_transform = _types.fit_transform

@@ -181,7 +181,9 @@ class Finder:
             return real is not None
         return any(map(_holds_modules, real.submodule_search_locations or ()))
 
-    def _find_and_patch(self, name: str, path: Path, patch: Callable[[], None]) -> ModuleSpec | None:
+    def _find_and_patch(
+        self, name: str, path: Path, patch: Callable[[], None]
+    ) -> ModuleSpec | None:
         """The real module's spec, with a loader that patches it once it has run."""
         spec = self._find_real(name, path)
         if spec and spec.loader:

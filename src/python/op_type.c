@@ -124,7 +124,8 @@ static PyObject *op_with_threads(PyObject *self, PyObject *args)
         return NULL;
     if (count < 1)
         return PyErr_Format(PyExc_ValueError, "with_threads needs at least 1, got %d", count);
-    return copy_op(self, op->caller, op->result_type, count < O3L_MAX_THREADS ? count : O3L_MAX_THREADS);
+    return copy_op(self, op->caller, op->result_type,
+                   count < O3L_MAX_THREADS ? count : O3L_MAX_THREADS);
 }
 
 static int op_traverse(PyObject *self, visitproc visit, void *arg)

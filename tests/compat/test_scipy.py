@@ -78,7 +78,9 @@ def test_every_search(count, dims, p, name):
     points, queries = rng.random((count, dims)), rng.random((3, 11, dims))
     others = np.vstack([points[:5], queries[0]])
     r = np.quantile(np.linalg.norm(points - queries[0, 0], p, axis=1), 0.11)
-    trees = [[getattr(module, name)(each) for each in (points, others)] for module in (ours, theirs)]
+    trees = [
+        [getattr(module, name)(each) for each in (points, others)] for module in (ours, theirs)
+    ]
     for pair in zip(*(searches(*each, queries, r, p) for each in trees), strict=True):
         assert_alike(*pair)
     assert ("_original" in vars(trees[0][0])) == (p == 3)
@@ -207,7 +209,8 @@ def test_install_replaces_only_the_named_classes(first):
         open3dlike.compat.install("scipy")
         open3dlike.compat.install("scipy")
         import scipy.spatial
-        homes = {{name: getattr(each, "__module__", "") for name, each in vars(scipy.spatial).items()}}
+        members = vars(scipy.spatial).items()
+        homes = {{name: getattr(each, "__module__", "") for name, each in members}}
         assert {{name for name in homes if "open3dlike" in homes[name]}} == {{"KDTree", "cKDTree"}}
         assert scipy.spatial.KDTree([[0], [2]]).query([3], p=3) == (1, 1)
         assert not {{"torch", "sklearn"}} & set(sys.modules)

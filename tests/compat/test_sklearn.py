@@ -131,7 +131,10 @@ def test_the_rest_goes_to_the_original():
 )
 def test_errors_are_the_originals(case):
     given, errors = {"X": cloud(9, 2), "csr_matrix": csr_matrix}, []
-    for search, clustering in (NearestNeighbors, DBSCAN), (neighbors.NearestNeighbors, cluster.DBSCAN):
+    for search, clustering in (
+        (NearestNeighbors, DBSCAN),
+        (neighbors.NearestNeighbors, cluster.DBSCAN),
+    ):
         with pytest.raises((ValueError, TypeError)) as caught:
             eval(case, {**given, "N": search, "D": clustering})
         errors.append((caught.type, str(caught.value)[:25]))

@@ -70,8 +70,16 @@ SEARCHES = {
     ),
     "Index.knn": ("euclidean", 2, lambda p, q: padded(Index(p).knn(q, 30))),
     "Index.knn by L1": ("L1", 5, lambda p, q: padded(Index(p).knn(q, 3, metric="L1"))),
-    "Index.radius by Linf": ("Linf", 4, lambda p, q: ragged(Index(p).radius(q, 0.5, return_distances=True, metric="Linf"))),
-    "nearest_neighbors by Linf": ("Linf", 3, lambda p, q: padded(ops.nearest_neighbors(p, q, 3, metric="Linf"))),
+    "Index.radius by Linf": (
+        "Linf",
+        4,
+        lambda p, q: ragged(Index(p).radius(q, 0.5, return_distances=True, metric="Linf")),
+    ),
+    "nearest_neighbors by Linf": (
+        "Linf",
+        3,
+        lambda p, q: padded(ops.nearest_neighbors(p, q, 3, metric="Linf")),
+    ),
     "Index.knn on a line": ("euclidean", 1, lambda p, q: padded(Index(p[:, 0]).knn(q[:, 0], 2))),
     "Index.radius": (
         "euclidean",

@@ -47,7 +47,7 @@ def _original_of(tree: Any) -> Any:
     return tree._original if hasattr(tree, "_original_name") else tree
 
 
-class cKDTree(metaclass=abc.ABCMeta):
+class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
     """SciPy's k-d tree for neighbour searches, with its arguments, results and attributes.
 
     Searches are exact whatever `eps` is. `leafsize`, `compact_nodes` and `balanced_tree` shape only
@@ -293,7 +293,16 @@ class cKDTree(metaclass=abc.ABCMeta):
         if metric is None or not r >= 0:
             return self._original.query_ball_tree(_original_of(other), r, p, eps)  # type: ignore[no-any-return]
         indices, splits, _ = _one_thread.radius(
-            self.__index_of(other), self.__points, float(r), None, False, False, None, "raise", metric, True
+            self.__index_of(other),
+            self.__points,
+            float(r),
+            None,
+            False,
+            False,
+            None,
+            "raise",
+            metric,
+            True,
         )
         return rows_as_lists(indices, splits, True)
 
@@ -346,7 +355,16 @@ class cKDTree(metaclass=abc.ABCMeta):
                 _original_of(other), max_distance, p, output_type
             )
         columns, splits, distances = _one_thread.radius(
-            self.__index_of(other), self.__points, float(max_distance), None, False, True, None, "raise", metric, True
+            self.__index_of(other),
+            self.__points,
+            float(max_distance),
+            None,
+            False,
+            True,
+            None,
+            "raise",
+            metric,
+            True,
         )
         if metric == "euclidean":
             np.sqrt(distances, distances)

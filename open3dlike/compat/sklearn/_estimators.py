@@ -8,7 +8,6 @@ import joblib
 import open3dlike
 from open3dlike.compat._searches import METRICS
 
-
 #: Beyond this many, scikit-learn's "auto" chooses brute force.
 MOST_FEATURES_FOR_TREE = 15
 
@@ -19,7 +18,7 @@ _NAMED_METRICS = {
 }
 
 
-class StandIn(metaclass=abc.ABCMeta):
+class StandIn(metaclass=abc.ABCMeta):  # noqa: B024
     @classmethod
     def __subclasshook__(cls, other: type) -> Any:
         """The originals, which old pickles give, stay instances of what now has their name."""
