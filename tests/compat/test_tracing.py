@@ -10,6 +10,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::FutureWarning", "ignore::UserWarning", "ignore::DeprecationWarning"
 )
 NETWORKS = [models.UNet, models.Backbone, models.PointNet2, models.FlatPointNet2, models.DGCNN]
+NETWORKS += [models.MinkUNet]
 
 
 def compiled(model, _):
@@ -36,7 +37,16 @@ def broken_flat_clouds(pos, batch):
     yield (pos, batch - 1), "batch must not be negative"
 
 
-BREAKERS = {models.voxels: broken_voxels, models.flat_cloud: broken_flat_clouds}
+def broken_points(features, coordinates):
+    yield (features, coordinates * torch.inf), "coordinates"
+    yield (torch.cat([features, features]), coordinates), None
+
+
+BREAKERS = {
+    models.points: broken_points,
+    models.voxels: broken_voxels,
+    models.flat_cloud: broken_flat_clouds,
+}
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from torch import nn
 from support.stand_ins import stand_in
 
 spconv = stand_in("spconv.pytorch")
+minkowski = stand_in("MinkowskiEngine")
 cluster = stand_in("torch_cluster")
 scatter = stand_in("torch_scatter")
 pointnet2 = stand_in("pointnet2_ops.pointnet2_modules")
@@ -73,6 +74,47 @@ class Backbone(nn.Module):
         dense = self.layers(x).dense()
         items, channels, depth, height, width = dense.shape
         return dense.view(items, channels * depth, height, width)
+
+
+def points(count):
+    features, indices = voxels(count)
+    return features, indices * torch.tensor([1, 0.7, 0.7, 0.7]) - torch.tensor([0, 5, 2, 0])
+
+
+class MinkUNet(nn.Module):
+    """From a field and back to it, as Pointcept's."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem = minkowski.MinkowskiConvolution(4, 4, 3, dimension=3)
+        self.deep = nn.Sequential(
+            minkowski.MinkowskiConvolution(4, 6, 2, 2, dimension=3),
+            stand_in("MinkowskiEngine.modules.resnet_block").BasicBlock(6, 6, dimension=3),
+            minkowski.MinkowskiConvolutionTranspose(6, 4, 2, 2, dimension=3),
+        )
+        self.head = minkowski.MinkowskiConvolution(8, 3, 1, bias=True, dimension=3)
+
+    def forward(self, features, coordinates):
+        field = minkowski.TensorField(features, coordinates)
+        x = self.stem(field.sparse())
+        return self.head(minkowski.cat(self.deep(x), x)).slice(field).F
+
+
+class OtherMinkowskiLayers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pool = minkowski.MinkowskiMaxPooling(2, 2, dimension=3)
+        self.up = minkowski.MinkowskiGenerativeConvolutionTranspose(4, 4, 2, 2, dimension=3)
+        self.norm, self.prune = minkowski.MinkowskiInstanceNorm(4), minkowski.MinkowskiPruning()
+        self.whole = minkowski.MinkowskiGlobalAvgPooling()
+        self.scale = minkowski.MinkowskiBroadcastMultiplication()
+
+    def forward(self, features, coordinates):
+        x = minkowski.SparseTensor(features, coordinates)
+        y = self.up(self.pool(self.norm(x))) + x
+        kept = self.prune(y, y.F[:, 0] > 0)
+        dense, _, _ = y.dense([2, 4, 24, 8, 8], torch.tensor([-6, -2, 0]))
+        return kept.C, self.scale(x, self.whole(x)).F, x.features_at_coordinates(coordinates), dense
 
 
 def mlp(before, after):
@@ -177,10 +219,12 @@ stand_in("pyg_lib")
 MODELS = {
     UNet: voxels,
     Backbone: voxels,
+    MinkUNet: points,
     PointNet2: dense_cloud,
     FlatPointNet2: flat_cloud,
     DGCNN: flat_cloud,
     OtherSparseLayers: voxels,
+    OtherMinkowskiLayers: points,
     OtherFlatOps: flat_cloud,
     OtherDenseOps: dense_cloud,
 }

@@ -1,12 +1,14 @@
 """Layers that move a kernel over a sparse tensor, and the three convolutions among them."""
 
 import math
+from contextlib import nullcontext
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from open3dlike.compat._torch import autocast_dtype, on_cpu, ops
+from open3dlike.compat._tracing import is_traced
 from open3dlike.compat.MinkowskiEngine._kernel import KernelGenerator, Size
 from open3dlike.compat.MinkowskiEngine._manager import CoordinateMapKey
 from open3dlike.compat.MinkowskiEngine._sites import Pairs
@@ -60,7 +62,7 @@ class KernelLayer(MinkowskiModuleBase):
         else:
             key = where
         # The manager keeps the pairs, and a later layer may save them for its backward pass.
-        with torch.inference_mode(False):
+        with nullcontext() if is_traced() else torch.inference_mode(False):
             return key, manager._pairs_of(x._key, key, kernel, self.is_transpose, pools)
 
 

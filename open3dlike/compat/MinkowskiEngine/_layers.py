@@ -35,8 +35,10 @@ class MinkowskiBroadcast(MinkowskiModuleBase):
         input._require_same_manager(check_sparse(self, input_glob))
         count = input_glob.F.shape[0]
         first, rows = _sites.group(torch.cat([input_glob._items(), input._items()])[:, None])
-        check_rows("input_glob", input_glob.F, first.shape[0], "the list of all batch items")
-        spread = input_glob.F.index_select(0, rows[count:].to(input.device))
+        check_rows("input_glob", input_glob.F, first, "the list of all batch items")
+        spread = input_glob.F.index_select(
+            0, rows.narrow(0, count, input.F.shape[0]).to(input.device)
+        )
         return input._with(self._join(input.F, spread))
 
 
@@ -69,7 +71,7 @@ class MinkowskiPruning(MinkowskiModuleBase):
         if mask.ndim == 0:  # Programs squeeze it, also when one site is left.
             mask = mask[None]
         check_shape("mask", mask, "N")
-        check_rows("mask", mask, x.F.shape[0], "the input")
+        check_rows("mask", mask, x.F, "the input")
         require(mask.dtype in (torch.bool, torch.uint8), f"mask must be bool, got {mask.dtype}")
         kept = mask.nonzero()[:, 0]
         key = x._manager._add(x._coordinates.index_select(0, kept.cpu()), x._key._id[0], "pruned")

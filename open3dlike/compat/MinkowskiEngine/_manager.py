@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from open3dlike.compat._arguments import check_shape
+from open3dlike.compat._tracing import is_traced
 from open3dlike.compat.MinkowskiEngine import _sites
 from open3dlike.compat.MinkowskiEngine._kernel import (
     KernelGenerator,
@@ -197,7 +198,7 @@ class CoordinateManager:
         rows = order.argsort().index_select(0, inverse)
         for key, origin in self._maps.items():
             # A trace cannot compare them. If their lengths differ, it fails where they are joined.
-            if not any(key[0]) and (torch.compiler.is_compiling() or torch.equal(origin, sites)):
+            if not any(key[0]) and (is_traced() or torch.equal(origin, sites)):
                 return CoordinateMapKey(*key), rows
         return self._add(sites, (0,) * self.D), rows
 

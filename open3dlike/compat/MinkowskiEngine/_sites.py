@@ -18,7 +18,10 @@ class Pairs(NamedTuple):
     row_splits: Tensor
 
     def outputs(self) -> Tensor:
-        return torch.repeat_interleave(self.row_splits.diff(), output_size=self.inputs.shape[0])
+        """How many rows have ended before each pair. ONNX lacks `repeat_interleave`."""
+        ends, count = self.row_splits[1:], self.inputs.shape[0]
+        ended = ends.new_zeros(count + 1).scatter_add(0, ends, torch.ones_like(ends))
+        return ended.cumsum(0).narrow(0, 0, count)
 
     def inverted(self, input_count: int) -> "Pairs":
         inputs, row_splits, cells = ops.invert_neighbors_list(
@@ -31,8 +34,8 @@ def floored(coordinates: Tensor) -> Tensor:
     """As int64. What is not finite becomes a number that `group` refuses."""
     coordinates = coordinates.detach().cpu()
     if coordinates.is_floating_point():
-        beyond = 2.0**40
-        return coordinates.double().floor().nan_to_num(beyond).clamp(-beyond, beyond).long()
+        beyond, floors = 2.0**40, coordinates.double().floor()
+        return floors.where(floors.abs() < beyond, beyond).long()
     return coordinates.long()
 
 

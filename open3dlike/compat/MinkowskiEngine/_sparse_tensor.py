@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from open3dlike.compat import _tracing
 from open3dlike.compat._arguments import check_shape
 from open3dlike.compat._torch import on_cpu, ops
 from open3dlike.compat.MinkowskiEngine import _sites
@@ -24,7 +25,7 @@ def _merged(features: Tensor, first: Tensor, inverse: Tensor, mode: Mode) -> Ten
         case Mode.RANDOM_SUBSAMPLE:
             return features.index_select(0, first)
         case Mode.NO_QUANTIZATION:
-            check_rows("the map", first, features.shape[0], "under NO_QUANTIZATION, features")
+            check_rows("the map", first, features, "under NO_QUANTIZATION, features")
             return features
         case Mode.UNWEIGHTED_AVERAGE:
             reduce = "mean"
@@ -71,7 +72,7 @@ class SparseTensor(Rows):
             self._F = _merged(self._F, first, inverse, quantization_mode)
         elif coordinate_map_key is not None:
             self._key = coordinate_map_key
-            check_rows("features", features, self._coordinates.shape[0], "the key's map")
+            check_rows("features", features, self._coordinates, "the key's map")
         if requires_grad is not None:
             self._F.requires_grad_(requires_grad)
 
@@ -99,34 +100,32 @@ class SparseTensor(Rows):
         contract_stride: bool = True,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The features as `[B, C, *size]`, the least coordinates, and the tensor stride."""
-        items, sites = self._items(), self._coordinates[:, 1:].long()
-        stride = torch.tensor(self.tensor_stride, dtype=torch.int32, device="cpu")
+        sites = self._coordinates[:, 1:].long()
+        spacing = tuple(max(each, 1) for each in self.tensor_stride)
         if min_coordinate is None:
-            least = sites.amin(0, keepdim=True) if len(sites) else sites.new_zeros(1, self.D)
+            highest = torch.iinfo(torch.int32).max
+            least = torch.cat([sites, sites.new_full((1, self.D), highest)]).amin(0, keepdim=True)
         else:
-            given = torch.as_tensor(min_coordinate).squeeze()
-            least = torch.tensor(
-                [sizes_of("min_coordinate", given, self.D, -(2**31))], device="cpu"
-            )
-            require(
-                not (least % stride.clamp(min=1)).any(),
-                f"min_coordinate must be a multiple of the tensor stride, {self.tensor_stride}",
-            )
-            sites = sites - least
+            least = torch.as_tensor(min_coordinate).cpu().long().reshape(1, -1).expand(1, self.D)
+            rule = f"dense: min_coordinate must be a multiple of the tensor stride, {list(spacing)}"
+            is_aligned = least % torch.tensor(spacing, device="cpu") == 0
+            sites = sites - _tracing.require(least, is_aligned, rule, error=AssertionError)
         if contract_stride:
-            sites = sites.div(stride.clamp(min=1), rounding_mode="floor")
-        places = torch.cat([items[:, None], sites], 1)
-        if (places < 0).any():
-            raise ValueError("dense: a coordinate is negative; give a min_coordinate below all")
-        sizes = (places.amax(0) + 1).tolist() if len(places) else [0] * (self.D + 1)
-        if shape is not None:
-            require(len(shape) == self.D + 2, f"shape must have {self.D + 2} sizes, got {shape}")
-            needed, sizes = sizes, [shape[0], *shape[2:]]
-            if any(size < least_size for size, least_size in zip(sizes, needed, strict=True)):
-                raise ValueError(f"dense: shape {tuple(shape)} does not hold the sites, {needed}")
-        dense = self.F.new_zeros(sizes[0], self.F.shape[1], *sizes[1:])
-        dense.movedim(1, -1)[places.to(self.device).unbind(1)] = self.F
-        return dense, least.int(), stride
+            sites = sites.div(torch.tensor(spacing, device="cpu"), rounding_mode="floor")
+        places = torch.cat([self._items()[:, None], sites], 1)
+        rule = "dense: a coordinate is negative; give a min_coordinate below all"
+        places = _tracing.require(places, places >= 0, rule)
+        if shape is None:
+            sizes = [_tracing.count_of_groups(column) for column in places.unbind(1)]
+        else:
+            require(len(shape) == self.D + 2, f"dense: shape must have {self.D + 2} sizes")
+            sizes = [shape[0], *shape[2:]]
+            fits = places < torch.tensor(sizes, device="cpu")
+            places = _tracing.require(places, fits, "dense: shape does not hold the sites")
+        dense = self.F.new_zeros(*sizes, self.F.shape[1])
+        dense = dense.index_put(places.to(self.device).unbind(1), self.F).movedim(-1, 1)
+        stride = torch.tensor(self.tensor_stride, dtype=torch.int32, device="cpu")
+        return dense.contiguous(), least.int(), stride
 
     def slice(self, X: Rows) -> "TensorField":
         """For each point of a field, the row of its site, or zeros if the site was pruned.
@@ -196,7 +195,7 @@ class TensorField(Rows):
             self._key = self._manager.insert_field(coordinates, tensor_stride)
         elif coordinate_field_map_key is not None:
             self._key = coordinate_field_map_key
-            check_rows("features", features, self._coordinates.shape[0], "the key's field")
+            check_rows("features", features, self._coordinates, "the key's field")
         if requires_grad is not None:
             self._F.requires_grad_(requires_grad)
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from open3dlike.compat._arguments import check_shape
+from open3dlike.compat._tracing import may_hold, require_same_length
 from open3dlike.compat.MinkowskiEngine._manager import (
     CoordinateManager,
     CoordinateMapKey,
@@ -35,11 +36,9 @@ def require(condition: object, message: str) -> None:
         raise AssertionError(message)
 
 
-def check_rows(name: str, tensor: Tensor, count: int, of: str) -> None:
-    if torch.compiler.is_compiling():
-        torch._check(tensor.shape[0] == count)  # type: ignore[no-untyped-call]
-    elif tensor.shape[0] != count:
-        raise AssertionError(f"{name} has {tensor.shape[0]} rows, but {of} has {count}")
+def check_rows(name: str, tensor: Tensor, other: Tensor, of: str) -> None:
+    if not may_hold(tensor.shape[0] == other.shape[0]):
+        raise AssertionError(f"{name} has {tensor.shape[0]} rows, but {of} has {other.shape[0]}")
 
 
 def _arithmetic(function: Binary) -> Callable[[Any, Any], Any]:
@@ -76,19 +75,16 @@ class Rows:
         device: torch.device | str | int | None,
     ) -> None:
         """Checks the arguments of a constructor, and sets the features and the manager."""
-        require(
-            isinstance(features, Tensor) and features.ndim == 2,
-            f"features must be a tensor of shape (N, C), got {_describe(features)}",
-        )
+        _check_matrix("features", features, "C")
         require((coordinates is None) != (key is None), "give either coordinates or a key")
         if coordinates is not None:
-            require(
-                isinstance(coordinates, Tensor) and coordinates.ndim == 2,
-                f"coordinates must be a tensor of shape (N, 1 + D), got {_describe(coordinates)}",
-            )
-            columns = coordinates.shape[1]
+            _check_matrix("coordinates", coordinates, "1 + D")
+            columns = int(coordinates.shape[1])
             require(2 <= columns <= 5, f"coordinates must have 2 to 5 columns, got {columns}")
-            check_rows("features", features, coordinates.shape[0], "coordinates")
+            check_rows("features", features, coordinates, "coordinates")
+            features = require_same_length(
+                features, coordinates, "features needs a row for each site"
+            )
             manager = manager or default_manager(columns - 1)
         if manager is None:
             raise AssertionError("a key needs its coordinate_manager")
@@ -250,6 +246,13 @@ class Rows:
 
     def __neg__(self) -> Self:
         return self._with(-self.F)
+
+
+def _check_matrix(name: str, value: object, columns: str) -> None:
+    if not isinstance(value, Tensor) or value.ndim != 2:
+        raise AssertionError(
+            f"{name} must be a tensor of shape (N, {columns}), got {_describe(value)}"
+        )
 
 
 def _describe(value: object) -> str:
