@@ -77,6 +77,27 @@ def sparse_network(d):
     return out.indices, out.dense(), spconv.SparseGlobalMaxPool()(out)
 
 
+def minkowski_network(d):
+    me = stand_in("MinkowskiEngine")
+    network = torch.nn.Sequential(
+        me.MinkowskiConvolution(4, 5, 3, bias=True, dimension=3),
+        me.MinkowskiInstanceNorm(5),
+        me.MinkowskiMaxPooling(2, 2, dimension=3),
+        me.MinkowskiConvolutionTranspose(5, 4, 2, 2, dimension=3),
+    )
+    field = me.TensorField(d.x, d.sites.to(d.device) + torch.nn.functional.pad(d.xyz, (1, 0)))
+    x = field.sparse()
+    y = d.layer(network)(x)
+    kept = me.MinkowskiPruning()(y, y.C[:, 1] > 0)
+    spread = me.MinkowskiBroadcastAddition()(y, me.MinkowskiGlobalMaxPooling()(y))
+    return (
+        (kept + x).dense()[0],
+        me.MinkowskiUnion()(kept, field.splat()).decomposed_coordinates_and_features,
+        (spread.cat_slice(field).F, y.interpolate(field).F, y.slice(x).C, y.features_at(1)),
+        me.utils.sparse_quantize(d.xyz, d.x, d.groups, return_index=True, quantization_size=0.5),
+    )
+
+
 def voxels(d):
     utils = stand_in("spconv.pytorch.utils")
     generator = utils.PointToVoxel([0.5] * 3, [0, 0, 0, 1, 1, 1], 3, 8, 4, device=d.device)
@@ -136,6 +157,7 @@ COPIED = [
     lambda d: ops3d.sample_farthest_points(d.dense, K=d.of([3, 5])),
     lambda d: loss3d.chamfer_distance(d.dense, d.others, x_normals=d.dense, y_normals=d.others),
     sparse_network,
+    minkowski_network,
     voxels,
     lambda d: filled(iou3d.boxes_iou_bev_gpu, [d.boxes, d.boxes], d.floats(6, 6)),
     kept_boxes,
