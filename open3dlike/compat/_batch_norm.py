@@ -18,10 +18,10 @@ def _batch_norm(input: Tensor, *settings: Any) -> Any:
 
     if not free_unbacked_symbols(input.numel()):
         return _OPERATOR._op_dk(_KEY, input, *settings)
-    weight, bias, mean, variance, training, momentum, eps, _ = settings
-    if training:
-        return torch.native_batch_norm(input, weight, bias, mean, variance, True, momentum, eps)[0]
-    # In plain arithmetic, which also takes an empty input.
+    weight, bias, mean, variance, training, _, eps, _ = settings
+    if training or torch.onnx.is_in_onnx_export():
+        return torch.native_batch_norm(input, *settings[:-1])[0]
+    # PyTorch's own kernel takes no empty input, though ONNX Runtime's does.
     scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
     shift = (0 if bias is None else bias) - mean * scale
     shape = -1, *[1] * (input.ndim - 2)
