@@ -1,7 +1,6 @@
 """Checks that the stand-ins for point packages share. Each error names the caller's argument."""
 
 import operator
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,7 +22,8 @@ def check_shape(name: str, tensor: Tensor, *shape: int | str) -> None:
 
 def check_count(name: str, value: int) -> int:
     try:
-        count: Any = value if isinstance(value, (int, torch.SymInt)) else operator.index(value)
+        # The index of a symbol would be its value in this one call.
+        count = value if isinstance(value, (int, torch.SymInt)) else operator.index(value)
     except TypeError:
         raise TypeError(f"{name} must be an integer, got {value!r}") from None
     if not may_hold(count >= 0):

@@ -51,7 +51,8 @@ def sample(points: Tensor, counts: Tensor, starts: Tensor, lengths: Tensor | Non
         return counts.new_empty(0)
     rows, splits = _flat(points, lengths)
     picks: Tensor = ops.padded_furthest_points(rows, counts, starts, splits)
-    return picks % at_least_one(points.shape[1])
+    width: int = at_least_one(points.shape[1])
+    return picks % width
 
 
 def gather(values: Tensor, indices: Tensor) -> Tensor:

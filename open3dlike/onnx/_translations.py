@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-import onnxscript
 import torch
-from onnxscript import opset18
+from onnxscript import evaluator, opset18
 from onnxscript.function_libs.torch_lib.ops.core import aten_add, aten_index, aten_index_put
 from torch.onnx._internal.exporter._tensors import SymbolicTensor
 
@@ -16,19 +15,21 @@ from open3dlike.onnx._nodes import make_node
 from open3dlike.schema import Parameter
 from open3dlike.torch import wrap
 
+_onnx: Any = opset18  # Its annotations are for compiled functions, and these are traced.
+
 
 def _or_default(parameter: Parameter, given: Sequence[Any], place: int) -> Any:
     """PyTorch leaves out the last arguments, and passes None for a default that it cannot spell."""
     if place < len(given) and (given[place] is not None or parameter.optional):
         return given[place]
     if parameter.kind == "Tensor" and isinstance(parameter.default, int | float):
-        return opset18.Constant(value=ir.tensor(np.array(parameter.default)))
+        return _onnx.Constant(value=ir.tensor(np.array(parameter.default)))
     return parameter.default
 
 
 def _translation(op: Op) -> Callable[..., Any]:
     def translate(*given: Any) -> Any:
-        recorder: Any = onnxscript.evaluator.default()
+        recorder: Any = evaluator.default()
         values = [_or_default(each, given, at) for at, each in enumerate(op.schema.arguments)]
         # The exporter gives each output the dtype and the shape that the fake kernel found.
         outputs = [SymbolicTensor(recorder.opset) for _ in op.schema.returns]
@@ -44,7 +45,7 @@ def _widened(indices: Sequence[Any]) -> list[Any]:
     widened = list(indices)
     for place, index in enumerate(indices):
         if index is not None and index.dtype == ir.DataType.INT32:
-            widened[place] = opset18.Cast(index, to=ir.DataType.INT64)
+            widened[place] = _onnx.Cast(index, to=ir.DataType.INT64)
             widened[place].dtype, widened[place].shape = ir.DataType.INT64, index.shape
     return widened
 
@@ -52,7 +53,7 @@ def _widened(indices: Sequence[Any]) -> list[Any]:
 def _index(tensor: Any, indices: Any) -> Any:
     axes = [axis for axis, each in enumerate(indices) if each is not None]
     if len(axes) == 1 and indices[axes[0]].dtype in (ir.DataType.INT32, ir.DataType.INT64):
-        return opset18.Gather(tensor, indices[axes[0]], axis=axes[0])
+        return _onnx.Gather(tensor, indices[axes[0]], axis=axes[0])
     return aten_index(tensor, _widened(indices))
 
 
@@ -64,12 +65,12 @@ def _add(tensor: Any, other: Any, alpha: float = 1.0) -> Any:
     """The exporter's optimizer takes an Add of 1e-8 or less for one of 0, and removes it. That
     makes NaN of the inverse distances by which point networks interpolate."""
     if isinstance(other, float) and 0 < abs(other * alpha) <= 1e-8:
-        tiny = opset18.Constant(value=ir.tensor(other * alpha, dtype=tensor.dtype))
-        return opset18.Sum(tensor, tiny)
+        tiny = _onnx.Constant(value=ir.tensor(other * alpha, dtype=tensor.dtype))
+        return _onnx.Sum(tensor, tiny)
     # Beside float64, a number has become a tensor by now.
     is_number = isinstance(other, ir.Value) and other.shape is not None and not other.shape.rank()
     if is_number and other.dtype == ir.DataType.DOUBLE and alpha == 1:
-        return opset18.Sum(tensor, other)
+        return _onnx.Sum(tensor, other)
     return aten_add(tensor, other, alpha)
 
 

@@ -13,9 +13,9 @@ from open3dlike.torch._arguments import Arguments
 from open3dlike.torch._autograd import Autograd
 from open3dlike.torch._fake import NUMBER_DTYPES, why_unpredictable
 from open3dlike.torch._internals import (
+    has_one_value,
     is_jit_tracing,
     is_observed,
-    is_recording_graph,
     register_named_tuple,
 )
 from open3dlike.torch._operator import call_while_jit_tracing, register
@@ -59,13 +59,25 @@ class Adapter:
                 return self.autograd.apply(self._compute, values)
             return self._compute(*values)
         self.arguments.refuse_other_devices(values)
-        # Numbers stay Python's unless a graph must hold them.
-        if self.operator is None or (self.gives_numbers and not is_recording_graph()):
-            obstacle = self._obstacle or "it returns numbers"
-            return call_untraceable(self.op.caller, obstacle, self._compute, self.autograd, values)
+        if self._obstacle is not None:
+            caller = self.op.caller
+            return call_untraceable(caller, self._obstacle, self._compute, self.autograd, values)
         if is_jit_tracing():
             return call_while_jit_tracing(self.op, self.operator, values)
-        return self.operator(*values)
+        output = self.operator(*values)
+        return self._with_numbers(output) if self.gives_numbers else output
+
+    def _with_numbers(self, output: Any) -> Any:
+        """Numbers are Python's again wherever they can be read."""
+        pairs = zip(self.op.schema.returns, self._listed(output), strict=True)
+        results = tuple(
+            value.item() if each.kind != "Tensor" and has_one_value(value) else value
+            for each, value in pairs
+        )
+        return results if self.result_count > 1 else results[0]
+
+    def _listed(self, output: Any) -> Any:
+        return output if self.result_count > 1 else [output]
 
     def pack(self, output: Any) -> Any:
         """The results as the op gives them. torch.compile traces this."""
@@ -85,9 +97,7 @@ class Adapter:
             value
             if each.kind == "Tensor"
             else torch.tensor(value, dtype=NUMBER_DTYPES[each.kind], device="cpu")
-            for each, value in zip(
-                self.op.schema.returns, output if self.result_count > 1 else [output], strict=True
-            )
+            for each, value in zip(self.op.schema.returns, self._listed(output), strict=True)
         )
         return results if self.result_count > 1 else results[0]
 

@@ -49,6 +49,13 @@ def has_own_dispatch(tensor: torch.Tensor) -> bool:
     return bool(_native._dispatch_keys(tensor).has(_native.DispatchKey.Python))
 
 
+def has_one_value(tensor: torch.Tensor) -> bool:
+    """False if it stands for others: in a recorded graph, under `vmap`, or as a fake."""
+    stack = _native._functorch.get_interpreter_stack() or ()
+    is_mapped = any(each.key() == _native._functorch.TransformType.Vmap for each in stack)
+    return not (is_mapped or is_recording_graph() or has_own_dispatch(tensor))
+
+
 def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 

@@ -52,7 +52,9 @@ class Case:
         return listed(self.op(**self.arguments | dict(zip(self.names, tensors, strict=True))))
 
     def call(self, *tensors):
-        return tuple(each for each in self.results(*tensors) if isinstance(each, torch.Tensor))
+        """Without the numbers, which a tracer makes tensors too."""
+        pairs = zip(self.results(*tensors), self.op.schema.returns, strict=False)
+        return tuple(each for each, it in pairs if it.kind == "Tensor" and each is not None)
 
     def other_tensors(self):
         """Other valid values of the same shapes, which expose a result that was baked in."""
