@@ -2,7 +2,7 @@
 
 import pytest
 
-torch = pytest.importorskip("torch")
+torch = pytest.importorskip("torch", minversion="2.13")
 models = pytest.importorskip("support.traced_models")
 from open3dlike.onnx._export import free_lengths  # noqa: E402
 
