@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex
 
 import numpy as np
+from numpy import ndarray  # Looking it up in `np` is a measurable part of one query.
 from numpy.typing import ArrayLike, NDArray
 
 import open3dlike
@@ -146,7 +147,7 @@ class Index:
             An omitted query gets -1 and NaN.
         """
         search = _knn
-        if type(queries) is not np.ndarray or self._handle.sources:
+        if type(queries) is not ndarray or self._handle.sources:
             search = with_gradients(_knn, self._handle, self._get_points, queries)
         found: Nearest = search(
             self._handle, queries, k, max_distance, row_splits, self._nan_policy, metric

@@ -9,6 +9,8 @@
 
 /* Up to here a linear_time op is over sooner than another thread could make use of the GIL. */
 enum { TINY_ELEMENTS = 4096 };
+/* The same for an op that takes a handle, and so does far more for each element. */
+enum { TINY_ELEMENTS_WITH_HANDLE = 16 };
 enum { FEW_ELEMENTS = 256 };
 
 static void enter_python(const struct python_call *call)
@@ -83,6 +85,8 @@ static int report(struct python_call *call, long long done, long long total)
 static int watch(void *context, int64_t done, int64_t total)
 {
     struct python_call *call = context;
+    if (!call->thread) /* It looked tiny, and has now run for a while. */
+        call->thread = PyEval_SaveThread();
     /* Only the main thread runs signal handlers. And a daemon thread that asked for the GIL during
      * shutdown would be ended with its helpers still at work on its stack. */
     if (!platform_on_main_thread() && (!call->listener || Py_IsFinalizing()))
@@ -130,14 +134,14 @@ static int bind_arguments(const struct op_object *op, PyObject *const *args, Py_
     return 0;
 }
 
-static bool is_tiny(const struct frame *frame)
+static bool is_tiny(const struct frame *frame, int64_t elements)
 {
     if (!frame->schema->linear_time)
         return false;
     for (int i = 0; i < frame->schema->argument_count; i++) {
         const o3l_value *value = &frame->args[i];
         if (value->kind == O3L_KIND_LIST ||
-            (value->kind == O3L_KIND_ARRAY && value->array->size > TINY_ELEMENTS))
+            (value->kind == O3L_KIND_ARRAY && value->array->size > elements))
             return false;
     }
     return true;
@@ -183,10 +187,11 @@ static inline PyObject *convert_and_run(struct python_call *call, PyObject *cons
     static const struct embedder for_tensors = {plain_allocate, plain_shrink, platform_free, watch};
     if (call->route != ROUTE_NUMPY)
         call->frame.embedder = &for_tensors;
-    if (!is_tiny(&call->frame)) {
+    if (call->has_handle || !is_tiny(&call->frame, TINY_ELEMENTS)) {
         if (find_listener(call) < 0 || update_worker_count(&call->frame, call->op) < 0)
             return NULL;
-        call->thread = PyEval_SaveThread();
+        if (!call->has_handle || !is_tiny(&call->frame, TINY_ELEMENTS_WITH_HANDLE))
+            call->thread = PyEval_SaveThread();
     }
     int status = frame_run(&call->frame);
     enter_python(call);
@@ -204,9 +209,10 @@ static inline void start_call(struct python_call *call, PyObject *op, enum route
     call->kept = NULL;
     call->thread = NULL;
     call->listener = NULL;
-    call->has_reported = false;
+    call->has_reported = call->has_handle = false;
     frame_start(&call->frame, call->op->schema, &embedder, call);
     call->frame.name = call->op->caller_text;
+    arena_start_in(&call->frame.caller.scratch, call->first_scratch, sizeof call->first_scratch);
 }
 
 static inline PyObject *finish_call(struct python_call *call, PyObject *result)

@@ -40,7 +40,7 @@ struct handle_object {
     PyObject_HEAD
     struct handle *handle;
     PyObject *library; /* The handle's tag lives in it. */
-    PyObject *sources; /* what it was made from, if PyTorch records gradients for that; or NULL */
+    PyObject *sources; /* what it was made from, if PyTorch records gradients for that; or None */
 };
 
 #endif

@@ -189,7 +189,8 @@ static struct search_request index_request(o3l_argument metric, o3l_argument squ
         "nan_policy: 'raise' | 'omit'\n"                                                           \
         "queries: f32 | f64 [Q, D] | [_] finite unless nan_policy == 'omit'\n"                     \
         "row_splits: splits[B] of Q\n"                                                             \
-        "require Q < 2147483648\n"
+        "require Q < 2147483648\n"                                                                 \
+        "linear_time\n"
 #define QUERY_DOC                                                                                  \
     "@param index From `index_build`.\n"                                                           \
     "@param queries The positions to search around, or a single one.\n" NAN_POLICY_DOC             \

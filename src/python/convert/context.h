@@ -26,7 +26,8 @@ struct python_call {
     PyObject *host;        /* for ROUTE_THROUGH_HOST: what takes the call over */
     PyThreadState *thread; /* set while the GIL is released */
     PyObject *listener;    /* NULL for none */
-    bool has_reported;
+    bool has_reported, has_handle;
+    _Alignas(64) char first_scratch[8 << 10]; /* spares a small call any malloc */
 };
 
 static inline bool may_leave_for_host(const struct python_call *call)

@@ -32,7 +32,7 @@ static PyObject *get_handle_shape(PyObject *self, void *unused)
 static PyGetSetDef handle_attributes[] = {{"_shape", get_handle_shape, NULL, NULL, NULL}, {0}};
 
 static PyMemberDef handle_members[] = {
-    {"sources", T_OBJECT, offsetof(struct handle_object, sources), 0, NULL},
+    {"sources", T_OBJECT_EX, offsetof(struct handle_object, sources), 0, NULL},
     {0},
 };
 
@@ -92,7 +92,7 @@ static PyObject *wrap_handle(const struct op_object *op, const o3l_value *value)
     if (object) {
         object->handle = take_owner(value);
         object->library = Py_NewRef(op->library);
-        object->sources = NULL;
+        object->sources = Py_NewRef(Py_None);
     }
     return (PyObject *)object;
 }
