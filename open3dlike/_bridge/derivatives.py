@@ -13,8 +13,7 @@ neither     ds/dx is still linear in g. If the gradient op has a gradient for g,
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from open3dlike._bridge.plan import Plan, Rule, plan_of
 from open3dlike._bridge.record import Layout, Record, Slot
@@ -52,15 +51,19 @@ class Host(Protocol):
 def backward(host: Host, plan: Plan, record: Record, wanted: Collection[str]) -> dict[str, Array]:
     """The gradients of the wanted arguments, from `record.gradients`, which may lack zeros."""
     found: dict[str, Array] = {}
-    for rule in plan.rules:
-        if any(name in wanted and name in record.argument_layouts for name in rule.serves):
-            complete = _with_zero_gradients(host, record)
-            pullback = Pullback(plan, rule)
-            if plan_of(rule.op).rules and not pullback.is_piecewise_linear:
-                found |= pullback.compute(host, complete)  # Its own clauses differentiate it.
+    for name in wanted:
+        if name in record.argument_layouts and name not in found:
+            record, pullback = (
+                _with_zero_gradients(host, record),
+                Pullback(plan, plan.rule_of[name]),
+            )
+            if pullback.rule in plan.self_reliant:
+                found |= pullback.compute(host, record)
             else:
-                found |= host.pull_back(pullback, complete)
-    return {name: gradient for name, gradient in found.items() if name in wanted}
+                found |= host.pull_back(pullback, record)
+    for name in found.keys() - wanted:
+        del found[name]
+    return found
 
 
 def forward(
@@ -84,31 +87,26 @@ def forward(
     return {name: host.cast(total[name], layouts[name]) for name in layouts if name in total}
 
 
-@dataclass(frozen=True)
-class Pullback:
+class Pullback(NamedTuple):
     """A gradient op, as a function of the forward call's record."""
 
     plan: Plan
     rule: Rule
-
-    @property
-    def is_piecewise_linear(self) -> bool:
-        return self.rule.serves.keys() <= self.plan.linear | self.plan.reduced
 
     def served(self, record: Record) -> list[str]:
         """The arguments whose gradients `compute` gives, in its order."""
         return [name for name in self.rule.serves if name in record.argument_layouts]
 
     def run(self, host: Host, record: Record) -> Sequence[Array]:
-        filled = _filled_inputs(self.plan, self.rule, record)
+        filled = record.filled and _filled_inputs(self.plan, self.rule, record)
         return host.call(self.rule.op, self.rule.values_from(record), {}, filled)
 
     def compute(self, host: Host, record: Record) -> dict[str, Array]:
-        results = self.run(host, record)
-        return {
-            name: host.cast(results[self.rule.serves[name]], record.argument_layouts[name])
-            for name in self.served(record)
-        }
+        results, found = self.run(host, record), {}
+        for name, place in self.rule.serves.items():
+            if name in record.argument_layouts:
+                found[name] = host.cast(results[place], record.argument_layouts[name])
+        return found
 
     def backward(
         self,
@@ -119,14 +117,14 @@ class Pullback:
     ) -> dict[Slot, Array]:
         """The gradients of the wanted slots, from those of `compute`'s results."""
         plan = self.plan
-        arguments = {slot.name for slot in wanted if slot.field == "arguments"}
+        arguments = [slot.name for slot in wanted if slot.field == "arguments"]
         total: dict[Slot, Array] = {}
         for name, direction in directions.items():
             self._demand_derivatives(name, wanted)
             if any(slot.field == "gradients" for slot in wanted):
                 tangents = forward(host, plan, record, {name: direction})
                 _add(total, {Slot("gradients", key): each for key, each in tangents.items()})
-            if name in plan.linear and (others := arguments - {name}):
+            if name in plan.linear and (others := [each for each in arguments if each != name]):
                 found = backward(
                     host, plan, self._linear_part(host, record, name, direction), others
                 )
@@ -215,8 +213,9 @@ def _reduce_tangent(
     fixed = record.replace({slot: host.constant(value) for slot, value in record.values()})
     found = {}
     for result in plan.reaches[name] & record.result_layouts.keys():
-        shape, dtype = record.result_layouts[result]
-        wide, count = Layout(shape, host.at_least_float32(dtype)), math.prod(shape)
+        layout = record.result_layouts[result]
+        wide = Layout(layout.shape, host.at_least_float32(layout.dtype))
+        count = math.prod(layout.shape)
 
         def gradient_of(numbers: Array, result: str = result, wide: Layout = wide) -> Array:
             fixed.gradients = {result: host.cast(numbers, wide)}
@@ -275,8 +274,6 @@ def _transpose(
 
 def _filled_inputs(plan: Plan, rule: Rule, record: Record) -> dict[str, Array]:
     """`record.filled`, by the gradient op's names for the same sizes."""
-    if not record.filled:
-        return {}
     schema, filled = plan.op.schema, {}
     sources = {Slot("arguments", each.name): each for each in schema.arguments}
     for each in schema.returns:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,8 @@ _FIELDS = {
     "size": "sizes",
     "choice": "choice",  # No field of a record: the slot's name is the value.
 }
+_NONE: frozenset[str] = frozenset()
+_PLAIN_OPTIONS = {bool, int, str, type(LEFT_OUT)}
 
 
 def may_be_real(parameter: Parameter) -> bool:
@@ -70,6 +72,12 @@ class Plan:
             for name in self.rule_of.keys() & schema.linear
             if not self.rule_of[name].reads("results") & self.reaches[name]
         }
+        #: The rules whose op is differentiated by its own clauses, and not by the forward op's.
+        self.self_reliant = {
+            rule
+            for rule in self.rules
+            if rule.op.schema.gradients and not rule.serves.keys() <= self.linear | self.reduced
+        }
         #: For each real result, the arguments that it may depend on with no gradient declared.
         self.missing: dict[str, list[str]] = {}
         sources = [e.name for e in schema.arguments if may_be_real(e) or e.kind == "Handle"]
@@ -77,15 +85,20 @@ class Plan:
             if names := [each for each in sources if not self._accounts_for(each, result.name)]:
                 self.missing[result.name] = names
 
-        self._sizes = sorted(set().union(*(rule.reads("sizes") for rule in self.rules)))
-        self._size_axes = [_find_axis(op, name) for name in self._sizes]
-        self._options = [each for each in schema.arguments if each.kind in ("bool", "str")]
-        options = {each.name for each in self._options}
+        sizes = sorted(set().union(*(rule.reads("sizes") for rule in self.rules)))
+        self._size_axes = {name: _find_axis(op, name) for name in sizes}
+        options = {e.name: at for at, e in enumerate(schema.arguments) if e.kind in ("bool", "str")}
         self._switches = {
             each.name: each.condition
             for each in filter(may_be_real, schema.returns)
-            if each.condition and each.shapes[1] == "[0]" and options >= {*names_in(each.condition)}
+            if each.condition
+            and each.shapes[1] == "[0]"
+            and options.keys() >= {*names_in(each.condition)}
         }
+        self._switch_places = sorted(
+            {options[name] for test in self._switches.values() for name in names_in(test)}
+        )
+        self._results_off_for = functools.lru_cache(self._find_results_off)
 
     def _accounts_for(self, argument: str, result: str) -> bool:
         """Whether the contract gives the derivative, or shows that it is zero."""
@@ -96,15 +109,21 @@ class Plan:
             return True
         return argument in self.rule_of and result in self.differentiable_results
 
-    def switched_off(self, arguments: Mapping[str, Any]) -> list[str]:
+    def switched_off(self, values: Sequence[Any]) -> frozenset[str]:
         """The results that an option such as `return_distances` has left empty."""
         if not self._switches:
-            return []
-        options = {
-            each.name: each.default if arguments[each.name] is LEFT_OUT else arguments[each.name]
-            for each in self._options
+            return _NONE
+        options = [*map(values.__getitem__, self._switch_places)]
+        is_known = all(map(_PLAIN_OPTIONS.__contains__, map(type, options)))
+        return self._results_off_for(*options) if is_known else _NONE
+
+    def _find_results_off(self, *options: Any) -> frozenset[str]:
+        declared = [self.op.schema.arguments[place] for place in self._switch_places]
+        names = {
+            each.name: each.default if value is LEFT_OUT else value
+            for each, value in zip(declared, options, strict=True)
         }
-        return [name for name, test in self._switches.items() if evaluate(test, options) is False]
+        return frozenset(name for name, test in self._switches.items() if not evaluate(test, names))
 
     def slots_for(self, wanted: Collection[str]) -> set[Slot]:
         """The arguments and results that derivatives of any order by the `wanted` ones read."""
@@ -119,7 +138,7 @@ class Plan:
     def record(self, values: Sequence[Any], results: Sequence[Any]) -> Record:
         """Of a call whose arguments are all given, in the order of the signature."""
         schema = self.op.schema
-        record = Record({}, {}, self._find_sizes(values, results) if self._sizes else {}, {}, {})
+        record = Record({}, {}, self.find_sizes(values, results), {}, {})
         for each, value in zip(schema.arguments, values, strict=True):
             record.arguments[each.name] = value
             if each.name in self.rule_of and hasattr(value, "dtype"):
@@ -130,9 +149,10 @@ class Plan:
                 record.result_layouts[each.name] = Layout(value.shape, value.dtype)
         return record
 
-    def _find_sizes(self, values: Sequence[Any], results: Sequence[Any]) -> dict[str, Any]:
+    def find_sizes(self, values: Sequence[Any], results: Sequence[Any]) -> dict[str, Any]:
+        """Those that the gradient ops ask for."""
         sizes = {}
-        for name, found in zip(self._sizes, self._size_axes, strict=True):
+        for name, found in self._size_axes.items():
             shape = getattr(values[found.place], "shape", ()) if found else ()
             if found is None or len(shape) < found.rank:  # [] is an array of no rows.
                 break
@@ -142,7 +162,7 @@ class Plan:
         binding = Binding(self.op, values)
         for place, result in enumerate(results):
             binding.learn_from(place, getattr(result, "shape", ()))
-        return {name: binding.lengths.get(name) for name in self._sizes}
+        return {name: binding.lengths.get(name) for name in self._size_axes}
 
     def no_gradient(self, result: str, argument: str, advice: str) -> str:
         """The message for a pair of `missing`. `advice` is how the framework detaches `{}`."""

@@ -12,7 +12,8 @@ class Slot(NamedTuple):
     name: str
 
 
-class Layout(NamedTuple):
+@dataclass(slots=True)
+class Layout:
     """An array's shape and dtype, in its framework's terms."""
 
     shape: Any

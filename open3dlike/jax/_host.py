@@ -86,7 +86,7 @@ def _refusal(message: str, tangent: Any, like: Any) -> Any:
 
 def _result_tangents(plan: Plan, record: Record, moving: Mapping[str, list[Any]]) -> dict[str, Any]:
     """`moving` has the tangents of each argument that has any."""
-    off = plan.switched_off(record.arguments)
+    off = plan.switched_off(list(record.arguments.values()))
     real = {
         name: each for name, each in record.results.items() if _is_real(each) and name not in off
     }
@@ -208,7 +208,7 @@ class _Host:
         return found
 
     def zeros(self, layout: Layout) -> Any:
-        return jnp.zeros(*layout)
+        return jnp.zeros(layout.shape, layout.dtype)
 
     def cast(self, array: Any, layout: Layout) -> Any:
         return array.reshape(layout.shape).astype(layout.dtype)

@@ -124,10 +124,8 @@ def call_through_torch(op: Op, *given: Any) -> Any:
         return op.native(**adapter.arguments.with_plain_numbers(given))
     output = adapter.call(given, tensors)
     if sources and adapter.autograd:
-        named = {each.name: value for each, value in zip(op.schema.arguments, given, strict=True)}
-        output = adapter.autograd.refuse(
-            OutsideOperator, output, sources, adapter.autograd.plan.switched_off(named)
-        )
+        off = adapter.autograd.plan.switched_off(given)
+        output = adapter.autograd.refuse(OutsideOperator, output, sources, off)
     if adapter.makes_handles:
         _remember_sources(op, given, sources, output)
     # The named tuple's own constructor is a Python function.

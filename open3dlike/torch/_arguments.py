@@ -44,6 +44,7 @@ class Arguments:
         self._hiding_places = [
             place for place, each in enumerate(self._parameters) if each.kind in ("float", "Handle")
         ]
+        self._tensor_defaults: dict[int, Any] = {}
         self._defaults = {
             place: self._convert(place, each.default)
             for place, each in enumerate(self._parameters)
@@ -66,6 +67,8 @@ class Arguments:
         found = []
         for place in self._hiding_places:
             value = values[place]
+            if value is LEFT_OUT or type(value) is float:
+                continue
             for item in value if isinstance(value, list | tuple) else [value]:
                 hidden = (item.sources or {}).values() if isinstance(item, Handle) else [item]
                 name = self._parameters[place].name
@@ -76,15 +79,24 @@ class Arguments:
         converted = list(values)
         for place, kind in enumerate(self._types):
             value = values[place]
-            if type(value) is kind:
+            if type(value) is kind or (value is None and self._parameters[place].optional):
                 continue
             if value is not LEFT_OUT:
                 converted[place] = self._convert(place, value)
             elif place in self._defaults:
                 converted[place] = self._defaults[place]
             else:
-                converted[place] = self._convert(place, self._parameters[place].default)
+                converted[place] = self._tensor_default(place)
         return converted
+
+    def _tensor_default(self, place: int) -> Any:
+        """One that is made under a mode or a tracer belongs to that, and cannot be kept."""
+        default = self._parameters[place].default
+        if is_observed() or torch.is_inference_mode_enabled():
+            return self._convert(place, default)
+        if place not in self._tensor_defaults:
+            self._tensor_defaults[place] = self._convert(place, default)
+        return self._tensor_defaults[place]
 
     def with_plain_numbers(self, values: Sequence[Any]) -> dict[str, Any]:
         """Keywords for a call that has no tensor for any array, which PyTorch need not see."""

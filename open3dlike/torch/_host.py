@@ -10,7 +10,6 @@ from torch import Tensor
 from open3dlike import Op
 from open3dlike._bridge.derivatives import Pullback
 from open3dlike._bridge.record import Layout, Record, Slot
-from open3dlike._open3dlike import LEFT_OUT
 from open3dlike.torch._internals import forward_mode_depth, in_forward_mode, is_transformed
 
 
@@ -18,8 +17,7 @@ class _Host:
     def call(
         self, op: Op, values: Sequence[Any], sizes: Mapping[str, Any], filled: Mapping[str, Any]
     ) -> Sequence[Any]:
-        pairs = zip(op.keywords, values, strict=True)
-        results = op.native(**{name: value for name, value in pairs if value is not LEFT_OUT})
+        results = op.call_by_place(*values)
         return (results,) if isinstance(results, Tensor) else results
 
     def pull_back(self, pullback: Pullback, record: Record) -> dict[str, Tensor]:

@@ -244,6 +244,21 @@ PyObject *op_call_directly(PyObject *self, PyObject *const *args, Py_ssize_t cou
     return op_run(self, args, count, NULL, ROUTE_DIRECT);
 }
 
+PyObject *op_call_by_place(PyObject *self, PyObject *const *args, Py_ssize_t given)
+{
+    const struct op_object *op = (struct op_object *)self;
+    PyObject *bound[MAX_ARGUMENTS];
+    int count = op->schema->argument_count;
+    if (given != count)
+        return PyErr_Format(PyExc_TypeError, "%s: takes %d values, got %zd", op->caller_text, count,
+                            given);
+    for (int i = 0; i < count; i++)
+        bound[i] = args[i] == op->base.state->left_out ? NULL : args[i];
+    struct python_call call;
+    start_call(&call, self, ROUTE_NUMPY);
+    return finish_call(&call, convert_and_run(&call, bound, count));
+}
+
 PyObject *op_bind(PyObject *self, PyObject *const *args, Py_ssize_t given, PyObject *keywords)
 {
     const struct op_object *op = (struct op_object *)self;

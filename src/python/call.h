@@ -10,6 +10,7 @@ PyObject *op_call_native(PyObject *self, PyObject *const *args, size_t flagged_c
                          PyObject *keywords);
 
 /* The interface for hosts, which _open3dlike.pyi describes. */
+PyObject *op_call_by_place(PyObject *self, PyObject *const *args, Py_ssize_t given);
 PyObject *op_bind(PyObject *self, PyObject *const *args, Py_ssize_t given, PyObject *keywords);
 PyObject *op_bind_types(PyObject *self, PyObject *const *args, Py_ssize_t given);
 PyObject *op_convert_argument(PyObject *self, PyObject *args);

@@ -174,6 +174,7 @@ static PyMethodDef op_methods[] = {
     {"bind", (PyCFunction)(void (*)(void))op_bind, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"bind_types", (PyCFunction)(void (*)(void))op_bind_types, METH_FASTCALL, NULL},
     {"convert_argument", op_convert_argument, METH_VARARGS, NULL},
+    {"call_by_place", (PyCFunction)(void (*)(void))op_call_by_place, METH_FASTCALL, NULL},
     {"call_directly", (PyCFunction)(void (*)(void))op_call_directly, METH_FASTCALL, NULL},
     {0},
 };

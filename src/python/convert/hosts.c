@@ -86,6 +86,9 @@ static int shows_values(const struct hooks *hooks, PyObject *tensor, const o3l_a
 {
     if (array->device_type != O3L_DEVICE_CPU || array->dtype == O3L_C64 || array->dtype == O3L_C128)
         return 0;
+    for (int axis = 0; axis < array->rank; axis++)
+        if (!array->shape[axis])
+            return 1;
     int is_negated = is_yes(PyObject_CallOneArg(hooks->is_negated, tensor));
     if (is_negated)
         return is_negated < 0 ? -1 : 0;
