@@ -11,7 +11,8 @@ static bool is_bool(PyObject *object)
 
 static bool is_integer(PyObject *object)
 {
-    return !is_bool(object) && !PyArray_Check(object) && PyIndex_Check(object);
+    return PyLong_CheckExact(object) ||
+           (!is_bool(object) && !PyArray_Check(object) && PyIndex_Check(object));
 }
 
 static int convert_int(struct python_call *call, struct place place, PyObject *object,
@@ -107,6 +108,17 @@ static int convert_handle(struct python_call *call, struct place place, PyObject
 static int convert_scalar(struct python_call *call, struct place place, PyObject *object,
                           o3l_value *value)
 {
+    /* The usual cases come first, since each test below walks the bases of the object's type. */
+    if (value->kind == O3L_KIND_FLOAT && PyFloat_CheckExact(object)) {
+        value->real = PyFloat_AS_DOUBLE(object);
+        return 0;
+    }
+    if (value->kind == O3L_KIND_STR && PyUnicode_CheckExact(object))
+        return convert_str(call, place, object, value);
+    if (value->kind == O3L_KIND_INT && PyLong_CheckExact(object))
+        return convert_int(call, place, object, value);
+    if (value->kind == O3L_KIND_BOOL && PyBool_Check(object))
+        return convert_bool(call, place, object, value);
     if (may_be_from_host(object) && replace_host_value(call, place, &object) < 0)
         return -1;
     if (PyArray_IsZeroDim(object)) {

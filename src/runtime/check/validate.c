@@ -101,11 +101,22 @@ static int check_array(struct frame *frame, struct place place, o3l_value *value
     return widen_variable(frame, place, dtype);
 }
 
+/* Most rules for a number are like `k: >= 1`, and the general scan would be much of a tiny call. */
+static inline bool is_plainly_valid(const struct rule *rule, const o3l_value *value)
+{
+    const struct expr *low = rule->low.expr;
+    if (!low || low->operation != EXPR_NUMBER || rule->high.expr)
+        return false;
+    if (value->kind == O3L_KIND_INT)
+        return rule->low.open ? value->integer > low->number : value->integer >= low->number;
+    return value->kind == O3L_KIND_FLOAT && value->real > (double)low->number && !rule->finite;
+}
+
 static inline int check_contents(struct frame *frame, struct place place, const o3l_value *value)
 {
     const struct rule *rule = &place.parameter->rule;
     int64_t skipped;
-    if (!rule->has_content_checks ||
+    if (!rule->has_content_checks || is_plainly_valid(rule, value) ||
         (rule->unless.expr && evaluate(frame, rule->unless.expr, &skipped) && skipped))
         return O3L_OK;
     return rule->splits ? check_splits(frame, place, value->array)
