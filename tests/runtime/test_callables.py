@@ -1,5 +1,6 @@
 """Ops pass for functions: binding, signatures, docs and pickles."""
 
+import collections
 import copy
 import doctest
 import inspect
@@ -7,6 +8,7 @@ import multiprocessing
 import pickle
 import pydoc
 import re
+import time
 import weakref
 
 import jedi
@@ -178,3 +180,20 @@ def test_import_brings_in_little():
     # NumPy 1.26 loads an alias of its core for extensions that were built on NumPy 2.
     added = [name for name in added if not name.startswith("numpy._core")]
     assert set(added) <= {f"open3dlike{name}" for name in ours}
+
+
+def test_an_op_under_its_callers_name():
+    Pair = collections.namedtuple("Pair", ["rows", "lengths"])
+    search = ops.nearest_neighbors.named("Finder.find", Pair)
+    found = search([[0], [3]], [[2]], 1)
+    assert type(found) is Pair and found.rows.tolist() == [[1]]
+    assert search.original is ops.nearest_neighbors and search.schema is search.original.schema
+    for arguments, message in [
+        (([[0]], [[0]], 0), r"^Finder\.find: k must be >= 1"),
+        (([[0]], None, 1), r"^Finder\.find: queries must be an array"),
+        (([[0]],), r"^Finder\.find\(\) is missing"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            search(*arguments)
+    with pytest.raises(TypeError, match="must be a named tuple"):
+        ops.nearest_neighbors.named("find", time.struct_time)

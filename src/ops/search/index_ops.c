@@ -268,6 +268,7 @@ const o3l_op index_radius_op = {
                                 "-> indices: i64[*E] in [0, N)\n"
                                 "-> row_splits: splits[Q] of E\n"
                                 "-> distances: T[E] if return_distances else [0]\n"
+                                "constant distances in radius\n"
                                 "bound E <= Q * min(max_neighbors, N)\n",
     .doc = "Find the points of an index within a radius of each query, or on it.\n" RADIUS_DOC
            "@param max_neighbors Keep only this many of each row: the nearest.\n"

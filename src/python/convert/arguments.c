@@ -98,8 +98,9 @@ static int convert_handle(struct python_call *call, struct place place, PyObject
     if (!Py_IS_TYPE(object, call->op->base.state->handle_type))
         return raise_wrong_kind(call, place, "a Handle", object);
     const struct handle_object *handle = (struct handle_object *)object;
-    if (handle->sources != Py_None && call->op->may_carry_gradients && may_leave_for_host(call))
-        return leave_for_host(call, hooks_of(call->op)->call_through_torch);
+    PyObject *torch = handle->sources == Py_None ? NULL : hooks_of(call->op)->call_through_torch;
+    if (torch && call->op->may_carry_gradients && may_leave_for_host(call))
+        return leave_for_host(call, torch);
     value->handle = handle->handle;
     call->has_handle = true;
     return 0;

@@ -54,9 +54,11 @@ PyType_Spec handle_type_spec = {
 
 int check_result_type(PyObject *type)
 {
-    if (PyType_Check(type) && PyType_IsSubtype((PyTypeObject *)type, &PyTuple_Type))
+    /* A struct sequence, which cannot be subclassed, has hidden items that we would not make. */
+    if (PyType_Check(type) && PyType_IsSubtype((PyTypeObject *)type, &PyTuple_Type) &&
+        PyType_HasFeature((PyTypeObject *)type, Py_TPFLAGS_BASETYPE))
         return 0;
-    PyErr_SetString(PyExc_TypeError, "a result type must be a subclass of tuple");
+    PyErr_SetString(PyExc_TypeError, "a result type must be a named tuple");
     return -1;
 }
 
