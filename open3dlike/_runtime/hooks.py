@@ -1,6 +1,5 @@
 """The functions that the extension calls. Each module waits for the first call that needs it."""
 
-import functools
 import importlib
 import sys
 from collections.abc import Callable
@@ -10,13 +9,18 @@ from typing import Any
 from open3dlike._open3dlike import register_hooks
 
 
-@functools.cache
-def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"open3dlike.{name}")
+_imported: dict[str, ModuleType] = {}
+
+
+def submodule(name: str) -> ModuleType:
+    """Imported on first use. torch.compile may trace this, and would warn of `functools.cache`."""
+    if name not in _imported:
+        _imported[name] = importlib.import_module(f"open3dlike.{name}")
+    return _imported[name]
 
 
 def _on_first_use(module: str, function: str) -> Callable[..., Any]:
-    return lambda *args: getattr(_module(module), function)(*args)
+    return lambda *args: getattr(submodule(module), function)(*args)
 
 
 def _find_host(value: object) -> Callable[..., Any] | None:
@@ -27,7 +31,7 @@ def _find_host(value: object) -> Callable[..., Any] | None:
     for kind in type(value).__mro__:
         package = str(kind.__module__).partition(".")[0]
         if package == "torch":
-            _module("torch")
+            submodule("torch")
             return None
         if package == "jax" and isinstance(value, sys.modules["jax"].core.Tracer):
             return _on_first_use("jax._function", "call_through_jax")

@@ -1,7 +1,6 @@
 """A search index that is built once and asked many times."""
 
 import functools
-import importlib
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import open3dlike
 from open3dlike._runtime.containers import advice_for_cloud
+from open3dlike._runtime.hooks import submodule
 from open3dlike._scans.targets import accept_as_target
 
 _ops: Any = vars(open3dlike.ops)["_internal"]
@@ -43,16 +43,13 @@ _count = _ops.index_count.named("Index.count")
 _pairs = _ops.index_pairs.named("Index.pairs")
 
 
-@functools.cache
-def _autograd() -> Any:
-    return importlib.import_module("open3dlike.torch._index")
-
-
 def with_gradients(search: Any, handle: Any, get_points: Callable[[], Any], queries: Any) -> Any:
     """A search of the handle, in a form that records gradients if points or queries need them."""
     is_tensor = hasattr(queries, "requires_grad")
-    if handle.sources or (is_tensor and _autograd().is_tracked(queries)):
-        return functools.partial(_autograd().search_with_gradients, search, get_points)
+    if handle.sources or (is_tensor and submodule("torch._index").is_tracked(queries)):
+        return functools.partial(
+            submodule("torch._index").search_with_gradients, search, get_points
+        )
     return search
 
 

@@ -128,7 +128,7 @@ def call_with_derivatives(
         return _varying_like(given, call.run(*arrays.put(given)))
 
     def jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
-        results, lengths = function(*primals)
+        results, lengths = differentiable(*primals)
         arguments, filled = arrays.put(primals)
         record = plan.record(arguments, results)
         record.sizes, record.filled = record.sizes | call.sizes, filled | lengths
@@ -149,10 +149,10 @@ def call_with_derivatives(
         ]
         return (results, lengths), (result_tangents, jax.tree.map(_zero, lengths))
 
-    function = jax.custom_jvp(run)
-    function.defjvp(jvp, symbolic_zeros=True)
+    differentiable = jax.custom_jvp(run)
+    differentiable.defjvp(jvp, symbolic_zeros=True)
     operands = arrays.of(nest)
-    results: list[Any] = function(*_varying_like(operands, operands))[0]
+    results: list[Any] = differentiable(*_varying_like(operands, operands))[0]
     return results
 
 
@@ -188,7 +188,7 @@ class _Host:
             return pullback.compute(self, rest.replace(arrays.put(given)))
 
         def jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
-            gradients = function(*primals)
+            gradients = differentiable(*primals)
             by_slot = arrays.put([each if _moves(each) else None for each in tangents], alone=True)
             moving = {
                 slot: leaves[0] for slot, e in by_slot.items() if (leaves := jax.tree.leaves(e))
@@ -202,9 +202,9 @@ class _Host:
                 lambda kept, directions: pullback.backward(self, kept, directions, wanted),
             )
 
-        function = jax.custom_jvp(compute)
-        function.defjvp(jvp, symbolic_zeros=True)
-        found: dict[str, Any] = function(*arrays.of(values))
+        differentiable = jax.custom_jvp(compute)
+        differentiable.defjvp(jvp, symbolic_zeros=True)
+        found: dict[str, Any] = differentiable(*arrays.of(values))
         return found
 
     def zeros(self, layout: Layout) -> Any:

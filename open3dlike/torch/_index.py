@@ -35,6 +35,8 @@ def search_with_gradients(
     if not isinstance(queries, Tensor):
         queries = np.array(op.convert_argument(op.keywords.index("queries"), queries))
     named = dict(zip(op.keywords, given, strict=False))
+    if not len(points) and len(found.indices):  # An empty VoxelMap has no dimension yet.
+        points = points.reshape(0, queries.reshape(len(found.indices), -1).shape[1])
     again = _neighbor_distances(
         points,
         queries.reshape(-1, points.shape[1]),

@@ -41,7 +41,7 @@ struct type_cache {
 // clang-format on
 
 struct hooks {
-#define HOOK_FIELD(name) _Atomic(PyObject *) name;
+#define HOOK_FIELD(name) _Atomic(PyObject *)(name);
     HOOKS(HOOK_FIELD)
 };
 

@@ -170,6 +170,7 @@ def test_an_index_keeps_the_points_that_it_was_built_from(form):
 
 def test_the_queries_of_a_map():
     world, query = VoxelMap(1), torch.tensor([3.0, 4, 0], requires_grad=True)
+    assert world.knn(query[:2], 1).distances.tolist() == [[np.inf]]
     world.insert([[0, 0, 0], [20, 0, 0]])
     world.knn(query, 1).distances.sum().backward()
     assert_close(query.grad, torch.tensor([0.6, 0.8, 0]))

@@ -19,6 +19,12 @@ def test_registration_takes_and_returns_tensors(register):
         np.testing.assert_array_equal(found.transform.detach().numpy(), wanted.transform)
 
 
+def test_a_pose_names_the_scan_that_it_has_no_gradient_for():
+    found = open3dlike.align(torch.tensor(SOURCE, requires_grad=True), TARGET, 0.3)
+    with pytest.raises(NotImplementedError, match=r"^align: transform has no gradient for source"):
+        found.transform.sum().backward()
+
+
 def test_view_takes_tensors():
     pytest.importorskip("plotly")
     points = torch.tensor(SOURCE, requires_grad=True)

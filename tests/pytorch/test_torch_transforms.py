@@ -368,7 +368,9 @@ def test_each_gradient_is_true_or_refused(name):
         ):
             assert_equal([result], [plain])
             if not result.requires_grad:  # Then it must not depend on the argument.
-                assert has_clause, f"result {number} ignores the gradient of {argument}"
+                assert has_clause or OPS[name].schema.constants, (
+                    f"result {number} ignores the gradient of {argument}"
+                )
                 assert_equal([call(tensors[place] * (1 + 1e-9))[number]], [plain])
                 continue
             try:

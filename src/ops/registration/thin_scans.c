@@ -87,6 +87,8 @@ const o3l_op thin_scans_op = {
                                                 "-> fixed: T[*W, D]\n"
                                                 "bound V <= N\n"
                                                 "bound W <= M\n"
+                                                "constant moving in target\n"
+                                                "constant fixed in source\n"
                                                 "internal\n",
     .doc = "Thin two scans to the mean of each voxel, on grids that move with them.\n"
            "@param source One scan.\n"
