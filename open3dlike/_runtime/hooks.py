@@ -8,7 +8,6 @@ from typing import Any
 
 from open3dlike._open3dlike import register_hooks
 
-
 _imported: dict[str, ModuleType] = {}
 
 

@@ -29,12 +29,12 @@ def search_with_gradients(
         uncompiled = torch.compiler.disable(search_with_gradients)  # type: ignore[no-untyped-call]
         return uncompiled(op, get_points, handle, queries, *options)
     adapter = adapter_of(op)
-    given = [handle, *map(HOST.constant, (queries, *options))]
+    given = op.bind(handle, *map(HOST.constant, (queries, *options)))
     found = adapter.pack(adapter.call(given, adapter.arguments.tensors_in(given)))
     points = handle.sources["points"] if handle.sources else torch.from_numpy(get_points())
     if not isinstance(queries, Tensor):
         queries = np.array(op.convert_argument(op.keywords.index("queries"), queries))
-    named = dict(zip(op.keywords, given, strict=False))
+    metric = dict(zip(op.keywords, given, strict=True)).get("metric", "euclidean")
     if not len(points) and len(found.indices):  # An empty VoxelMap has no dimension yet.
         points = points.reshape(0, queries.reshape(len(found.indices), -1).shape[1])
     again = _neighbor_distances(
@@ -42,7 +42,7 @@ def search_with_gradients(
         queries.reshape(-1, points.shape[1]),
         found.indices,
         getattr(found, "row_splits", None),
-        named.get("metric", "euclidean"),
+        metric,
     )
     # The search's own bits, with the derivatives of the second measurement.
     zeros = (again - again.detach()).to(found.distances.dtype)
