@@ -86,6 +86,8 @@ def test_the_build_command(tmp_path, capsys):
     assert loaded.answer() == 3
     assert load_library(shutil.copy(built, "b.so")).answer() == 4
     assert command("build", source, "--flags=-DANSWER=4", "-o", source) == 1
+    assert "would overwrite the input" in capsys.readouterr().err
+    assert command("build", source, "--flags=-DANSWER=4", "-o", write(tmp_path / "b.c", "b")) == 1
     assert "is not a compiled library" in capsys.readouterr().err
 
 
