@@ -106,12 +106,37 @@ def layer_job(name, side, size, label, make_input):
     )
 
 
+def chamfer_step(by_indices, points):
+    """The loss between a sweep and itself moved, with its gradients for both."""
+    torch = importlib.import_module("torch")
+    clouds = [torch.tensor(each, requires_grad=True) for each in (points, points + np.float32(0.1))]
+
+    def one_way(source, target):
+        if not by_indices:
+            return ops.nearest_neighbors(target, source, 1).distances.mean()
+        rows = ops.nearest_neighbors(target.detach(), source.detach(), 1).indices[:, 0]
+        return (target.index_select(0, rows) - source).norm(dim=1).mean()
+
+    return lambda: torch.autograd.grad(one_way(*clouds) + one_way(*clouds[::-1]), clouds)
+
+
+def check_gradients(_, ours, theirs):
+    importlib.import_module("torch").testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-8)
+
+
 JOBS = (
     [
         tensor_job("open3dlike.ops"),
         tensor_job("open3dlike.torch.ops"),
         gradient_job("torch, a tiny call that records a gradient", False),
         gradient_job("torch, a tiny call with its backward pass", True),
+        Job(
+            "torch, the Chamfer distance and its gradients, lidar",
+            partial(scan, "lidar"),
+            partial(chamfer_step, False),
+            1,
+            [Peer("autograd on our indices", partial(chamfer_step, True), check_gradients)],
+        ),
         layer_job("SparseConv", 3, VOXEL, "lidar", lidar_voxels),
         layer_job("SparseConvTranspose", 3, VOXEL, "lidar", lidar_voxels),
         layer_job("ContinuousConv", 4, 2 * RADIUS, "indoor", indoor_sample),

@@ -1,8 +1,8 @@
 """An op's NumPy-style docstring, composed from its declaration."""
 
 import textwrap
-from keyword import iskeyword
 
+from open3dlike._runtime.modules import python_name
 from open3dlike.schema import Parameter, Schema
 
 _WIDTH = 88
@@ -77,7 +77,9 @@ def _limits(parameter: Parameter) -> str:
         words.append(f"{'>=' if low.included else '>'} {low.value}")
     elif high:
         words.append(f"{'<=' if high.included else '<'} {high.value}")
-    return " and ".join(words + [f"of sum {parameter.total}"] * bool(parameter.total))
+    if parameter.total:
+        words.append(f"of sum {parameter.total}")
+    return " and ".join(words)
 
 
 def type_in_words(parameter: Parameter, is_result: bool) -> str:
@@ -108,7 +110,7 @@ def _entry(parameter: Parameter, is_result: bool) -> str:
     if parameter.has_default:
         is_name = parameter.kind == "ScalarType" and not parameter.is_list
         text += f", default {parameter.default if is_name else repr(parameter.default)}"
-    name = parameter.name + "_" * iskeyword(parameter.name)
+    name = python_name(parameter.name)
     return f"{name} : {text}\n{_wrap(meaning(parameter, is_result), '    ')}".rstrip()
 
 
@@ -126,6 +128,7 @@ def notes(schema: Schema) -> list[str]:
         when = f" if ``{bound.condition}``" if bound.condition else ""
         said.append(f"{bound.size} is at most ``{bound.limit}``{when}.")
     said += [f"`{each.op}` gives the gradient of `{each.argument}`." for each in schema.gradients]
-    said += ["The results come in a plain list."] * schema.list_result
+    if schema.list_result:
+        said.append("The results come in a plain list.")
     said += [f"Also called `{'`, `'.join(schema.aliases)}`."] if schema.aliases else []
     return said + _formerly(schema.legacy_names)

@@ -12,6 +12,7 @@ enum { PAIRS_PER_TASK = 1 << 14 };
 struct job {
     struct pairs pairs;
     int64_t dims, point_count, query_count;
+    int64_t row_length; /* on average */
     const o3l_array *weights;
     o3l_array *out, *to_queries;
     double *to_points;
@@ -22,6 +23,7 @@ struct form {
     bool is_f32;
     int64_t dims;
     int direction_count;
+    enum pair_metric metric;
 };
 
 /* Places in `indices`, and the points that they count among. */
@@ -45,8 +47,8 @@ INLINED struct row row_of(const struct job *job, int64_t query)
         row.begin = clamped(splits[query], 0, total);
         row.end = clamped(splits[query + 1], row.begin, total);
     } else {
-        row.begin = total / job->query_count * query;
-        row.end = row.begin + total / job->query_count;
+        row.begin = job->row_length * query;
+        row.end = row.begin + job->row_length;
     }
     if (pairs->items) {
         row.point_count /= pairs->items;
@@ -99,12 +101,12 @@ INLINED int64_t longest_axis(struct form form, const double *e)
     return longest;
 }
 
-INLINED double length_of(struct form form, enum pair_metric metric, const double *e)
+INLINED double length_of(struct form form, const double *e)
 {
-    if (metric == PAIR_LINF)
+    if (form.metric == PAIR_LINF)
         return fabs(e[longest_axis(form, e)]);
-    if (metric != PAIR_L1)
-        return metric == PAIR_L2 ? dot(form, e, e) : sqrt(dot(form, e, e));
+    if (form.metric != PAIR_L1)
+        return form.metric == PAIR_L2 ? dot(form, e, e) : sqrt(dot(form, e, e));
     double sum = 0;
     for (int64_t i = 0; i < form.dims; i++)
         sum += fabs(e[i]);
@@ -118,26 +120,26 @@ INLINED double inverse_length(struct form form, const double *e)
 }
 
 /* e becomes f'(e). */
-INLINED void to_slope(struct form form, enum pair_metric metric, double *e)
+INLINED void to_slope(struct form form, double *e)
 {
-    if (metric == PAIR_L2 || metric == PAIR_EUCLIDEAN) {
-        double factor = metric == PAIR_L2 ? 2 : inverse_length(form, e);
+    if (form.metric == PAIR_L2 || form.metric == PAIR_EUCLIDEAN) {
+        double factor = form.metric == PAIR_L2 ? 2 : inverse_length(form, e);
         for (int64_t i = 0; i < form.dims; i++)
             e[i] *= factor;
         return;
     }
-    int64_t longest = metric == PAIR_LINF ? longest_axis(form, e) : 0;
+    int64_t longest = form.metric == PAIR_LINF ? longest_axis(form, e) : 0;
     for (int64_t i = 0; i < form.dims; i++)
-        e[i] = metric == PAIR_L1 || i == longest ? (e[i] > 0) - (e[i] < 0) : 0;
+        e[i] = form.metric == PAIR_L1 || i == longest ? (e[i] > 0) - (e[i] < 0) : 0;
 }
 
 /* e becomes f''(e) u. A length bends only across its own direction. */
-INLINED void to_bend(struct form form, enum pair_metric metric, double *e, const double *u)
+INLINED void to_bend(struct form form, double *e, const double *u)
 {
-    double inverse = metric == PAIR_EUCLIDEAN ? inverse_length(form, e) : 0;
+    double inverse = form.metric == PAIR_EUCLIDEAN ? inverse_length(form, e) : 0;
     double along = dot(form, e, u) * inverse * inverse;
     for (int64_t i = 0; i < form.dims; i++)
-        e[i] = metric == PAIR_L2 ? 2 * u[i] : inverse * (u[i] - along * e[i]);
+        e[i] = form.metric == PAIR_L2 ? 2 * u[i] : inverse * (u[i] - along * e[i]);
 }
 
 /* Sets e to f'(e), or to f''(e) u with u from `direction`. Both have room for `dims`. */
@@ -148,9 +150,9 @@ INLINED void differentiate(struct form form, const struct pairs *pairs,
     subtract(form, (struct direction){pairs->points, pairs->queries}, point, query, e);
     if (direction) {
         subtract(form, *direction, point, query, u);
-        to_bend(form, pairs->metric, e, u);
+        to_bend(form, e, u);
     } else {
-        to_slope(form, pairs->metric, e);
+        to_slope(form, e);
     }
 }
 
@@ -159,7 +161,7 @@ INLINED double measure(struct form form, const struct pairs *pairs, int64_t poin
 {
     if (!form.direction_count) {
         subtract(form, (struct direction){pairs->points, pairs->queries}, point, query, e);
-        return length_of(form, pairs->metric, e);
+        return length_of(form, e);
     }
     differentiate(form, pairs, form.direction_count == 2 ? &pairs->directions[1] : NULL, point,
                   query, e, u);
@@ -167,60 +169,73 @@ INLINED double measure(struct form form, const struct pairs *pairs, int64_t poin
     return dot(form, e, u);
 }
 
-/* `vectors` has room for three. */
-INLINED int visit_rows(o3l_call *call, const struct job *job, struct form form, bool spreads,
-                       int64_t begin, int64_t end, double *vectors)
+/* `vectors` has room for two, and `sum` gathers the query's gradient. */
+INLINED void visit_pairs(const struct job *job, struct form form, bool spreads, int64_t query,
+                         struct row row, double *restrict vectors, double *restrict sum)
 {
     const struct pairs *pairs = &job->pairs;
-    double *e = vectors, *u = e + form.dims, *sum = u + form.dims;
-    int64_t tally = 0;
+    double *e = vectors, *u = e + form.dims, *restrict to_points = job->to_points;
+    for (int64_t place = row.begin; place < row.end; place++) {
+        int64_t point = point_at(pairs->indices, row, place);
+        if (point < 0)
+            continue;
+        if (!spreads) {
+            set_real_at(job->out, place, row.scale * measure(form, pairs, point, query, e, u));
+            continue;
+        }
+        double weight = row.scale * element(form, job->weights, place);
+        differentiate(form, pairs, form.direction_count ? pairs->directions : NULL, point, query, e,
+                      u);
+        /* The slope of a root is infinite at a distance of 0, and that must not give NaN. */
+        if (!isfinite(weight) && dot(form, e, e) == 0)
+            continue;
+        for (int64_t i = 0; i < form.dims; i++) {
+            to_points[point * form.dims + i] += weight * e[i];
+            sum[i] -= weight * e[i];
+        }
+    }
+}
+
+INLINED int visit_rows(o3l_call *call, const struct job *job, struct form form, bool spreads,
+                       int64_t begin, int64_t end, double *vectors, double *sum)
+{
+    int64_t tally = 0, pairs_per_poll = O3L_STEPS_PER_POLL / form.dims + 1;
     for (int64_t query = begin; query < end; query++) {
-        struct row row = row_of(job, query);
+        struct row row = row_of(job, query), part = row;
         for (int64_t i = 0; i < form.dims; i++)
             sum[i] = 0;
-        for (int64_t place = row.begin; place < row.end; place++) {
-            if (o3l_poll_after(call, &tally, form.dims) != O3L_OK)
+        do {
+            part.end = clamped(row.end, part.begin, part.begin + pairs_per_poll);
+            visit_pairs(job, form, spreads, query, part, vectors, sum);
+            if (o3l_poll_after(call, &tally, (part.end - part.begin + 1) * form.dims) != O3L_OK)
                 return O3L_FAILED;
-            int64_t point = point_at(pairs->indices, row, place);
-            if (point < 0)
-                continue;
-            if (!spreads) {
-                set_real_at(job->out, place, row.scale * measure(form, pairs, point, query, e, u));
-                continue;
-            }
-            double weight = row.scale * element(form, job->weights, place);
-            differentiate(form, pairs, form.direction_count ? pairs->directions : NULL, point,
-                          query, e, u);
-            for (int64_t i = 0; i < form.dims; i++) {
-                /* The slope of a root is infinite at a distance of 0, and that must not give NaN.
-                 */
-                double term = e[i] == 0 ? 0 : weight * e[i];
-                job->to_points[point * form.dims + i] += term;
-                sum[i] -= term;
-            }
-        }
+            part.begin = part.end;
+        } while (part.end < row.end);
         for (int64_t i = 0; spreads && i < form.dims; i++)
             set_real_at(job->to_queries, query * form.dims + i, sum[i]);
-        if (o3l_poll_after(call, &tally, form.dims) != O3L_OK)
-            return O3L_FAILED;
     }
     return O3L_OK;
 }
 
+/* The usual forms get loops of their own, which keep a pair in registers. */
 INLINED int visit_in_any_form(o3l_call *call, const struct job *job, bool spreads, int64_t begin,
                               int64_t end)
 {
-    struct form form = {job->pairs.points->dtype == O3L_F32, job->dims, job->pairs.direction_count};
-    if (form.dims == 3 && !form.direction_count) {
-        double vectors[3 * 3];
-        return form.is_f32
-                   ? visit_rows(call, job, (struct form){true, 3, 0}, spreads, begin, end, vectors)
-                   : visit_rows(call, job, (struct form){false, 3, 0}, spreads, begin, end,
-                                vectors);
-    }
+    const struct pairs *pairs = &job->pairs;
+    struct form form = {pairs->points->dtype == O3L_F32, job->dims, pairs->direction_count,
+                        pairs->metric};
+    double few[2 * 3], few_sums[3];
+    if (form.dims == 3 && !form.direction_count && form.metric == PAIR_L2)
+        return visit_rows(call, job, (struct form){form.is_f32, 3, 0, PAIR_L2}, spreads, begin, end,
+                          few, few_sums);
+    if (form.dims == 3 && !form.direction_count && form.metric == PAIR_EUCLIDEAN)
+        return visit_rows(call, job, (struct form){form.is_f32, 3, 0, PAIR_EUCLIDEAN}, spreads,
+                          begin, end, few, few_sums);
     int64_t mark = o3l_mark(call);
     double *vectors = o3l_scratch(call, 3 * form.dims, sizeof *vectors);
-    int status = vectors ? visit_rows(call, job, form, spreads, begin, end, vectors) : O3L_FAILED;
+    int status =
+        vectors ? visit_rows(call, job, form, spreads, begin, end, vectors, vectors + 2 * form.dims)
+                : O3L_FAILED;
     o3l_release(call, mark);
     return status;
 }
@@ -255,6 +270,7 @@ static bool start_job(struct job *job, const struct pairs *pairs, o3l_array *out
                         .point_count = pairs->points->size / dims,
                         .query_count = pairs->queries->size / dims,
                         .out = out};
+    job->row_length = pairs->indices->size / job->query_count;
     return true;
 }
 
@@ -265,8 +281,8 @@ int measure_pairs(o3l_call *call, const struct pairs *pairs, o3l_array *out)
         return O3L_FAILED;
     if (!start_job(&job, pairs, out))
         return O3L_OK;
-    int64_t per_row = pairs->indices->size / job.query_count + 1;
-    return o3l_parallel_for(call, job.query_count, PAIRS_PER_TASK / per_row, measure_rows, &job);
+    return o3l_parallel_for(call, job.query_count, PAIRS_PER_TASK / (job.row_length + 1),
+                            measure_rows, &job);
 }
 
 /* On one thread: many queries add to a point, and grouping the pairs by point to share them out
