@@ -96,6 +96,13 @@ def test_boundaries_round_as_there(p, r):
     assert_alike(*(tree.query(grid, 40, 0, p, r)[0] for tree in (got, wanted)))
 
 
+def test_eps_keeps_what_rounding_puts_beyond_the_radius():
+    tree = ours.KDTree(np.arange(30)[:, None] * 0.1)
+    assert len(tree.query_pairs(0.1)) < len(tree.query_pairs(0.1, eps=5)) == 29
+    rows = tree.query_ball_point(tree.data, 0.1, eps=5).tolist()
+    assert rows == tree.query_ball_tree(tree, 0.1, eps=5) == tree.query_ball_tree(tree, 0.15)
+
+
 CORNERS = """
     T([1, 2]); T([[nan, 0]]); T([[inf, 0]]); T(X, leafsize=0); T(X, leafsize="a"); T([["a"]])
     T(X, 2.5).leafsize; t.leafsize; t.n; t.m; t.maxes; t.mins; t.size; t.indices; t.boxsize

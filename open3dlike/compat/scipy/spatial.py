@@ -16,7 +16,7 @@ from open3dlike import OpError
 from open3dlike._open3dlike import rows_as_lists
 from open3dlike.compat import _patches
 from open3dlike.compat._searches import METRICS, on_threads
-from open3dlike.compat.scipy._arguments import check_finite, read_ranks, searches_for
+from open3dlike.compat.scipy._arguments import check_finite, read_ranks, searches_for, widen
 from open3dlike.compat.scipy._counts import count_pairs
 
 __all__ = ["KDTree", "cKDTree"]
@@ -27,6 +27,7 @@ _ORIGINAL_NAMES = {
     "cKDTree": ("scipy.spatial._ckdtree", "cKDTree"),
     "KDTree": ("scipy.spatial._kdtree", "KDTree"),
 }
+_LEAST_TO_SHARE = 1000
 _FLOAT64 = np.dtype(np.float64)
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 _one_thread = on_threads(1)
@@ -43,6 +44,13 @@ def _original_class(name: str) -> Any:
         ) from error
 
 
+def _as_list(indices: NDArray[np.int64]) -> Any:
+    """In a long one, equal indices are one object."""
+    if len(indices) < _LEAST_TO_SHARE:
+        return indices.tolist()
+    return rows_as_lists(indices, (0, len(indices)), False)[0]
+
+
 def _original_of(tree: Any) -> Any:
     return tree._original if hasattr(tree, "_original_name") else tree
 
@@ -50,8 +58,8 @@ def _original_of(tree: Any) -> Any:
 class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
     """SciPy's k-d tree for neighbour searches, with its arguments, results and attributes.
 
-    Searches are exact whatever `eps` is. `leafsize`, `compact_nodes` and `balanced_tree` shape only
-    the nodes that `tree`, `size` and `indices` show.
+    Searches are exact, and `eps` only widens a radius past rounding. `leafsize`, `compact_nodes`
+    and `balanced_tree` shape only the nodes that `tree`, `size` and `indices` show.
 
     Examples
     --------
@@ -62,6 +70,7 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
     _original_name = "cKDTree"
     _single_index: Any = int  # the type of the index that a lone query with k=1 gives
     _refuses_complex = False
+    __metrics: dict[float, str]  # those that our ops answer for
 
     def __init__(
         self,
@@ -165,6 +174,9 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
         """The points in the order of SciPy's tree."""
         return self._original.indices
 
+    def _build_weights(self, weights: ArrayLike) -> Any:
+        return self._original._build_weights(weights)
+
     def _as_floats(self, values: Any) -> NDArray[np.float64]:
         array = np.asarray(values)
         if array.dtype.kind == "c" and self._refuses_complex:
@@ -182,6 +194,8 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
 
     def __metric_with(self, other: Any, p: float, method: str) -> str | None:
         """Checks a second tree. None if this search is for SciPy."""
+        if other is self:
+            return self.__metrics.get(float(p))
         if not isinstance(other, cKDTree):
             raise TypeError(f"{method}: other must be a KDTree, got {type(other).__name__}")
         if other.m != self.__points.shape[1]:
@@ -213,12 +227,12 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
             if p < 1:
                 raise ValueError("Only p-norms with 1<=p<=infinity permitted")
             return self._original.query(x, k, eps, p, bound, workers)  # type: ignore[no-any-return]
-        queries, shape = self.__read_queries(x)
-        knn = (_one_thread if workers == 1 else searches_for(workers)).knn
         count, ranks, most = len(self.__points), None, k
         if type(k) is not int or k < 1:
             ranks = np.minimum(read_ranks(k), count + 1)
             most = int(ranks.max())
+        queries, shape = self.__read_queries(x)
+        knn = (_one_thread if workers == 1 else searches_for(workers)).knn
         is_bounded = bound < math.inf
         try:
             indices, distances = knn(
@@ -236,7 +250,7 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
             np.putmask(distances, is_miss, math.inf)
             if is_squared:
                 np.sqrt(distances, distances)
-        if (ranks is not None and np.ndim(k)) or k != 1:
+        if (ranks is not None and not np.isscalar(k)) or k != 1:
             if len(shape) == 1:
                 return distances, indices
             shape += distances.shape[1:]
@@ -254,7 +268,10 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
         return_sorted: bool | None = None,
         return_length: bool = False,
     ) -> Any:
-        """Give the indices within `r` of a point as a list, and of many as an array of lists."""
+        """Give the indices within `r` of a point as a list, and of many as an array of lists.
+
+        They ascend whatever `return_sorted` is, so a point gets the same list alone and among many.
+        """
         queries, shape = self.__read_queries(x)
         metric = self.__metrics.get(float(p))
         if isinstance(r, float | int):
@@ -268,6 +285,7 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
                 x, r, p, eps, workers, return_sorted, return_length
             )
         searches = _one_thread if workers == 1 else searches_for(workers)
+        radii = widen(radii, eps)
         try:
             if return_length:
                 lengths = searches.count(self.__index, queries, radii, None, "raise", metric, True)
@@ -278,11 +296,9 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
         except OpError:
             check_finite(queries, "'x'")
             raise
+        rows = rows_as_lists(indices, splits, True)
         if not shape:
-            if return_sorted:
-                indices.sort()
-            return indices.tolist()
-        rows = rows_as_lists(indices, splits, return_sorted is None or return_sorted)
+            return rows[0]
         return np.fromiter(rows, object, len(rows)).reshape(shape)
 
     def query_ball_tree(
@@ -295,7 +311,7 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
         indices, splits, _ = _one_thread.radius(
             self.__index_of(other),
             self.__points,
-            float(r),
+            widen(float(r), eps),
             None,
             False,
             False,
@@ -315,10 +331,10 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
             return self._original.query_pairs(r, p, eps, output_type)
         if output_type not in ("set", "ndarray"):
             raise ValueError(f"Invalid output type {output_type!r}")
-        indices = _one_thread.pairs(self.__index, float(r), metric, True)
+        indices = _one_thread.pairs(self.__index, widen(float(r), eps), metric, True)
         if output_type == "ndarray":
             return indices.reshape(-1, 2)
-        both = iter(indices.data)
+        both = iter(_as_list(indices))
         return set(zip(both, both))  # noqa: B905
 
     def count_neighbors(
@@ -336,7 +352,7 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
             raise ValueError("r must be non-decreasing for non-cumulative counting")
         # Whole nodes of the index count at once, so the larger cloud goes there.
         larger, smaller = (self, other) if self.n >= other.n else (other, self)
-        counts = count_pairs(self.__index_of(larger), smaller.data, radii, metric)
+        counts = count_pairs(self.__index_of(larger), larger.n, smaller.data, radii, metric)
         if not cumulative:
             counts[1:] -= counts[:-1]
         return counts if given.ndim else int(counts[0])
@@ -374,7 +390,7 @@ class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
             entries["i"], entries["j"], entries["v"] = rows, columns, distances
             return entries
         if output_type == "dict":
-            return dict(zip(zip(rows.data, columns.data), distances.data))  # noqa: B905
+            return dict(zip(zip(_as_list(rows), _as_list(columns)), distances.tolist()))  # noqa: B905
         from scipy.sparse import coo_matrix
 
         matrix = coo_matrix((distances, (rows, columns)), shape=(self.n, other.n))

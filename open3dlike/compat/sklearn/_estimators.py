@@ -40,6 +40,11 @@ def our_metric(estimator: Any) -> str | None:
     return _NAMED_METRICS.get(metric)
 
 
+def is_radius_faster_there(metric: str, is_brute: bool, features: int) -> bool:
+    """The original's brute force multiplies matrices. That beats a tree which rules little out."""
+    return is_brute and metric == "euclidean" and features >= 8
+
+
 def thread_count(n_jobs: int | None, is_brute: bool) -> int:
     """scikit-learn's brute force takes OpenMP's threads, whatever `n_jobs` says."""
     if is_brute:

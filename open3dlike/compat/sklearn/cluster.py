@@ -12,6 +12,7 @@ from open3dlike.compat import _patches
 from open3dlike.compat.sklearn._estimators import (
     MOST_FEATURES_FOR_TREE,
     StandIn,
+    is_radius_faster_there,
     our_metric,
     thread_count,
 )
@@ -27,7 +28,8 @@ class DBSCAN(StandIn, _DBSCAN):  # type: ignore[misc]
     """scikit-learn's clustering by density, with its parameters, attributes and labels.
 
     Our op clusters dense data by the Euclidean, Manhattan and Chebyshev metrics, in memory that is
-    linear in the points. The original does all else, and takes `sample_weight`.
+    linear in the points. The original does all else, such as `sample_weight` and Euclidean
+    distances in over 15 dimensions.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -41,6 +43,8 @@ class DBSCAN(StandIn, _DBSCAN):  # type: ignore[misc]
         is_brute = self.algorithm == "brute" or (
             self.algorithm == "auto" and points.shape[1] > MOST_FEATURES_FOR_TREE
         )
+        if is_radius_faster_there(metric, is_brute, points.shape[1]):
+            return super().fit(X, y)
         found = _find_clusters.with_threads(thread_count(self.n_jobs, is_brute))(
             points.astype(np.float64, copy=False),
             float(self.eps),

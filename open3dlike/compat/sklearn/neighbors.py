@@ -19,6 +19,7 @@ from open3dlike.compat._searches import Searches, on_threads
 from open3dlike.compat.sklearn._estimators import (
     MOST_FEATURES_FOR_TREE,
     StandIn,
+    is_radius_faster_there,
     our_metric,
     thread_count,
 )
@@ -64,13 +65,14 @@ class _Indexed(StandIn):
         self._fit_method = algorithm
         del self._tree
         self._our_metric = metric
-        self._our_index = self._build_index()
+        if algorithm != "brute":  # Like the original's tree, it is safe from later changes to X.
+            self._our_index = self._build_index()
         return self
 
     def _build_index(self: Any) -> Any:
         return self._searches().build(self._fit_X.astype(np.float64, copy=False))
 
-    #: A pickle leaves it out.
+    #: For brute force, and after a pickle, it waits for the first search.
     _our_index = functools.cached_property(lambda self: self._build_index())
 
     @functools.cached_property
@@ -132,7 +134,14 @@ class _Within(_Indexed):
         Each is an array of arrays. Without `X`, a fitted point is not its own neighbour.
         """
         limit = self.radius if radius is None else radius
-        is_ours = self._our_metric and not issparse(X) and isinstance(limit, numbers.Real)
+        is_ours = (
+            self._our_metric
+            and not issparse(X)
+            and isinstance(limit, numbers.Real)
+            and not is_radius_faster_there(
+                self._our_metric, self._fit_method == "brute", self.n_features_in_
+            )
+        )
         if not is_ours or not limit >= 0 or (sort_results and not return_distance):
             return super().radius_neighbors(X, radius, return_distance, sort_results)  # type: ignore[misc]
         indices, splits, distances = self._searches().radius(
