@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from open3dlike.compat._searches import Searches, on_threads
 
-
 _ROUNDING = 1e-10
 
 

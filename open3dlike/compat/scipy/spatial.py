@@ -55,7 +55,7 @@ def _original_of(tree: Any) -> Any:
     return tree._original if hasattr(tree, "_original_name") else tree
 
 
-class cKDTree(metaclass=abc.ABCMeta):  # noqa: B024
+class cKDTree(metaclass=abc.ABCMeta):
     """SciPy's k-d tree for neighbour searches, with its arguments, results and attributes.
 
     Searches are exact, and `eps` only widens a radius past rounding. `leafsize`, `compact_nodes`
