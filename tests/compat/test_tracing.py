@@ -52,13 +52,14 @@ BREAKERS = {
 @pytest.mark.parametrize(
     ("kind", "trace"),
     [(kind, trace) for kind in NETWORKS for trace in (compiled, exported)]
+    + [(models.FromPoints, compiled)]
     + [(kind, in_onnx) for kind in models.MODELS],
     ids=lambda each: each.__name__,
 )
 def test_traced_on_one_cloud_and_run_on_others(kind, trace):
     model, inputs = models.made(kind), models.MODELS[kind]
     traced = trace(model, inputs(50))
-    # torch.compile traces again for a length of 0 or 1, so the others show more there.
+    # torch.compile would trace again for a length of 0 or 1.
     for count in [50, 83] if trace is compiled else [83, 1, 0]:
         wanted = model(*inputs(count))
         torch.testing.assert_close(traced(*inputs(count)), wanted, rtol=1e-4, atol=1e-4)

@@ -11,6 +11,10 @@ minkowski = stand_in("MinkowskiEngine")
 cluster = stand_in("torch_cluster")
 scatter = stand_in("torch_scatter")
 pointnet2 = stand_in("pointnet2_ops.pointnet2_modules")
+pointops = stand_in("pointops")
+pytorch3d = stand_in("pytorch3d.ops")
+losses = stand_in("pytorch3d.loss")
+stand_in("pyg_lib")  # It defines torch.ops.pyg.
 
 
 def voxels(count):
@@ -183,9 +187,23 @@ class OtherSparseLayers(nn.Module):
         return self.whole(x), self.join(pooled).features, total.features, twice.dense(False)
 
 
+class FromPoints(nn.Module):
+    """The data decides even the number of its first sites."""
+
+    def __init__(self):
+        super().__init__()
+        generator = stand_in("spconv.pytorch.utils").PointToVoxel
+        self.voxelize = generator([0.2] * 3, [0, 0, 0, 1, 1, 1], 3, 500, 3)
+        self.layer = block(spconv.SubMConv3d(3, 4, 3))
+
+    def forward(self, points):
+        members, cells, counts = self.voxelize(points)
+        means, indices = members.sum(dim=1) / counts[:, None], nn.functional.pad(cells, (1, 0))
+        return self.layer(spconv.SparseConvTensor(means, indices, [5] * 3, 1)).dense()
+
+
 class OtherFlatOps(nn.Module):
     def forward(self, pos, batch):
-        pointops = POINTOPS
         offset = pointops.batch2offset(batch)
         neighbors, distances = pointops.knn_query(3, pos, offset)
         picks = pointops.farthest_point_sampling(pos, offset, offset).long()
@@ -207,14 +225,12 @@ class OtherFlatOps(nn.Module):
 
 class OtherDenseOps(nn.Module):
     def forward(self, xyz):
-        centres, picks = PYTORCH3D.sample_farthest_points(xyz, K=4)
-        nearest = PYTORCH3D.knn_points(centres, xyz, K=2, return_nn=True)
-        balls = PYTORCH3D.ball_query(centres, xyz, K=3, radius=0.4)
-        return picks, *nearest, *balls, LOSS.chamfer_distance(xyz, centres)[0]
+        centres, picks = pytorch3d.sample_farthest_points(xyz, K=4)
+        nearest = pytorch3d.knn_points(centres, xyz, K=2, return_nn=True)
+        balls = pytorch3d.ball_query(centres, xyz, K=3, radius=0.4)
+        return picks, *nearest, *balls, losses.chamfer_distance(xyz, centres)[0]
 
 
-POINTOPS, PYTORCH3D, LOSS = map(stand_in, ["pointops", "pytorch3d.ops", "pytorch3d.loss"])
-stand_in("pyg_lib")
 #: Each with what makes its inputs.
 MODELS = {
     UNet: voxels,
@@ -223,6 +239,7 @@ MODELS = {
     PointNet2: dense_cloud,
     FlatPointNet2: flat_cloud,
     DGCNN: flat_cloud,
+    FromPoints: lambda count: flat_cloud(count)[:1],
     OtherSparseLayers: voxels,
     OtherMinkowskiLayers: points,
     OtherFlatOps: flat_cloud,

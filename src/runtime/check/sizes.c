@@ -33,7 +33,7 @@ const struct size *size_so_far(const struct frame *frame, int size)
 /* A symbol fits anything, and the first one stands for the size until a length does. */
 COLD static void bind_symbol(struct frame *frame, int size, struct symbol symbol)
 {
-    if (size == NOWHERE || size_so_far(frame, size))
+    if (!frame->symbols || size == NOWHERE || size_so_far(frame, size))
         return;
     frame->symbols[size] = symbol;
     frame->known_sizes |= (uint64_t)1 << (MAX_SIZES + size);

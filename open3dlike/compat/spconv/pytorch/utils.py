@@ -9,6 +9,11 @@ from open3dlike.compat._torch import on_cpu, ops
 from open3dlike.compat.spconv._voxels import VoxelGrid
 
 
+@on_cpu
+def _generate(grid: VoxelGrid, points: Tensor, empty_mean: bool) -> tuple[Tensor, ...]:
+    return tuple(grid._generate(ops.generate_voxels, points, empty_mean))
+
+
 class PointToVoxel(VoxelGrid):
     """Groups points into voxels, which are numbered by their first points."""
 
@@ -36,7 +41,7 @@ class PointToVoxel(VoxelGrid):
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Tensor, ...]:
         """Also gives the voxel of each point, or -1."""
-        return tuple(on_cpu(self._generate)(ops.generate_voxels, pc.detach(), empty_mean))
+        return _generate(self, pc.detach(), empty_mean)
 
 
 def gather_features_by_pc_voxel_id(
