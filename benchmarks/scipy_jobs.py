@@ -59,23 +59,23 @@ def one_at_a_time(module, points, queries):
     return lambda: np.array([tree.query(query)[0] for query in some])
 
 
-def neighbors_job(name, make_input, search, *rest, **options):
+def neighbors_job(name, make_input, search, target=1, metric="euclidean"):
     def prepare(module, points, queries):
-        return lambda: search(module.NearestNeighbors().fit(points), queries)
+        return lambda: search(module.NearestNeighbors(metric=metric).fit(points), queries)
 
     name = f"NearestNeighbors.{name}"
-    return job(name, "sklearn.neighbors", make_input, prepare, *rest, **options)
+    return job(name, "sklearn.neighbors", make_input, prepare, target)
 
 
-def dbscan_job(name, make_input, radius, *rest, **options):
+def dbscan_job(name, make_input, radius, target=1, metric="euclidean"):
     def prepare(module, points, _):
-        return partial(module.DBSCAN(radius, min_samples=10).fit_predict, points)
+        return partial(module.DBSCAN(radius, min_samples=10, metric=metric).fit_predict, points)
 
-    return job(f"DBSCAN, {name}", "sklearn.cluster", make_input, prepare, *rest, **options)
+    return job(f"DBSCAN, {name}", "sklearn.cluster", make_input, prepare, target)
 
 
 def no_slower(name, count, dims, radius, repeat):
-    """Every call that is taken over, where a tree gains least."""
+    """Where a tree gains least."""
     clouds, edges = partial(random_clouds, count, dims), np.linspace(0, radius, 20)
     searches = {
         "query": (lambda t, x: t.query(x, 5)[0], check_equal),
@@ -94,10 +94,18 @@ def no_slower(name, count, dims, radius, repeat):
             for method, (search, check) in searches.items()
         ),
         neighbors_job(f"kneighbors, {name}", clouds, lambda m, x: m.kneighbors(x)[0]),
-        neighbors_job(
-            f"radius_neighbors, {name}", clouds, lambda m, x: m.radius_neighbors(x, radius)[1]
-        ),
-        dbscan_job(name, clouds, radius),
+    ]
+
+
+def within_jobs(name, count, dims, radius, metric):
+    clouds, name = partial(random_clouds, count, dims), f"{metric}, {name}"
+
+    def search(model, queries):
+        return model.radius_neighbors(queries, radius)[1]
+
+    return [
+        neighbors_job(f"radius_neighbors, {name}", clouds, search, metric=metric),
+        dbscan_job(name, clouds, radius, metric=metric),
     ]
 
 
@@ -127,5 +135,8 @@ JOBS = [
     neighbors_job("kneighbors, k=16, lidar", sweeps, lambda m, x: m.kneighbors(x, 16)[0], 6),
     dbscan_job("lidar above the ground", above_the_ground, 0.5, 40),
     *no_slower("20 points", 20, 3, 0.3, 20),
+    *within_jobs("20 points", 20, 3, 0.3, "euclidean"),
     *no_slower("3,000 points in 50 dimensions", 3000, 50, 2.3, 1),
+    # Euclidean radii in so many dimensions are left to scikit-learn.
+    *within_jobs("3,000 points in 50 dimensions", 3000, 50, 12.5, "manhattan"),
 ]

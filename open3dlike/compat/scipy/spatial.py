@@ -194,13 +194,14 @@ class cKDTree(metaclass=abc.ABCMeta):
 
     def __metric_with(self, other: Any, p: float, method: str) -> str | None:
         """Checks a second tree. None if this search is for SciPy."""
+        metric = self.__metrics.get(float(p))
         if other is self:
-            return self.__metrics.get(float(p))
+            return metric
         if not isinstance(other, cKDTree):
             raise TypeError(f"{method}: other must be a KDTree, got {type(other).__name__}")
         if other.m != self.__points.shape[1]:
             raise ValueError(f"Trees passed to {method} have different dimensionality")
-        return self.__metrics.get(float(p))
+        return metric
 
     @staticmethod
     def __index_of(tree: Any) -> Any:
