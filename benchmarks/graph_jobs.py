@@ -18,7 +18,7 @@ def tensor(array):
     return importlib.import_module("torch").from_numpy(array)
 
 
-def cluster_job(name, prepare, check, target, **options):
+def cluster_job(name, prepare, check, target, others=(), **options):
     """`prepare` gets either package, and the cloud."""
 
     def with_package(package, points):
@@ -29,7 +29,7 @@ def cluster_job(name, prepare, check, target, **options):
         partial(scan, "lidar"),
         partial(with_package, "open3dlike.compat.torch_cluster"),
         target,
-        [Peer("torch_cluster", partial(with_package, "torch_cluster"), check)],
+        [Peer("torch_cluster", partial(with_package, "torch_cluster"), check), *others],
         **options,
     )
 
@@ -42,6 +42,16 @@ def check_nearest_edges(points, ours, theirs):
     """Ties may come in any order, so compare the centres and the lengths."""
     np.testing.assert_array_equal(ours[1], theirs[1])
     np.testing.assert_allclose(edge_lengths(points, ours), edge_lengths(points, theirs), rtol=1e-4)
+
+
+def pykdtree_neighbors(points):
+    from pykdtree.kdtree import KDTree
+
+    return lambda: KDTree(points).query(points, 17)
+
+
+def check_nearest_rows(points, ours, theirs):
+    np.testing.assert_allclose(edge_lengths(points, ours), theirs[0][:, 1:].ravel(), rtol=1e-4)
 
 
 def check_balls(points, ours, theirs):
@@ -122,6 +132,7 @@ JOBS = [
         lambda package, points: partial(package.knn_graph, points, 16),
         check_nearest_edges,
         10,
+        [Peer("pykdtree", pykdtree_neighbors, check_nearest_rows, 1)],
     ),
     cluster_job(
         f"radius_graph r={RADIUS}, at most 32",

@@ -46,8 +46,9 @@ def threads(jobs):
 
 def cores(jobs):
     """Two calls side by side share nothing, so their gain is the most that the machine gives."""
-    columns = ["points", "one thread", "gain of two (90% of the next)", "gain of two calls"]
-    table("Many cores", "job", *columns, "serial (5%)", "longest piece (1%)")
+    columns = ["points", "one thread", "gain of two threads", "gain of two separate calls"]
+    title = "Many cores (limit: two threads gain 90% of what two separate calls do)"
+    table(title, "job", *columns, "serial share (limit: 5%)", "longest piece (limit: 1%)")
 
     def cells_of(job):
         call = job.prepare(tiled(job.make_input(), job.large // 2))

@@ -23,6 +23,32 @@ def backbone(spconv):
     return spconv.SparseSequential(*(with_norm(spconv, each, nn.ReLU()) for each in layers))
 
 
+def dense_block(layer):
+    return nn.Sequential(layer, nn.BatchNorm2d(layer.out_channels, 1e-3), nn.ReLU())
+
+
+class Second(nn.Module):
+    """The layers of OpenPCDet's SECOND for KITTI: the sparse backbone, and then PyTorch's own."""
+
+    def __init__(self, spconv):
+        super().__init__()
+        self.sparse = backbone(spconv)
+        self.levels, self.ups = nn.ModuleList(), nn.ModuleList()
+        for before, channels, stride in (256, 128, 1), (128, 256, 2):
+            layers = [nn.Conv2d(before, channels, 3, stride, 1, bias=False)]
+            layers += [nn.Conv2d(channels, channels, 3, 1, 1, bias=False) for _ in range(5)]
+            self.levels.append(nn.Sequential(*map(dense_block, layers)))
+            self.ups.append(dense_block(nn.ConvTranspose2d(channels, 256, stride, stride, bias=False)))
+        self.heads = nn.Conv2d(512, 18 + 42 + 12, 1, bias=False)  # classes, boxes and directions
+
+    def forward(self, x):
+        x, scales = self.sparse(x).dense().flatten(1, 2), []
+        for level, up in zip(self.levels, self.ups, strict=True):
+            x = level(x)
+            scales.append(up(x))
+        return self.heads(torch.cat(scales, dim=1))
+
+
 class Residual(nn.Module):
     def __init__(self, spconv, before, channels, key):
         super().__init__()

@@ -46,7 +46,7 @@ def sparse_tensor(package, sites, channels):
 def network(package, name, backward, sites):
     torch, spconv = load(package)
     model = getattr(importlib.import_module("sparse_networks"), name)(spconv).train(backward)
-    x = sparse_tensor(package, sites, {"backbone": 4, "unet": 6}[name])
+    x = sparse_tensor(package, sites, 6 if name == "unet" else 4)
     if not backward:
         return partial(torch.no_grad()(model), x)
 
@@ -63,6 +63,10 @@ def check_features(_, ours, theirs):
         x.features.detach().numpy()[np.lexsort(x.indices.numpy().T)] for x in (ours, theirs)
     )
     np.testing.assert_allclose(got, wanted, atol=1e-4 * abs(wanted).max())
+
+
+def check_predictions(_, ours, theirs):
+    np.testing.assert_allclose(ours, theirs, atol=1e-4 * theirs.abs().max().item())
 
 
 #: Size, stride and padding, in the order in which the networks need their pairs.
@@ -142,7 +146,13 @@ def layer_job(channels, level):
 
 
 JOBS = [
-    *network_jobs("VoxelBackBone8x, lidar", "backbone", sweep_sites, 2.1, 1.6),
+    *network_jobs("VoxelBackBone8x, lidar in the camera's view", "backbone", sweep_sites, 2.1, 1.6),
+    beside_spconv(
+        "spconv SECOND as a whole, lidar in the camera's view",
+        *(sweep_sites, network, "Second", False),
+        target=1,
+        check=check_predictions,
+    ),
     *network_jobs("SpUNet, indoor", "unet", room_sites, 1.55, 1.35),
     *(layer_job(*each) for each in [(96, 0), (384, 3), (512, 4)]),
 ]

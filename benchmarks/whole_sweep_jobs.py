@@ -22,7 +22,7 @@ def whole_job(sweeps):
 
 def whole_job_on_peers(sweeps):
     """The fastest peer for each step. The boxes lie along each cluster's main direction, which is
-    less than the least-area boxes that we fit, and faster than any package that gives those."""
+    less work than the boxes that we fit, and faster than any package that gives those."""
     sweep, previous = tensor_cloud(sweeps[0]), sweeps[1].astype(float)
     find_ground, dbscan, gicp = patchwork(), import_module("dbscan"), import_module("small_gicp")
 
@@ -53,7 +53,7 @@ JOBS = [
         two_sweeps,
         lambda sweeps: partial(whole_job, sweeps),
         4,
-        [Peer("the fastest mix", whole_job_on_peers, check_whole_job)],
+        [Peer("the fastest peer of each step", whole_job_on_peers, check_whole_job)],
         remark=lambda _, seconds: f"{seconds / 0.1:.0%} of the 0.1 s between two sweeps",
     ),
 ]
