@@ -38,7 +38,8 @@ class Second(nn.Module):
             layers = [nn.Conv2d(before, channels, 3, stride, 1, bias=False)]
             layers += [nn.Conv2d(channels, channels, 3, 1, 1, bias=False) for _ in range(5)]
             self.levels.append(nn.Sequential(*map(dense_block, layers)))
-            self.ups.append(dense_block(nn.ConvTranspose2d(channels, 256, stride, stride, bias=False)))
+            up = nn.ConvTranspose2d(channels, 256, stride, stride, bias=False)
+            self.ups.append(dense_block(up))
         self.heads = nn.Conv2d(512, 18 + 42 + 12, 1, bias=False)  # classes, boxes and directions
 
     def forward(self, x):

@@ -19,10 +19,11 @@ def test_a_stored_model():
 
 
 def test_the_internal_ops_that_models_name_keep_their_parameters():
-    """A node keys its arguments by name, so an op may gain only arguments that have defaults."""
+    """A node keys its arguments by name, so an op may gain only those that have defaults."""
     for name, stored in json.loads((STORED / "0.3.0/internal_ops.json").read_text()).items():
         schema = getattr(ops._internal, name).schema
         kinds = {each.name: each.kind for each in schema.arguments}
         assert stored["arguments"].items() <= kinds.items(), name
-        assert all(each.has_default or each.name in stored["arguments"] for each in schema.arguments)
+        needed = {each.name for each in schema.arguments if not each.has_default}
+        assert needed <= stored["arguments"].keys(), name
         assert [each.name for each in schema.returns] == stored["results"], name
