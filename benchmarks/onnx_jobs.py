@@ -43,7 +43,9 @@ def check_close(_, ours, theirs):
 
 
 CASES = {
-    "VoxelBackBone8x with dense(), lidar in the camera's view": partial(sparse_case, "backbone", sweep_sites),
+    "VoxelBackBone8x with dense(), lidar in the camera's view": partial(
+        sparse_case, "backbone", sweep_sites
+    ),
     "SpUNet, indoor": partial(sparse_case, "unet", room_sites),
     "PointNet++, 8,192 points": partial(point_case, "PointNet2", 8192),
     "DGCNN, 2,048 points": partial(point_case, "DGCNN", 2048),

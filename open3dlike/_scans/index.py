@@ -43,10 +43,14 @@ _count = _ops.index_count.named("Index.count")
 _pairs = _ops.index_pairs.named("Index.pairs")
 
 
+def is_tracked(tensor: Any) -> bool:
+    """Whether PyTorch's autograd may be following it."""
+    return bool(submodule("torch._index").is_tracked(tensor))
+
+
 def with_gradients(search: Any, handle: Any, get_points: Callable[[], Any], queries: Any) -> Any:
     """A search of the handle, in a form that records gradients if points or queries need them."""
-    is_tensor = hasattr(queries, "requires_grad")
-    if handle.sources or (is_tensor and submodule("torch._index").is_tracked(queries)):
+    if handle.sources or (hasattr(queries, "requires_grad") and is_tracked(queries)):
         return functools.partial(
             submodule("torch._index").search_with_gradients, search, get_points
         )

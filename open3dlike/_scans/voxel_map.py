@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 import open3dlike
-from open3dlike._scans.index import Nearest, with_gradients
+from open3dlike._scans.index import Nearest, is_tracked, with_gradients
 from open3dlike._scans.targets import Handles, accept_as_target
 from open3dlike._scans.turns import Turns
 
@@ -79,6 +79,9 @@ class VoxelMap:
         nan_policy : {"raise", "omit"}
             With "omit", a row with a NaN or infinite coordinate is left out.
         """
+        # A map outlives a training step, so no backward pass could reach its points, or refuse to.
+        if getattr(points, "requires_grad", False) and is_tracked(points):
+            raise NotImplementedError("VoxelMap.insert: points can get no gradient, so detach it")
         with self._turns.take(writes=True):
             _insert(self._handle, points, nan_policy)
 
@@ -111,8 +114,7 @@ class VoxelMap:
         -------
         indices, distances : arrays of shape (Q, k)
             Rows of `points`, nearest first, with ties by lower index. Short rows are padded with
-            -1 and inf. On PyTorch's tensors, the distances have gradients for the queries; the
-            map's points are constants.
+            -1 and inf. On PyTorch's tensors, the distances have gradients for the queries.
         """
         with self._turns.take(writes=False):
             search = with_gradients(_knn, self._handle, self._copy_points, queries)

@@ -174,6 +174,8 @@ def test_the_queries_of_a_map():
     world.insert([[0, 0, 0], [20, 0, 0]])
     world.knn(query, 1).distances.sum().backward()
     assert_close(query.grad, torch.tensor([0.6, 0.8, 0]))
+    with pytest.raises(NotImplementedError, match="points can get no gradient, so detach it"):
+        world.insert(query[None])
 
 
 def test_omitted_rows_and_missing_neighbours_add_nothing():
