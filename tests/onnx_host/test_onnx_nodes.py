@@ -110,7 +110,12 @@ def test_a_library_that_was_built_against_0_2(released_library):
 
 
 def nearest_model():
-    values = [POINTS, POINTS, 2, np.inf, None, None, "raise"]
+    values = [
+        POINTS,
+        POINTS,
+        2,
+        *(each.default for each in ops.nearest_neighbors.schema.arguments[3:]),
+    ]
     return one_node(ops.nearest_neighbors, values, ["int64", "float64"])
 
 
