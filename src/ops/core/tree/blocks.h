@@ -10,7 +10,6 @@
 #include "distance.h"
 
 enum { BLOCK_POINTS = 8, LEAF_BLOCKS = 16, BLOCKED_LEAF_SIZE = LEAF_BLOCKS * BLOCK_POINTS };
-enum { BLOCK_VECTORS = (BLOCK_POINTS + LANES - 1) / LANES }; /* that cover one column of a block */
 
 /* Of one leaf. The rows are those of a node's box. */
 struct block_boxes {

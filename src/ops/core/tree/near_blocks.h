@@ -6,7 +6,11 @@
 
 #include "blocks.h"
 
-enum { GROUP_VECTORS = BLOCK_VECTORS, GROUP_SIZE = GROUP_VECTORS * LANES };
+/* A group is a block, or as many as fill a vector with 32 bits for each query. */
+enum {
+    GROUP_SIZE = VEC_BYTES / 4 < BLOCK_POINTS ? BLOCK_POINTS : VEC_BYTES / 4,
+    GROUP_VECTORS = GROUP_SIZE / LANES
+};
 
 /* Close queries, one in each lane. */
 struct group {

@@ -8,6 +8,7 @@
 #include "rough_lists.h"
 
 enum { PARTS = GROUP_VECTORS / KEY_VECTORS }; /* of a group, each with its own lists */
+_Static_assert(PARTS >= 1, "a group fills a vector of keys");
 enum { MOST_LISTED = 256, MOST_IN_ROUND = 48 + MOST_K_IN_LANES / 2, MOST_ATTEMPTS = 8 };
 enum { EXTRA_IN_BATCH = 3, MOST_K_FOR_FEW_SLOTS = 32 };
 enum { ENTRY_MASK = 2 * MOST_LISTED - 1 };
