@@ -129,7 +129,7 @@ static void pack_queries(struct block_search *block, int64_t count)
     int64_t dims = block->dims;
     const real *rows = block->query_rows;
     choose_centre(block, rows, count);
-    for (int64_t v = 0; v < block->vector_count; v++) {
+    for (int64_t v = 0; v * LANES < count; v++) {
         struct query_lanes *queries = &block->queries[v];
         queries->norms =
             centre_rows(block, rows + v * LANES * dims, count - v * LANES, block->tile);

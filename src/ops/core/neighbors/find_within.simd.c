@@ -174,10 +174,10 @@ static void fill_from_gathered(struct rows *rows, struct gathered gathered)
                                 indices, NULL);
         if (has_distances)
             convert_distances(rows, member, distances, count);
-        if (job->visitor)
-            job->visitor->add(job->visitor->context, member, indices, count);
-        else
+        if (job->output)
             append_to_row(rows, member, indices, has_distances ? distances : NULL, count);
+        else if (job->visitor)
+            job->visitor->add(job->visitor->context, member, indices, count);
     }
 }
 

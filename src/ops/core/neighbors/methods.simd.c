@@ -41,8 +41,9 @@ static int rows_for_exhaustive(o3l_call *call, const struct search_layout *layou
     if (layout->index)
         return index_rows(call, layout->index, layout->dtype, rows);
     bool is_needed = false;
-    int status = VARIANT(sample_dimension)(call, layout->points.values, layout->dims,
-                                           layout->points.splits, layout->item_count, &is_needed);
+    int status = PICK_VARIANT(sample_dimension, call,
+                              layout->dtype)(call, layout->points.values, layout->dims,
+                                             layout->points.splits, layout->item_count, &is_needed);
     *rows = is_needed ? layout->points.values : NULL;
     return status;
 }

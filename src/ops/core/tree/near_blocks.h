@@ -25,7 +25,7 @@ ALWAYS_INLINE void load_group(struct group *group, const struct forest *queries,
                               lane_set lanes)
 {
     vec low[DIMS], high[DIMS], widest = splat(-1);
-    UNROLLED_FOR (int v = 0; v < GROUP_VECTORS; v++) {
+    UNROLLED_FOR (int64_t v = 0; v < GROUP_VECTORS; v++) {
         ivec is_used = mask_of(lanes >> v * LANES & ALL_LANES);
         group->queries[v] = load_positions(queries, first + v * LANES);
         group->limits[v] = choose(is_used, group->limits[v], splat(-1));
@@ -42,7 +42,7 @@ ALWAYS_INLINE void load_group(struct group *group, const struct forest *queries,
         group->box[axis] = lowest(low[axis]);
         group->box[DIMS + axis] = highest(high[axis]);
     }
-    group->box[2 * DIMS] = 0;
+    group->box[DIMS + DIMS] = 0;
     group->widest_limit = highest(widest);
 }
 

@@ -38,7 +38,7 @@ ALWAYS_INLINE int list_leaf(const struct block_walk *walk, const struct node *le
     unsigned blocks = walk->group ? blocks_in_reach(walk->forest, leaf, walk->group->queries,
                                                     walk->group->limits, GROUP_VECTORS, metric)
                                   : (1U << block_count) - 1;
-    for (int first = 0; first < larger(block_count, 2 * LANES) && first < LEAF_BLOCKS;
+    for (int first = 0; first < larger(block_count, 2 * (int64_t)LANES) && first < LEAF_BLOCKS;
          first += LANES) {
         struct box_gaps gaps = gaps_to_columns(box, boxes->rows[0] + first, LEAF_BLOCKS);
         lane_set near =

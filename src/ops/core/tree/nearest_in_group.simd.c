@@ -72,6 +72,7 @@ ALWAYS_INLINE void sort_chosen(const lane_int *chosen, int count, int16_t *entri
         ivec a = (ivec)load(chosen + first), b = (ivec)load(chosen + first + LANES);
         ivec a_ranks = {0}, b_ranks = {0};
         for (int i = 0; i < count; i++) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): packed stores have set them. */
             a_ranks -= above(a, splat_int(chosen[i]));
             b_ranks -= above(b, splat_int(chosen[i]));
         }

@@ -112,7 +112,7 @@ ALWAYS_INLINE void look_up(const struct rough_lists *lists, struct columns colum
     const lane_int *restrict stored_indices = lists->indices;
     uint32_t slot_mask = (uint32_t)lists->slot_mask;
     for (int64_t place = 0; place < k; place++)
-        UNROLLED_FOR (int v = 0; v < KEY_VECTORS; v++) {
+        UNROLLED_FOR (int64_t v = 0; v < KEY_VECTORS; v++) {
             vec distances;
             ivec indices;
             UNROLLED_FOR (int lane = 0; lane < LANES; lane++) {
