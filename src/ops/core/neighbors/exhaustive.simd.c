@@ -97,7 +97,7 @@ static vec centre_rows(struct block_search *block, const real *rows, int64_t cou
     UNROLLED_FOR (int i = 0; i < LANES; i++)
         norms += sums[i];
     lane_set unusable =
-        ALL_LANES & ~(lanes_at_most(norms, splat(LARGEST_NORM)) & lanes_below(count));
+        ALL_LANES & ~(lanes_at_most(norms, splat(LARGEST_NORM)) & lanes_below(larger(count, 0)));
     norms = norms * block->shrink - block->underflow;
     for (; unusable; unusable &= unusable - 1) {
         int64_t i = __builtin_ctz(unusable);
@@ -416,8 +416,8 @@ static int search_block(struct block_search *block, int64_t count)
         lane_set doubtful = rank_listed(block, queries, limits, distances, indices);
         VARIANT(lists_start)(&queries->lists, (int)search->request.k,
                              minimum(distances[search->request.k - 1], limits), ALL_LANES);
-        write_rows(block, v * LANES, lanes_below(count - v * LANES), queries->lanes, limits,
-                   distances, indices);
+        write_rows(block, v * LANES, lanes_below(larger(count - v * LANES, 0)), queries->lanes,
+                   limits, distances, indices);
         queries->lanes = doubtful;
         queries->norms = choose(mask_of(doubtful), queries->norms, splat(NAN));
         block->is_second_pass |= doubtful != 0;
