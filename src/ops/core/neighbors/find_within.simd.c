@@ -10,7 +10,7 @@
 enum { GATHERED = 1024, GATHER_ROOM = GATHERED + GATHER_SLACK };
 enum { HIT_POINTS = HIT_BLOCKS * BLOCK_POINTS };
 enum { HITS_PER_CHUNK = 4096, HIT_BYTES_PER_QUERY = 32, LEAST_HIT_BYTES = 1 << 23 };
-enum { LEAST_QUERIES_FOR_HITS = 1024 };
+enum { LEAST_QUERIES_FOR_HITS = 1024, ENTRIES_PER_LINE = 64 / sizeof(int32_t) };
 
 struct hit_list {
     struct hits *hits; /* NULL if they were not kept. */
@@ -92,6 +92,11 @@ static void start_filling(struct rows *rows)
         prefetch_entry(output, rows->next[member]);
         prefetch_entry(output, rows->end[member] - 1);
     }
+    /* Each row that is filled from hits fetches the place of the next, but none that of the first.
+     */
+    for (int64_t place = rows->next[0], end = smaller(rows->end[0], place + GATHERED); place < end;
+         place += ENTRIES_PER_LINE)
+        prefetch_entry(output, place);
 }
 
 /* A packed store writes past its last entry, where another row begins, so rows are staged. */
@@ -111,11 +116,12 @@ static void fill_from_hits(struct rows *rows, const struct hits *hits, int64_t c
 {
     const lane_int *indices = rows->job->trees->points.indices;
     const o3l_array *output = rows->job->output->indices;
-    _Alignas(64) lane_int candidates[GATHERED], row[GATHER_ROOM];
+    _Alignas(64) lane_int candidates[GATHER_ROOM], row[GATHER_ROOM];
     for (int64_t i = 0; i < count; i++)
         UNROLLED_FOR (int64_t block = 0; block < HIT_BLOCKS; block++)
-            memcpy(candidates + i * HIT_POINTS + block * BLOCK_POINTS,
-                   indices + hits[i].begins[block], BLOCK_POINTS * sizeof *indices);
+            UNROLLED_FOR (int64_t first = 0; first < BLOCK_POINTS; first += LANES)
+                store(candidates + i * HIT_POINTS + block * BLOCK_POINTS + first,
+                      load(indices + hits[i].begins[block] + first));
     for (int member = 0; member < rows->count; member++) {
         /* The next row's place is fetched meanwhile. */
         int following = member + 1 < rows->count ? member + 1 : member;
