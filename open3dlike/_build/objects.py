@@ -35,14 +35,21 @@ def _prerequisites(rule: Path) -> list[str]:
     return [word.replace("\\ ", " ") for word in words if word != "\\"]
 
 
+def _report(compiler: list[str]) -> list[bytes]:
+    """What the real compiler, behind any launcher, says of its version, options and search path."""
+    probe = [*compiler, "-E", "-v", "-x", "c", "-"]
+    first, second = (
+        subprocess.run(probe, input=b"", capture_output=True).stderr.split() for _ in range(2)
+    )
+    return [word for word in first if word in second]  # Without the names of temporary files.
+
+
 class Objects:
     """A folder for each source and set of flags, with an object and its inputs for each state."""
 
     def __init__(self, root: Path, compiler: list[str], headers: Iterable[str]) -> None:
         self.root, self.started = root, time.time()
-        # With -v the real compiler, behind any launcher, gives its version and its search path.
-        probe = [*compiler, "-E", "-v", "-x", "c", "-"]
-        self.compiler = compiler, subprocess.run(probe, input=b"", capture_output=True).stderr
+        self.compiler = compiler, _report(compiler)
         self.namesakes: dict[str, list[str]] = {}
         for header in headers:
             self.namesakes.setdefault(os.path.basename(header), []).append(header)

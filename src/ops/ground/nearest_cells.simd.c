@@ -28,7 +28,7 @@ static int list_keys(struct nearest_cells *search, int64_t key, struct position 
 int VARIANT(find_nearest_cells)(struct nearest_cells *search, int64_t key, struct position center,
                                 int wanted, int32_t *nearest)
 {
-    int32_t keys[MAX_WINDOW_SIDE * MAX_WINDOW_SIDE + LANES], sorted[NEIGHBORS + 1];
+    int32_t keys[MAX_WINDOW_SIDE * MAX_WINDOW_SIDE + LANES], sorted[NEIGHBORS + 1] = {0};
     const int most = MAX_WINDOW_RADIUS;
     search->radius = (int)clamped(search->radius, 1, most);
     int count = list_keys(search, key, center, keys);

@@ -137,8 +137,8 @@ ALWAYS_INLINE void find_each_run(const int32_t *cells, int64_t dims, int64_t cou
         for (int64_t row = 0; row < rows; row++) {
             int32_t any = 0;
             for (int64_t axis = 0; axis < dims; axis++)
-                any |=
-                    changes[row * dims + axis]; // NOLINT(clang-analyzer-core.uninitialized.Assign)
+                // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the loop above sets it
+                any |= changes[row * dims + axis];
             changed[row] = any;
         }
         for (; i + LANES <= rows; i += LANES) {
