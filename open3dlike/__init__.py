@@ -42,7 +42,7 @@ if _typing.TYPE_CHECKING:
     from open3dlike._scans.voxel_map import VoxelMap
     from open3dlike._view.figure import view
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Cloud",
     "Handle",
