@@ -91,3 +91,13 @@ def test_a_checkout_with_nothing_built_uses_the_installed_binaries(tmp_path, mon
     code = "import open3dlike as o; print(o.__file__, o.ops.reduce_subarrays_sum([1, 2], [0, 2]))"
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert output == f"{tmp_path / 'open3dlike/__init__.py'} [3]\n"
+
+
+def test_the_example_of_the_readme(tmp_path, monkeypatch):
+    pytest.importorskip("laspy")
+    monkeypatch.chdir(tmp_path)
+    open3dlike.write("survey.laz", open3dlike.simulate_sweep())
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    exec(example, {})
+    trees = open3dlike.read("trees.laz")
+    assert trees["height"].min() > 2 and trees["tree"].max() > 0
