@@ -105,13 +105,14 @@ class BuildBinaries(build_ext):
 
     def precompiled_intrinsics(self, flags: tuple[str, ...]) -> list[str]:
         """Flags that spare each kernel the parsing of immintrin.h, which is most of its time."""
-        if "-mavx2" not in flags or "-DEMULATE_AVX512" in flags:
+        if "-mavx2" not in flags:
             return []
         key = hashlib.sha256(repr(flags).encode()).hexdigest()[:12]
         header = Path(self.build_temp, key, "intrinsics.h")
         compiled = header.with_suffix(".h.pch" if self.cc.is_clang else ".h.gch")
         header.parent.mkdir(parents=True, exist_ok=True)
-        header.write_text("#include <immintrin.h>\n")
+        emulation = "#define SIMDE_ENABLE_NATIVE_ALIASES\n#include <simde/x86/avx512.h>\n"
+        header.write_text(emulation if "-DEMULATE_AVX512" in flags else "#include <immintrin.h>\n")
         run([*self.cc.command, *flags, "-x", "c-header", str(header), "-o", str(compiled)])
         return ["-include-pch", str(compiled)] if self.cc.is_clang else ["-include", str(header)]
 

@@ -135,7 +135,7 @@ def test_under_a_memory_cap():
         resource.setrlimit(resource.RLIMIT_AS, (used + (30 << 20),) * 2)
         for call in (
             lambda: ops.fixed_radius_search(points[:50_000], points[:50_000], 2),  # the result
-            lambda: ops.knn_search(points, points[:1], 1),  # working memory
+            lambda: ops.knn_search(points, points[:999], 1),  # working memory
             lambda: ops.knn_search(points[::-1], points[:1], 1),  # a copy of an argument
         ):
             try:
