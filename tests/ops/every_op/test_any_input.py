@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
-from support import ALL_OPS, TESTS, compile_library
+from support import ALL_OPS, SANITIZED, TESTS, compile_library
 from support.polls import load_saboteur
 from support.sweep import sweep
 
@@ -14,7 +14,8 @@ from open3dlike import ops
 from open3dlike.testing import Call, broken_calls, check_call, valid_calls
 
 LEVELS = ["baseline", "avx2", "avx512"]
-LOWER_LEVELS = LEVELS[: LEVELS.index(open3dlike.simd_level())]
+# A sanitized build checks only the kernels of one level.
+LOWER_LEVELS = [] if SANITIZED else LEVELS[: LEVELS.index(open3dlike.simd_level())]
 
 quickly = settings(
     max_examples=12,

@@ -159,9 +159,10 @@ static int reduce_long_sum(o3l_call *call, const struct reduction *reduction, in
     pieces.reducer = by_means ? REDUCE_MEAN : REDUCE_SUM;
     int64_t channels = reduction->channels;
     double length = (double)length_of(reduction, segment);
-    double *sums = o3l_scratch_zeroed(call, 2 * channels, sizeof *sums), *lost = sums + channels;
+    double *sums = o3l_scratch_zeroed(call, 2 * channels, sizeof *sums);
     if (!sums || reduce_pieces(call, &pieces, segment))
         return O3L_FAILED;
+    double *lost = sums + channels;
     for (int64_t piece = 0; piece < pieces.segments.count; piece++) {
         double weight = by_means ? (double)length_of(&pieces, piece) * 0x1p-64 : 1;
         for (int64_t i = 0; i < channels; i++)
