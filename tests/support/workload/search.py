@@ -23,3 +23,19 @@ def results(dtype):
         yield from ops._internal.search_shell(queries, queries, 5, 1, 2, seed=seed)
     yield from ops.build_spatial_hash_table(points, 1, None, 30)
     yield ops.reduce_subarrays_sum(rng.random(10**6).astype(dtype), [0, 5, 900000, 10**6])
+    yield from gradient_results(rng, points, queries)
+
+
+def gradient_results(rng, points, queries):
+    internal = ops._internal
+    yield from (found := ops.nearest_neighbors(points, queries, 12))
+    pairs = points, queries, found.indices
+    tangents = [rng.normal(size=each.shape).astype(each.dtype) for each in (points, queries)]
+    yield internal.neighbor_distances(*pairs)
+    yield from internal.distances_grad(*pairs, found.distances)
+    yield internal.distances_tangent(*pairs, *tangents)
+    yield from internal.distances_grad_tangent(*pairs, found.distances, *tangents)
+    yield internal.distances_second_tangent(*pairs, *tangents, *tangents)
+    flat, splits = found.distances.ravel(), np.arange(len(queries) + 1) * 12
+    yield internal.radii_grad(found.distances[:, -1], flat, flat, splits, normalize_distances=True)
+    yield internal.check(np.isfinite(flat), "distances must be finite", [queries, found.indices])
