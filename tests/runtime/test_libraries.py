@@ -197,7 +197,7 @@ def test_ops_run_without_python(tmp_path, probes_path):
     ]
 
 
-def test_what_a_host_needs(tmp_path):
+def test_what_a_host_needs_without_python(tmp_path):
     library = compile_library(tmp_path / "for_hosts.so", TESTS / "native/for_hosts.c")
     assert run_c_program(TESTS / "native/c_host.c", tmp_path, library) == [
         "x:1 k:2 weights:1?= splits:1?= -> doubled:1 kept:1 rows:1 spare:1",
