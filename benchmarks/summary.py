@@ -10,38 +10,51 @@ HEADLINES = {
     "16 nearest neighbours of each point": "knn_search k=16, lidar",
     "Normals from 30 neighbours": "eigen_features k=30, lidar",
     "DBSCAN": "dbscan, lidar",
-    "A whole sweep: clean, ground, clusters, boxes, pose": "whole sweep",
-    "A kNN graph for PyTorch Geometric": "torch_cluster knn_graph k=16, lidar",
-    "The sparse backbone of a detector": "spconv VoxelBackBone8x, lidar",
-    "All neighbours within 0.5 m": "fixed_radius_search r=0.5, lidar",
+    "A whole sweep: clean, ground, clusters, boxes, pose": (
+        "whole sweep: clean, ground, clusters, boxes, pose"
+    ),
+    "A detector's sparse backbone, on the camera's view": (
+        "spconv VoxelBackBone8x, lidar in the camera's view"
+    ),
+    "That detector, SECOND, as a whole": "spconv SECOND as a whole, lidar in the camera's view",
+    "1,000 calls for one nearest point each": "Index.knn k=1, 1,000 calls of 1 query, lidar",
+    "All neighbours within 0.45 m": "fixed_radius_search r=0.45, lidar",
     "4,096 furthest points": "furthest_point_sampling to 4,096, lidar",
-    "Voxels of 6 cm": "voxelize, lidar in 0.06 cubes",
-    "Statistical outliers": "statistical_inliers",
+    "Means in voxels of 6 cm": "subsample 0.06, lidar",
+    "Statistical outliers": "statistical_inliers, k=20, lidar",
     "The ground": "height_above_ground, lidar",
-    "A plane by RANSAC": "fit_plane",
-    "FPFH descriptors": "fpfh",
-    "GICP of two sweeps, from raw points": "icp: voxels",
-    "Registration with no first pose": "align, two sweeps",
-    "Maxima of 64 channels in voxels": "torch_scatter.scatter_max",
+    "A plane by RANSAC": "fit_plane, lidar",
+    "FPFH, in voxels of 25 cm": "fpfh, lidar in 0.25 voxels",
+    "GICP of two sweeps, from raw points": "icp: voxels, normals and GICP of two sweeps",
+    "Registration of two sweeps with no first pose": "align, two sweeps, one turned by 120°",
+    "Maxima of 64 channels in voxels": "scatter_reduce max, C=64, lidar in 0.2 voxels",
 }
-PAGES = {"README.md": 6, "docs/performance.md": len(HEADLINES)}
+PAGES = {"README.md": 7, "docs/performance.md": len(HEADLINES)}
 SECONDS = {"ms": 1e-3, "ns": 1e-9}
 
 
 def headlines():
     """For each: its name, our time, the fastest peer, and the ratio."""
     results = (ROOT / "docs/benchmark-results.md").read_text("utf-8")
-    rows = [line[2:].split(" | ") for line in results.split("## One thread")[1].splitlines()]
+    table = results.split("## One thread")[1].partition("\n## ")[0]
+    rows = {name: cells for name, *cells in (line[2:].split(" | ") for line in table.splitlines())}
     for label, job in HEADLINES.items():
-        _, time, peers, ratios, *_ = next(row for row in rows if row[0].startswith(job))
+        time, peers, *_ = rows[job]
         timed = re.findall(r"(?:^|, )([^,]+?) ([\d.]+) (ms|ns)(?=,|$)", peers)
-        fastest, _, _ = min(timed, key=lambda each: float(each[1]) * SECONDS[each[2]])
-        yield label, time, fastest, min(map(float, re.findall(r"([\d.]+)x", ratios)))
+        seconds = {name: float(number) * SECONDS[unit] for name, number, unit in timed}
+        seconds.pop("memory speed", None)  # A yardstick, and no peer.
+        fastest = min(seconds, key=seconds.get)
+        number, unit = time.split()
+        yield label, time, fastest, seconds[fastest] / (float(number) * SECONDS[unit])
+
+
+def show_ratio(ratio):
+    return f"{ratio:.{2 if ratio < 2 else 1 if ratio < 10 else 0}f}×"
 
 
 def summarised_pages():
     rows = [
-        f"| {job} | {time} | {peer} | {ratio:.{int(ratio < 10)}f}× |\n"
+        f"| {job} | {time} | {peer} | {show_ratio(ratio)} |\n"
         for job, time, peer, ratio in headlines()
     ]
     pages = {}
@@ -62,11 +75,11 @@ def draw_chart():
     )
     axes.bar_label(
         bars,
-        [f"{ratio:.{int(ratio < 10)}f}× {peer}" for _, _, peer, ratio in jobs],
+        [f"{show_ratio(ratio)} {peer}" for _, _, peer, ratio in jobs],
         padding=3,
         size=9,
     )
-    axes.set_xlim(1, jobs[-1][3] * 8)
+    axes.set_xlim(min(jobs[0][3], 1), jobs[-1][3] * 8)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(y=0.01)
