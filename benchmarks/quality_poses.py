@@ -27,7 +27,7 @@ CREDIT = """
 The turntable scans and their poses are `Bunny_RealData` of adrelino/mv-lm-icp. The sweeps are from
 KITTI (Geiger, Lenz and Urtasun), the room from Open3D-ML, and the other pairs from
 koide3/small_gicp and norlab-ulaval/libpointmatcher. The airborne scans are from the ISPRS filter
-test (Sithole and Vosselman)."""
+test (Sithole and Vosselman). The constants of the confidence were chosen on these scans."""
 TURNTABLE_VOXEL = 0.002
 #: In voxels, as a root mean square over the source. Poses between the two are left out.
 RIGHT, WRONG = 1.5, 3

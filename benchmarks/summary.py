@@ -13,10 +13,10 @@ HEADLINES = {
     "A whole sweep: clean, ground, clusters, boxes, pose": (
         "whole sweep: clean, ground, clusters, boxes, pose"
     ),
-    "A detector's sparse backbone, on the camera's view": (
+    "SECOND's sparse backbone, on the camera's view": (
         "spconv VoxelBackBone8x, lidar in the camera's view"
     ),
-    "That detector, SECOND, as a whole": "spconv SECOND as a whole, lidar in the camera's view",
+    "The detector SECOND as a whole": "spconv SECOND as a whole, lidar in the camera's view",
     "1,000 calls for one nearest point each": "Index.knn k=1, 1,000 calls of 1 query, lidar",
     "All neighbours within 0.45 m": "fixed_radius_search r=0.45, lidar",
     "4,096 furthest points": "furthest_point_sampling to 4,096, lidar",
@@ -70,16 +70,11 @@ def draw_chart():
     jobs = sorted(headlines(), key=lambda job: job[3])
     figure = Figure(figsize=(8.4, 0.8 + 0.28 * len(jobs)), layout="constrained")
     axes = figure.add_subplot(xscale="log", xlabel="times as fast as the fastest peer, on one core")
-    bars = axes.barh(
-        [job[0] for job in jobs], [job[3] - 1 for job in jobs], left=1, color="#0072b2"
-    )
-    axes.bar_label(
-        bars,
-        [f"{show_ratio(ratio)} {peer}" for _, _, peer, ratio in jobs],
-        padding=3,
-        size=9,
-    )
-    axes.set_xlim(min(jobs[0][3], 1), jobs[-1][3] * 8)
+    axes.barh([job[0] for job in jobs], [job[3] - 1 for job in jobs], left=1, color="#0072b2")
+    for place, (_, _, peer, ratio) in enumerate(jobs):
+        label, end = f"{show_ratio(ratio)} {peer}", (max(ratio, 1), place)
+        axes.annotate(label, end, (3, 0), textcoords="offset points", va="center", size=9)
+    axes.set_xlim(min(jobs[0][3] * 0.9, 1), jobs[-1][3] * 8)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(y=0.01)
