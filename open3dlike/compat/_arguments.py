@@ -8,6 +8,12 @@ from torch import Tensor
 from open3dlike.compat._tracing import is_traced, may_hold, require
 
 
+def assert_that(condition: object, message: str) -> None:
+    """For where an original asserts, since programs catch that. It holds under `python -O` too."""
+    if not condition:
+        raise AssertionError(message)
+
+
 def check_shape(name: str, tensor: Tensor, *shape: int | str) -> None:
     """A str in `shape` names an axis of any length."""
     if not isinstance(tensor, Tensor):

@@ -6,16 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from open3dlike.compat._arguments import assert_that
 from open3dlike.compat.MinkowskiEngine._pointwise import MinkowskiLinear as MinkowskiLinear
 from open3dlike.compat.MinkowskiEngine._sparse_tensor import Device
 from open3dlike.compat.MinkowskiEngine._sparse_tensor import SparseTensor as SparseTensor
 from open3dlike.compat.MinkowskiEngine._sparse_tensor import TensorField as TensorField
-from open3dlike.compat.MinkowskiEngine._tensor import Rows, require
+from open3dlike.compat.MinkowskiEngine._tensor import Rows
 
 
 def _join(given: Sequence[Any], function: Callable[[list[Tensor]], Tensor]) -> Rows:
     tensors = given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given
-    require(len(tensors) and isinstance(tensors[0], Rows), "expected sparse tensors or fields")
+    assert_that(len(tensors) and isinstance(tensors[0], Rows), "expected sparse tensors or fields")
     first: Rows = tensors[0]
     for each in tensors:
         first._require_same_key(each)
@@ -53,7 +54,7 @@ def _at(x: Tensor, coordinates: Tensor, device: Device = None) -> SparseTensor:
 def to_sparse(x: Tensor, format: str | None = None, device: Device = None) -> SparseTensor:
     """The sites of `[B, C, ...]` that are not all zero. `format`, as "BXXC", may move the C."""
     format = format or "BC".ljust(x.ndim, "X")
-    require(
+    assert_that(
         x.ndim > 2 and len(format) == x.ndim and format[0] == "B" and format.count("C") == 1,
         f"x must have a batch axis, a channel axis and more, got {tuple(x.shape)} as {format!r}",
     )
@@ -82,7 +83,7 @@ class MinkowskiToSparseTensor(nn.Module):
     def forward(self, input: TensorField | Tensor) -> SparseTensor:
         if isinstance(input, TensorField):
             return input.sparse()
-        require(
+        assert_that(
             isinstance(input, Tensor), f"expected a field or a tensor, got {type(input).__name__}"
         )
         if self.remove_zeros and self.coordinates is None:

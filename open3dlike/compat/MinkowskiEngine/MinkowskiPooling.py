@@ -1,10 +1,11 @@
 """Pooling under a kernel, and over whole batch items."""
 
+from open3dlike.compat._arguments import assert_that
 from open3dlike.compat.MinkowskiEngine import _sites
 from open3dlike.compat.MinkowskiEngine._convolution import KernelLayer, MinkowskiModuleBase, Where
 from open3dlike.compat.MinkowskiEngine._kernel import KernelGenerator, Size
 from open3dlike.compat.MinkowskiEngine._sparse_tensor import SparseTensor, on_key
-from open3dlike.compat.MinkowskiEngine._tensor import Rows, require
+from open3dlike.compat.MinkowskiEngine._tensor import Rows
 
 
 class MinkowskiPoolingBase(KernelLayer):
@@ -65,7 +66,9 @@ class MinkowskiGlobalPooling(MinkowskiModuleBase):
         super().__init__()
 
     def forward(self, input: Rows) -> SparseTensor:
-        require(isinstance(input, Rows), f"{type(self).__name__} takes a SparseTensor or a field")
+        assert_that(
+            isinstance(input, Rows), f"{type(self).__name__} takes a SparseTensor or a field"
+        )
         manager = input.coordinate_manager
         key, rows = manager._origin(input._items())
         return on_key(

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from open3dlike.compat._arguments import check_shape
+from open3dlike.compat._arguments import assert_that, check_shape
 from open3dlike.compat.MinkowskiEngine import _sites
 from open3dlike.compat.MinkowskiEngine._convolution import MinkowskiModuleBase
 from open3dlike.compat.MinkowskiEngine._sparse_tensor import (
@@ -14,7 +14,7 @@ from open3dlike.compat.MinkowskiEngine._sparse_tensor import (
     on_key,
     unite,
 )
-from open3dlike.compat.MinkowskiEngine._tensor import Rows, check_rows, require
+from open3dlike.compat.MinkowskiEngine._tensor import Rows, check_rows
 
 
 class MinkowskiNetwork(nn.Module):
@@ -72,7 +72,7 @@ class MinkowskiPruning(MinkowskiModuleBase):
             mask = mask[None]
         check_shape("mask", mask, "N")
         check_rows("mask", mask, x.F, "the input")
-        require(mask.dtype in (torch.bool, torch.uint8), f"mask must be bool, got {mask.dtype}")
+        assert_that(mask.dtype in (torch.bool, torch.uint8), f"mask must be bool, got {mask.dtype}")
         kept = mask.nonzero()[:, 0]
         key = x._manager._add(x._coordinates.index_select(0, kept.cpu()), x._key._id[0], "pruned")
         return on_key(x, key, x.F.index_select(0, kept.to(x.device)))
@@ -82,7 +82,7 @@ class MinkowskiUnion(MinkowskiModuleBase):
     """The sum of several tensors, on a new map of all their sites."""
 
     def forward(self, *inputs: SparseTensor) -> SparseTensor:
-        require(inputs, "MinkowskiUnion needs at least one tensor")
+        assert_that(inputs, "MinkowskiUnion needs at least one tensor")
         key, rows = unite([check_sparse(self, each) for each in inputs])
         features, count = torch.cat([each.F for each in inputs]), inputs[0]._manager.size(key)
         return on_key(inputs[0], key, _sites.reduce_rows(features, torch.cat(rows), count, "sum"))

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from open3dlike.compat import _tracing
-from open3dlike.compat._arguments import check_shape
+from open3dlike.compat._arguments import assert_that, check_shape
 from open3dlike.compat._torch import on_cpu, ops
 from open3dlike.compat.MinkowskiEngine import _sites
 from open3dlike.compat.MinkowskiEngine._kernel import Size, sizes_of
 from open3dlike.compat.MinkowskiEngine._manager import CoordinateManager, CoordinateMapKey
-from open3dlike.compat.MinkowskiEngine._tensor import Binary, Rows, check_rows, require
+from open3dlike.compat.MinkowskiEngine._tensor import Binary, Rows, check_rows
 from open3dlike.compat.MinkowskiEngine._tensor import SparseTensorQuantizationMode as Mode
 
 Device = torch.device | str | int | None
@@ -118,7 +118,7 @@ class SparseTensor(Rows):
         if shape is None:
             sizes = [_tracing.count_of_groups(column) for column in places.unbind(1)]
         else:
-            require(len(shape) == self.D + 2, f"dense: shape must have {self.D + 2} sizes")
+            assert_that(len(shape) == self.D + 2, f"dense: shape must have {self.D + 2} sizes")
             sizes = [shape[0], *shape[2:]]
             fits = places < torch.tensor(sizes, device="cpu")
             places = _tracing.require(places, fits, "dense: shape does not hold the sites")

@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from open3dlike.compat._arguments import check_shape
+from open3dlike.compat._arguments import assert_that, check_shape
 from open3dlike.compat._tracing import may_hold, require_same_length
 from open3dlike.compat.MinkowskiEngine._manager import (
     CoordinateManager,
@@ -28,12 +28,6 @@ class SparseTensorQuantizationMode(Enum):
     UNWEIGHTED_SUM = 2
     NO_QUANTIZATION = 3
     MAX_POOL = 4
-
-
-def require(condition: object, message: str) -> None:
-    """The original asserts, and programs catch that."""
-    if not condition:
-        raise AssertionError(message)
 
 
 def check_rows(name: str, tensor: Tensor, other: Tensor, of: str) -> None:
@@ -76,11 +70,11 @@ class Rows:
     ) -> None:
         """Checks the arguments of a constructor, and sets the features and the manager."""
         _check_matrix("features", features, "C")
-        require((coordinates is None) != (key is None), "give either coordinates or a key")
+        assert_that((coordinates is None) != (key is None), "give either coordinates or a key")
         if coordinates is not None:
             _check_matrix("coordinates", coordinates, "1 + D")
             columns = int(coordinates.shape[1])
-            require(2 <= columns <= 5, f"coordinates must have 2 to 5 columns, got {columns}")
+            assert_that(2 <= columns <= 5, f"coordinates must have 2 to 5 columns, got {columns}")
             check_rows("features", features, coordinates, "coordinates")
             features = require_same_length(
                 features, coordinates, "features needs a row for each site"
@@ -215,7 +209,7 @@ class Rows:
         return self.coordinates_at(batch_index), self.features_at(batch_index)
 
     def _require_same_manager(self, other: "Rows") -> None:
-        require(
+        assert_that(
             self._manager is other._manager,
             "the tensors have different coordinate managers: make the second with "
             "coordinate_manager=first.coordinate_manager",

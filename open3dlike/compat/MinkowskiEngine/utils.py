@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from open3dlike.compat._arguments import assert_that
 from open3dlike.compat.MinkowskiEngine import _sites
 from open3dlike.compat.MinkowskiEngine._sparse_tensor import Device
-from open3dlike.compat.MinkowskiEngine._tensor import require
 
 
 def _tensor(values: Any) -> Tensor:
@@ -25,11 +25,11 @@ def _tensor(values: Any) -> Tensor:
 def _cells(coordinates: Any, size: Any) -> Tensor:
     """Floats are divided in their own dtype, which decides the cells on a boundary."""
     points = _tensor(coordinates).detach().cpu()
-    require(points.ndim == 2, f"coordinates must have shape (N, D), got {tuple(points.shape)}")
+    assert_that(points.ndim == 2, f"coordinates must have shape (N, D), got {tuple(points.shape)}")
     if size is None:
         return _sites.floored(points)
     sizes = _tensor(size).cpu().double()
-    require(
+    assert_that(
         sizes.shape in ((), (1,), points.shape[1:]) and (sizes > 0).all(),
         f"quantization_size must be a positive number, or one for each column, got {size}",
     )
@@ -96,10 +96,10 @@ def batched_coordinates(
     coords: Sequence[Any], dtype: torch.dtype = torch.int32, device: Device = None
 ) -> Tensor:
     """The clouds as one, with each row's item in front, floored unless `dtype` is a float."""
-    require(isinstance(coords, Sequence) and coords, "coords must be a list of clouds")
+    assert_that(isinstance(coords, Sequence) and coords, "coords must be a list of clouds")
     clouds = [_tensor(each) for each in coords]
     shapes = {tuple(each.shape[1:]) for each in clouds}
-    require(
+    assert_that(
         len(shapes) == 1 and clouds[0].ndim == 2,
         f"coords must all have shape (N, D) with one D, got rows of shapes {sorted(shapes)}",
     )
@@ -122,7 +122,7 @@ def sparse_collate(
     """Batched coordinates, and the joined features and labels. Single labels stay a list."""
     coordinates = batched_coordinates(coords, dtype, device)
     lengths, given = [len(each) for each in coords], [len(each) for each in feats]
-    require(lengths == given, f"coords have {lengths} rows, but feats have {given}")
+    assert_that(lengths == given, f"coords have {lengths} rows, but feats have {given}")
     features = torch.cat([_tensor(each) for each in feats])
     if labels is None:
         return coordinates, features
@@ -174,7 +174,7 @@ def kaiming_normal_(
 def fnv_hash_vec(arr: Any) -> NDArray[np.uint64]:
     """The 64-bit FNV-1 hash of each row, taking a whole column at each step."""
     rows = np.asarray(arr)
-    require(rows.ndim == 2, f"arr must have shape (N, D), got {rows.shape}")
+    assert_that(rows.ndim == 2, f"arr must have shape (N, D), got {rows.shape}")
     hashes = np.full(len(rows), 14695981039346656037, np.uint64)
     for column in rows.astype(np.int64).view(np.uint64).T:
         hashes *= np.uint64(1099511628211)

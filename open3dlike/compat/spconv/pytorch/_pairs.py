@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 import open3dlike
+from open3dlike.compat._arguments import assert_that
 from open3dlike.compat._torch import ops
 from open3dlike.compat._tracing import is_traced, may_hold
 from open3dlike.compat.spconv.core import ConvAlgo
@@ -16,7 +17,6 @@ from open3dlike.compat.spconv.pytorch.core import (
     IndiceData,
     Pairs,
     SparseConvTensor,
-    _require,
     as_size,
 )
 from open3dlike.compat.spconv.pytorch.modules import SparseModule
@@ -28,8 +28,8 @@ Size = Any
 
 def sizes_of(name: str, value: Size, ndim: int, least: int) -> list[int]:
     sizes = [operator.index(each) for each in (value if np.ndim(value) else [value] * ndim)]
-    _require(len(sizes) == ndim, f"{name} must be an int or {ndim} of them, got {value}")
-    _require(min(sizes) >= least, f"{name} must be at least {least}, got {value}")
+    assert_that(len(sizes) == ndim, f"{name} must be an int or {ndim} of them, got {value}")
+    assert_that(min(sizes) >= least, f"{name} must be at least {least}, got {value}")
     return sizes
 
 
@@ -110,7 +110,7 @@ class KernelLayer(SparseModule):
 
     def _check_input(self, x: SparseConvTensor) -> None:
         caller = type(self).__name__
-        _require(
+        assert_that(
             isinstance(x, SparseConvTensor),
             f"{caller} takes a SparseConvTensor, got {type(x).__name__}",
         )

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from open3dlike.compat._arguments import check_shape
+from open3dlike.compat._arguments import assert_that, check_shape
 from open3dlike.compat._torch import autocast_dtype, on_cpu, ops
 from open3dlike.compat._tracing import may_hold
 from open3dlike.compat.cumm.core_cc.tensorview_bind import Activation
@@ -18,7 +18,6 @@ from open3dlike.compat.spconv.pytorch.core import (
     IndiceData,
     Pairs,
     SparseConvTensor,
-    _require,
     are_equal,
 )
 from open3dlike.compat.spconv.pytorch.ops import get_deconv_output_size
@@ -96,14 +95,14 @@ class SparseConvolution(KernelLayer):
         super().__init__(
             ndim, kernel_size, stride, padding, dilation, indice_key, algo, counts, name
         )
-        _require(groups == 1, f"groups must be 1, got {groups}")
+        assert_that(groups == 1, f"groups must be 1, got {groups}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.subm, self.transposed, self.inverse = subm, transposed, inverse
         self.output_padding = sizes_of("output_padding", output_padding, ndim, 0)
         self.fp32_accum = fp32_accum
         self.act_type, self.act_alpha, self.act_beta = act_type, act_alpha, act_beta
         self.conv1x1 = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
-        _require(
+        assert_that(
             subm or not (self.conv1x1 and any(self.padding)),
             f"padding must be 0 with one kernel cell and stride 1, got {padding}",
         )
@@ -149,7 +148,7 @@ class SparseConvolution(KernelLayer):
             if not all(size % 2 for size in self.kernel_size):
                 raise RuntimeError(f"{caller}: kernel_size must be odd, got {self.kernel_size}")
             return self._find_pairs(x, "submanifold", x.spatial_shape)
-        _require(
+        assert_that(
             stored.is_subm,
             f"{caller}: indice_key {self.indice_key!r} is taken by a layer that is not submanifold",
         )
@@ -189,7 +188,7 @@ class SparseConvolution(KernelLayer):
             return self._submanifold_pairs(x, stored)
         if self.inverse:
             return self._inverse_pairs(x, stored)
-        _require(
+        assert_that(
             stored is None,
             f"{type(self).__name__}: indice_key {self.indice_key!r} is already taken",
         )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from open3dlike.compat._arguments import assert_that
 from open3dlike.compat._tracing import is_traced, may_hold, require, require_same_length
 
 
@@ -34,12 +35,6 @@ class IndiceData:
     dilation: list[int]
     is_subm: bool
     pairs: Pairs
-
-
-def _require(condition: object, message: str) -> None:
-    """The original asserts, so its callers expect this type."""
-    if not condition:
-        raise AssertionError(message)
 
 
 def _check_features(features: Tensor) -> None:
@@ -99,7 +94,7 @@ class SparseConvTensor:
             raise AssertionError(
                 f"indices must be [N, {columns}] for this spatial_shape, got {list(indices.shape)}"
             )
-        _require(indices.dtype == torch.int32, f"indices must be int32, got {indices.dtype}")
+        assert_that(indices.dtype == torch.int32, f"indices must be int32, got {indices.dtype}")
         if not may_hold(batch_size > 0):
             raise AssertionError(f"batch_size must be at least 1, got {batch_size}")
         self._features = features

@@ -2,11 +2,12 @@
 
 import torch
 
+from open3dlike.compat._arguments import assert_that
 from open3dlike.compat._left_out import RestLeftOut
 from open3dlike.compat._torch import on_cpu, ops
 from open3dlike.compat._tracing import is_traced
 from open3dlike.compat.spconv.pytorch._pairs import find_pairs
-from open3dlike.compat.spconv.pytorch.core import Pairs, SparseConvTensor, _require, are_equal
+from open3dlike.compat.spconv.pytorch.core import Pairs, SparseConvTensor, are_equal
 
 __getattr__ = RestLeftOut(__name__)
 
@@ -20,14 +21,14 @@ def _reduce_inputs(features: torch.Tensor, pairs: Pairs, reduce: str) -> torch.T
 
 def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     """The sum of the tensors over the union of their sites, which come sorted."""
-    _require(tens, "sparse_add needs at least one tensor")
+    assert_that(tens, "sparse_add needs at least one tensor")
     shape, batch_size, channels = (
         tens[0].spatial_shape,
         tens[0].batch_size,
         tens[0].features.shape[1],
     )
     for each in tens:
-        _require(
+        assert_that(
             are_equal(
                 [*each.spatial_shape, each.batch_size, each.features.shape[1]],
                 [*shape, batch_size, channels],

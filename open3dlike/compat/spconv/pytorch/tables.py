@@ -6,8 +6,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from open3dlike.compat._arguments import assert_that
 from open3dlike.compat._tracing import require
-from open3dlike.compat.spconv.pytorch.core import SparseConvTensor, _require, are_equal
+from open3dlike.compat.spconv.pytorch.core import SparseConvTensor, are_equal
 from open3dlike.compat.spconv.pytorch.modules import SparseModule
 
 
@@ -19,7 +20,7 @@ def _aligned_features(caller: str, tensors: Sequence[SparseConvTensor]) -> list[
     features = []
     for each in tensors:
         sizes = [[x.batch_size, *x.spatial_shape, *x.indices.shape] for x in (each, first)]
-        _require(are_equal(*sizes), rule)
+        assert_that(are_equal(*sizes), rule)
         if each.indices is first.indices:
             features.append(each.features)
         else:
@@ -40,7 +41,7 @@ class AddTable(SparseModule):
 
     def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
         first, *rest = _aligned_features("AddTable", input)
-        _require(
+        assert_that(
             all(are_equal(each.shape, first.shape) for each in rest),
             "AddTable: the tensors must have the same channels",
         )
